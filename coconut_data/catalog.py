@@ -31,10 +31,6 @@ class _Published(CoconutSource):
     path: ClassVar[str]
     stored_in_lfs: ClassVar[tuple[str, ...]] = ()
 
-    def review(self, *, text_only: bool) -> None:
-        if self.revision and self.data_dir:
-            raise OptionError("revision picks a commit of the public files, which data_dir replaces. Pass only one.")
-
     def records(self, split: str, ledger: Ledger) -> Iterator[list[Record]]:
         if self.data_dir is None:
             ledger.facts["revision"] = self.revision or self.commit
@@ -81,6 +77,8 @@ class ProsQa(_Published):
 class _Supplied(CoconutSource):
     """Files that the user names."""
 
+    unused_options: ClassVar[tuple[str, ...]] = ("revision",)
+
     data_files: Any = field(default=None, metadata=PRIVATE)
 
     def __post_init__(self) -> None:
@@ -121,6 +119,7 @@ class Files(_Supplied):
 class ProntoQa(_Supplied):
     """The generator's output, cut into splits as the original does, unless `data_files` names the splits."""
 
+    unused_options = ("max_line_bytes", "revision")  # the output is one JSON object, which is read whole
     default_preset = "prontoqa_coconut"
     credit = Credit("ProntoQA, by Saparov and He", "https://github.com/asaparov/prontoqa", "unknown")
     path: ClassVar[str] = "data/5hop_0shot_random.json"

@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 
 def option_names(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind) if not field.name.startswith("_")]
+    """The fields of a dataclass, without the private ones and the inherited ones that it lists in `unused_options`."""
+    unused = getattr(kind, "unused_options", ())
+    return [each.name for each in dataclasses.fields(kind) if not each.name.startswith("_") and each.name not in unused]
 
 
 def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
@@ -26,6 +28,13 @@ def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
     for name in given:
         if name not in valid:
             raise unknown("option", name, valid)
+
+
+def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any]) -> None:
+    """`needed` is absent, so the options of `kind` have no effect: a mistake, unless they spell out their defaults."""
+    for option in dataclasses.fields(kind):
+        if given.get(option.name, option.default) != option.default:
+            raise OptionError(f"The option {option.name} needs {needed}. Add {example}, or leave {option.name} out.")
 
 
 def from_options(kind: type[T], given: Mapping[str, Any]) -> T:

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from corpora.accounting import Ledger, count
 from corpora.arrays import lists, single, string_offsets
-from corpora.errors import OptionError
 from corpora.io.locations import File
-from corpora.options import from_options, option_names, refuse_unknown
+from corpora.options import from_options, option_names, refuse_without
 from corpora.packing.blocks import Packing
 from corpora.ragged import Tokens
 from corpora.sources.base import Documents, Source
@@ -62,13 +61,13 @@ class Pipeline:
 
     @staticmethod
     def option_names(kind: type[Source[Any]]) -> list[str]:
+        """What `create` takes. Its callers have options of their own, so they refuse unknown ones and list all."""
         groups = [kind] if kind.text_field is None else [kind, Tokenizing, Packing]
         return [name for group in groups for name in option_names(group)]
 
     @classmethod
     def create(cls, kind: type[Source[Any]], options: Mapping[str, Any]) -> "Pipeline":
         """From the flat options of `load_dataset`, which hold the source's `name`."""
-        refuse_unknown(options, cls.option_names(kind))
         groups = [] if kind.text_field is None else [Tokenizing, Packing]
         rest = {name: value for name, value in options.items() if value is not None}
         taken = [{name: rest.pop(name) for name in option_names(group) if name in rest} for group in groups]
@@ -79,11 +78,11 @@ class Pipeline:
     def of(cls, source: Source[Any], tokenizing: Mapping[str, Any], packing: Mapping[str, Any]) -> "Pipeline":
         """From a source, and the options of `Tokenizing` and of `Packing` that the user gave."""
         if "tokenizer" not in tokenizing:
-            _refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Tokenizing, tokenizing)
-            _refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Packing, packing)
+            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Tokenizing, tokenizing)
+            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Packing, packing)
             return cls(source)
         if "seq_len" not in packing:
-            _refuse_without("seq_len", "seq_len=1024", Packing, packing)
+            refuse_without("seq_len", "seq_len=1024", Packing, packing)
         blocks = from_options(Packing, packing) if "seq_len" in packing else None
         settings = from_options(Tokenizing, tokenizing)
         return cls(source, settings.load(source.token), settings.eos or source.default_eos, blocks)
@@ -130,10 +129,3 @@ class Pipeline:
             pad_id = self.tokenizer.padding_id
             batches = (tokens for _, tokens in self.encoded(unit, ledger))
             yield from self.packing.tables(batches, ledger, pad_id=pad_id, eos_before=self.eos == "before")
-
-
-def _refuse_without(needed: str, example: str, group: Any, given: Mapping[str, Any]) -> None:
-    """An option that would have no effect is a mistake, unless it only spells out its default."""
-    for option in dataclasses.fields(group):
-        if given.get(option.name, option.default) != option.default:
-            raise OptionError(f"The option {option.name} needs {needed}. Add {example}, or leave {option.name} out.")

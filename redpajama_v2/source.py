@@ -48,8 +48,6 @@ class RedPajama(Selection, Source[Tag]):
             object.__setattr__(self, "data_dir", demo_mirror())
         super().__post_init__()
         self.check_selection()
-        if self.revision is not None and self.data_dir is not None:
-            raise OptionError("revision names a commit on the Hub, which is not read with data_dir. Leave one out.")
         if self.columns == ():
             raise OptionError("The list of columns is empty. Name at least one, or leave it out to get them all.")
         for column in self.columns or ():

@@ -78,6 +78,8 @@ class Source(ABC, Generic[Unit]):
     variant_option: ClassVar[str | None] = None
     """The option that the part after the colon sets in a name such as `c4:realnewslike`."""
     credit: ClassVar[Credit] = Credit("Your own files", license="unknown")
+    unused_options: ClassVar[tuple[str, ...]] = ()
+    """Those of the options below that would do nothing for this source, and are refused as unknown."""
 
     name: str
     on_error: Literal["raise", "skip"] = "raise"
@@ -89,6 +91,8 @@ class Source(ABC, Generic[Unit]):
 
     def __post_init__(self) -> None:
         require_positive(max_line_bytes=self.max_line_bytes)
+        if self.data_dir is not None and self.revision is not None:
+            raise OptionError("revision picks a commit of the public files, which data_dir replaces. Drop one.")
         if self.data_dir is not None:
             object.__setattr__(self, "data_dir", absolute(self.data_dir))
 

@@ -36,6 +36,8 @@ class Span(NamedTuple):
 class Files(Source[Span]):
     """A document for each row of each file. Its `doc_id` is the file's path below the common folder, and the row."""
 
+    unused_options = ("revision",)  # it belongs in the address, as in hf://datasets/user/name@v1/*.jsonl
+
     data_files: Any = field(default=None, metadata=PRIVATE)
     text_column: str = "text"
     encoding: str = "utf-8"
@@ -48,10 +50,6 @@ class Files(Source[Span]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.revision is not None:
-            raise OptionError(
-                "files takes no revision. Put it in the address, as in hf://datasets/user/name@v1/*.jsonl."
-            )
         patterns = split_patterns(self.data_files, self.data_dir)
         if self.data_files is not None:
             object.__setattr__(self, "data_files", patterns)

@@ -57,11 +57,6 @@ class HubSource(Source[Unit]):
 
     repository: ClassVar[Repository]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.data_dir is not None and self.revision is not None:
-            raise OptionError(f"revision is one of {self.repository.id} on the Hub, but data_dir is read. Drop one.")
-
     @cached_property
     def commit(self) -> str:
         """What `revision` stands for. It is asked once, so that every worker reads the same files."""

@@ -52,6 +52,7 @@ class TokenFiles(Source[Unit]):
     """Every stored token comes out once, in order, or is counted as a block's remainder."""
 
     text_field = None
+    unused_options = ("max_line_bytes", "revision", "storage_options", "token")  # token files are binary and local
 
     data_files: Any = field(default=None, metadata=PRIVATE)
     dtype: Any = None

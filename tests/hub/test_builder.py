@@ -162,6 +162,28 @@ def test_only_the_named_splits_are_prepared_and_an_empty_one_says_why(tmp_path):
         load_dataset("corpora", "files", splits=["c"], **options)
 
 
+@pytest.mark.parametrize(
+    ("path", "name", "option"),
+    [
+        *(("corpora", "tokens", option) for option in ("max_line_bytes", "revision", "storage_options", "token")),
+        ("corpora", "files", "revision"),
+        ("coconut_data", "files", "revision"),
+        ("coconut_data", "prontoqa", "revision"),
+        ("coconut_data", "prontoqa", "max_line_bytes"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(path, name, option):
+    value = {"max_line_bytes": 9, "storage_options": {"anon": True}}.get(option, "text")
+    with pytest.raises(OptionError, match=f"Unknown option '{option}'.* Valid: .*allow_large"):
+        load_dataset(path, name, data_dir=".", **{option: value})
+
+
+@pytest.mark.parametrize(("path", "name"), [("corpora", "c4"), ("redpajama_v2", "sample"), ("coconut_data", "gsm8k")])
+def test_a_mirror_has_no_revisions(path, name):
+    with pytest.raises(OptionError, match="revision picks a commit.*Drop one"):
+        load_dataset(path, name, data_dir=".", revision="v1")
+
+
 @pytest.mark.parametrize("num_units", [1, 7, 10_081, 6_300_000])
 def test_ranges_cover_every_unit_once_in_a_short_list(num_units):
     ranges = unit_ranges(num_units)
