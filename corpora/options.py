@@ -50,12 +50,15 @@ def require_positive(**values: float | None) -> None:
             raise OptionError(f"{name} must be greater than 0, but it is {value}.")
 
 
-def whole_number(name: str, value: Any, *, least: int, most: int | None = None) -> int:
-    """An argument that must be an integer, Python's or numpy's, within limits."""
-    number = _plain(value)
-    if not isinstance(number, int) or number < least or (most is not None and number > most):
-        limits = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
-        raise OptionError(f"{name} must be a whole number {limits}, but it is {value!r}.")
+def whole_number(name: str, value: Any, *, least: int | None = None, most: int | None = None) -> int:
+    """An integer within limits: Python's, numpy's, or a count written as 1e9. `most` needs `least`."""
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or (least is not None and number < least) or (most is not None and number > most):
+        limits = "" if least is None else f" of at least {least:,}" if most is None else f" from {least:,} to {most:,}"
+        raise OptionError(f"{name} must be a whole number{limits}, but it is {value!r}.")
     return number
 
 

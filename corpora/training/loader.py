@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 
 from corpora import ranks
 from corpora.errors import OptionError, unknown, warn
+from corpora.options import whole_number
 from corpora.training import tracing
 from corpora.training.plan import Plan, describe
 from corpora.training.run import Run
-from corpora.training.settings import make_settings, switch, whole
+from corpora.training.settings import make_settings, switch
 from corpora.training.state import read_state
 from corpora.training.torch_dataset import TorchDataset
 from corpora.training.walk import Batch, Walk
@@ -56,6 +57,8 @@ class TokenLoader(TorchDataset):
         if return_tensors not in ("np", "pt"):
             raise unknown("return_tensors", return_tensors, ("np", "pt"))
         cu_seqlens = switch("cu_seqlens", cu_seqlens)
+        if micro_batch_size is not None:
+            micro_batch_size = whole_number("micro_batch_size", micro_batch_size, least=1)
         self._assumes_one_rank = world_size is None and ranks.process_group() is None
         rank, world_size = ranks.resolve(rank, world_size)
         settings, opened = make_settings(
@@ -77,18 +80,22 @@ class TokenLoader(TorchDataset):
 
     @property
     def seq_len(self) -> int:
+        """The tokens in a row."""
         return self._walk.run.settings.seq_len
 
     @property
     def global_batch_size(self) -> int:
+        """The rows in a step, over all ranks."""
         return self._walk.run.global_batch_size
 
     @property
     def rank(self) -> int:
+        """The data-parallel rank whose slice it gives. After `attach`, the Trainer's."""
         return self._walk.rank
 
     @property
     def world_size(self) -> int:
+        """The number of slices in a step. After `attach`, the Trainer's."""
         return self._walk.world_size
 
     @property
@@ -155,7 +162,7 @@ class TokenLoader(TorchDataset):
 
     def skip(self, steps: int = 1) -> None:
         """Pass over some steps without reading them. One that has begun counts as the first."""
-        if whole("The number of steps to skip", steps, 0):
+        if whole_number("The number of steps to skip", steps, least=0):
             self.seek(self.step + steps)
 
     def trace(self, step: int) -> list[tracing.Span]:

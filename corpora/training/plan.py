@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from corpora.options import whole_number
 from corpora.training.run import Run
-from corpora.training.settings import whole
 
 
 class SourcePlan(NamedTuple):
@@ -48,9 +48,12 @@ class Plan:
 
 
 def describe(run: Run, num_steps: int | None) -> Plan:
+    """The run up to `num_steps`; by default to its end, or through one epoch if it has none."""
     if num_steps is None:
-        num_steps = run.first_step + max(run.steps_per_epoch(), 1) if run.num_steps is None else run.num_steps
-    wanted = whole("The number of steps", num_steps, run.first_step)
+        num_steps = run.num_steps
+    if num_steps is None:
+        num_steps = run.first_step + max(run.steps_per_epoch(), 1)
+    wanted = whole_number("The number of steps", num_steps, least=run.first_step)
     stop = wanted if run.num_steps is None else min(wanted, run.num_steps)
     num_rows, seq_len = run.first_row(stop), run.settings.seq_len
     before, after = run.mixture.taken(0), run.mixture.taken(num_rows)

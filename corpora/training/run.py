@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from corpora.errors import OptionError
-from corpora.options import differences
+from corpora.options import differences, whole_number
 from corpora.packing.boundaries import boundary_columns
 from corpora.ragged import Array
 from corpora.training.mixture import Mixture
-from corpora.training.settings import open_sources, whole
+from corpora.training.settings import open_sources
 from corpora.training.source import Source
 from corpora.training.state import Partial, Phase, Position, Settings, State, Stretch
 
@@ -35,14 +35,15 @@ class Run:
         self.sources = [sources[identity] for identity in settings.identities()]
         self.mixture = _mixture(settings, phase)
         self.first_step = batch_sizes[0].step
-        step, row, self.global_batch_size = msgspec.structs.astuple(batch_sizes[-1])
-        num_rows = self.mixture.num_rows
-        self.num_steps = None if num_rows is None else step + (num_rows - row) // self.global_batch_size
+        last, num_rows = batch_sizes[-1], self.mixture.num_rows
+        self.global_batch_size = last.global_batch_size
+        self.num_steps = None if num_rows is None else last.step + (num_rows - last.row) // last.global_batch_size
 
     @classmethod
     def start(cls, settings: Settings, sources: Mapping[str, Source], global_batch_size: int) -> "Run":
-        run = cls(settings, sources, Phase(), [Stretch(0, 0, whole("global_batch_size", global_batch_size, 1))])
-        return run._with_a_step()
+        """The run from step 0."""
+        size = whole_number("global_batch_size", global_batch_size, least=1)
+        return cls(settings, sources, Phase(), [Stretch(0, 0, size)])._with_a_step()
 
     @classmethod
     def restore(cls, state: State, names: Sequence[Any], dtype: DTypeLike | None = None) -> "Run":
@@ -81,7 +82,8 @@ class Run:
         return State(step=step, partial=partial, batch_sizes=batch_sizes, phase=self.phase, settings=self.settings)
 
     def checked(self, step: Any, *, or_end: bool = False) -> int:
-        number = whole("A step", step, None)
+        """A step that the run has. With `or_end`, the one after its last passes too."""
+        number = whole_number("A step", step)
         if number < self.first_step:
             hint = " For an earlier phase, load one of its states." if self.first_step else ""
             raise NoSuchStep(f"There is no step {number}: the steps start at {self.first_step:,}.{hint}")
@@ -175,11 +177,13 @@ def _mixture(settings: Settings, phase: Phase) -> Mixture:
     for number, identity in enumerate(settings.identities()):
         source, position = settings.sources[identity], phase.positions.get(identity, Position())
         rows_per_epoch = source.num_tokens // seq_len
-        first.append(position.epoch * rows_per_epoch + min(-(-position.token // seq_len), rows_per_epoch))
+        rows_begun = min(-(-position.token // seq_len), rows_per_epoch)
+        first.append(position.epoch * rows_per_epoch + rows_begun)
         if source.max_epochs:
             limits[number] = math.floor(Fraction(source.max_epochs) * rows_per_epoch)
     # New weights hold from the first row that starts at or after their token count.
-    rows = [max(0, -((phase.num_tokens - at) // seq_len)) for at in [0, *settings.weight_changes]]
+    tokens_ahead = [max(0, at - phase.num_tokens) for at in [0, *settings.weight_changes]]
+    rows = [-(-tokens // seq_len) for tokens in tokens_ahead]
     return Mixture({row: settings.weights(change) for change, row in enumerate(rows)}, first, limits)
 
 

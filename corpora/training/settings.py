@@ -2,14 +2,14 @@
 
 import math
 import numbers
-import operator
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 from corpora.errors import OptionError, unknown
+from corpora.options import whole_number
 from corpora.training.source import Source
 from corpora.training.state import Settings, SourceSettings
 
@@ -30,16 +30,7 @@ def open_sources(
         if shuffle:
             source.shuffle(seed, copy)
         sources[f"{source.identity}-{copy}" if copy else source.identity] = source
-    recorded = {each.tokenizer.vocabulary: (each.name, each.tokenizer) for each in sources.values() if each.tokenizer}
-    if len(recorded) > 1:
-        found = "; ".join(
-            f"{name} with {tokenizer.name} (vocabulary {vocabulary[:8]}, {tokenizer.vocab_size:,} tokens)"
-            for vocabulary, (name, tokenizer) in recorded.items()
-        )
-        raise OptionError(
-            f"The sources were built with different tokenizers, so their ids mean different things: {found}. "
-            "Build them all with one --tokenizer."
-        )
+    _require_one_vocabulary(sources.values())
     return sources
 
 
@@ -56,17 +47,11 @@ def make_settings(
     dtype: Any = None,
 ) -> tuple[Settings, dict[str, Source]]:
     """Every option is checked before a file is opened."""
-    seq_len, seed = whole("seq_len", seq_len, 1), whole("seed", seed, None)
+    seq_len, seed = whole_number("seq_len", seq_len, least=1), whole_number("seed", seed)
     shuffle, boundaries = switch("shuffle", shuffle), switch("boundaries", boundaries)
-    eos_id = None if eos_id is None else whole("eos_id", eos_id, 0)
-    weights = sources if isinstance(sources, Mapping) else {tuple(sources) if isinstance(sources, list) else sources: 1}
+    eos_id = None if eos_id is None else whole_number("eos_id", eos_id, least=0)
+    weights, changes = _weights(sources), _changes(weight_changes or {})
     names = list(weights)
-    for name in names:
-        if not all(isinstance(path, str | os.PathLike) for path in (name if isinstance(name, tuple) else [name])):
-            raise OptionError(f"sources must be a path or {{path: weight}}, but it has {name!r}.")
-    if not isinstance(weight_changes or {}, Mapping):
-        raise OptionError(f"weight_changes must be {{number of tokens: {{source: weight}}}}, not {weight_changes!r}.")
-    changes = {whole("A token count of weight_changes", at, 1): new for at, new in (weight_changes or {}).items()}
     shares = [_shares(weights, names, "sources")]
     shares += [_shares(changes[at], names, f"weight_changes[{at}]") for at in sorted(changes)]
     caps = _caps(max_epochs, names)
@@ -90,18 +75,6 @@ def make_settings(
     return settings, opened
 
 
-def whole(name: str, value: Any, least: int | None) -> int:
-    """`value` as an int. Token counts are often written as floats, such as 1e9."""
-    try:
-        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
-    except TypeError:
-        number = None
-    if number is None or (least is not None and number < least):
-        bound = "" if least is None else f" of at least {least}"
-        raise OptionError(f"{name} must be a whole number{bound}, but it is {value!r}.")
-    return number
-
-
 def switch(name: str, value: Any) -> bool:
     """`value` as a bool. The string "false" of a config file would otherwise be true."""
     if value not in (True, False):
@@ -112,6 +85,36 @@ def switch(name: str, value: Any) -> bool:
 def same_name(one: Any, other: Any) -> bool:
     """A `Path` and its string name the same source."""
     return str(one).rstrip("/") == str(other).rstrip("/")
+
+
+def _require_one_vocabulary(sources: Iterable[Source]) -> None:
+    recorded = {each.tokenizer.vocabulary: (each.name, each.tokenizer) for each in sources if each.tokenizer}
+    if len(recorded) > 1:
+        found = "; ".join(
+            f"{name} with {tokenizer.name} (vocabulary {vocabulary[:8]}, {tokenizer.vocab_size:,} tokens)"
+            for vocabulary, (name, tokenizer) in recorded.items()
+        )
+        raise OptionError(
+            f"The sources were built with different tokenizers, so their ids mean different things: {found}. "
+            "Build them all with one --tokenizer."
+        )
+
+
+def _weights(sources: Any) -> Weights:
+    """A source is a path, or several that are read as one. Without a weight, it is the only source."""
+    if not isinstance(sources, Mapping):
+        sources = {tuple(sources) if isinstance(sources, list) else sources: 1}
+    for name in sources:
+        paths = name if isinstance(name, tuple) else [name]
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise OptionError(f"sources must be a path or {{path: weight}}, but it has {name!r}.")
+    return sources
+
+
+def _changes(weight_changes: Any) -> dict[int, Weights]:
+    if not isinstance(weight_changes, Mapping):
+        raise OptionError(f"weight_changes must be {{number of tokens: {{source: weight}}}}, not {weight_changes!r}.")
+    return {whole_number("A token count of weight_changes", at, least=1): new for at, new in weight_changes.items()}
 
 
 def _shares(weights: Weights, names: list[Any], where: str) -> dict[Any, Fraction]:

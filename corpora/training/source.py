@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 
 from corpora.errors import OptionError
 from corpora.io.binary import chunks
+from corpora.manifest import Manifest
 from corpora.options import digest
 from corpora.ragged import Array, offsets_of
-from corpora.stored.opening import open_tokens
+from corpora.stored.opening import StoredTokens, open_tokens
 from corpora.training.documents import Blocks, CutDocuments, Documents, StoredDocuments
 from corpora.training.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.training.tokens import ShardedTokens
@@ -41,26 +42,15 @@ class Source:
             )
         self.tokenizer = manifest.tokenizer if manifest else None
         self._tokens = ShardedTokens([shard for shard in stored.shards if shard.num_tokens])
-        self._leading_eos = None
-        self.documents: Documents
-        if stored.num_documents is not None:
-            self.documents = StoredDocuments(self._tokens)
-        elif eos_id is None:
-            self.documents = Blocks(self._tokens, seq_len)
-        else:
-            self.documents = CutDocuments(self._tokens, eos_id)
-            self._leading_eos = eos_id if self.documents.eos_leads else None
-        if manifest:
-            if self.tokenizer and any(source.eos == "before" for source in manifest.sources):
-                self._leading_eos = self.tokenizer.eos_id
-            content = digest([file.sha256 for shard in manifest.shards for file in shard.files])
-        else:
-            content = self._sampled_content()
-        self.identity = self._with_boundaries(content)
+        self.documents = _documents_of(stored, self._tokens, seq_len, eos_id)
+        self.identity = self._identity(manifest)
+        self._leading_eos = _leading_eos(self.documents, manifest, eos_id)
         self._seed: tuple[int, ...] | None = None
         self._orders: dict[int, Order] = {}
+        """Only the latest epoch's."""
 
     def shuffle(self, *seed: int) -> None:
+        """Give each epoch an order of its own, in place of the stored one."""
         # Not the identity: the same documents come in the same order, whatever their format and shards.
         self._seed = (*seed, self.num_tokens)
 
@@ -106,9 +96,29 @@ class Source:
         lengths = np.minimum(np.diff(starts, append=self.num_tokens), SAMPLE_TOKENS)
         return xxhash.xxh3_128_hexdigest(self._tokens.gather(starts, lengths).astype("<i8").data)
 
-    def _with_boundaries(self, content: str) -> str:
+    def _identity(self, manifest: Manifest | None) -> str:
+        """A hash of the tokens and the stored boundaries, by which states know a source. It never changes."""
+        if manifest:
+            content = digest([file.sha256 for shard in manifest.shards for file in shard.files])
+        else:
+            content = self._sampled_content()
         hashed = xxhash.xxh3_64(f"{content} {self.num_tokens}".encode())
         if isinstance(self.documents, StoredDocuments):
             for start, stop in chunks(len(self.documents)):
                 hashed.update(self.documents.lengths(start, stop).astype("<i4", copy=False).view(np.uint8).data)
         return hashed.hexdigest()
+
+
+def _documents_of(stored: StoredTokens, tokens: ShardedTokens, seq_len: int, eos_id: int | None) -> Documents:
+    if stored.num_documents is not None:
+        return StoredDocuments(tokens)
+    return Blocks(tokens, seq_len) if eos_id is None else CutDocuments(tokens, eos_id)
+
+
+def _leading_eos(documents: Documents, manifest: Manifest | None, eos_id: int | None) -> int | None:
+    """The EOS id, if documents may start with it."""
+    if isinstance(documents, CutDocuments):
+        return eos_id if documents.eos_leads else None
+    if manifest and manifest.tokenizer and any(source.eos == "before" for source in manifest.sources):
+        return manifest.tokenizer.eos_id
+    return None

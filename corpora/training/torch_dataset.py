@@ -1,7 +1,6 @@
 """What torch and accelerate ask of a dataset, answered without importing either.
 
-Inheriting from `IterableDataset` would cost every numpy user the seconds and the memory of importing torch, and
-registering at construction would miss a torch that is imported later.
+Neither library has a hook for what is needed here, so two members are not plain code. Each says what would break.
 """
 
 import sys
@@ -19,16 +18,21 @@ class TorchDataset:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type["TorchDataset"]:
-        """`isinstance` reads this, so the class is registered just when a `DataLoader` asks."""
+        """Become an `IterableDataset` just when a `DataLoader` asks, since its `isinstance` reads this.
+
+        Inheriting would cost every numpy user the seconds and the memory of importing torch. Registering at
+        construction would miss a torch that is imported later, whose `DataLoader` would then ask for a length.
+        """
         if iterable := getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None):
             iterable.register(TorchDataset)
         return type(self)
 
     def set_epoch(self, epoch: int) -> None:
-        """Nothing changes, since epochs follow from the step.
+        """Nothing changes, since epochs follow from the step. Only a harmful use by accelerate is refused.
 
-        This call is the only sign that a dataset gets of being in accelerate's hands, where the damage is silent.
-        Trainers call it too, and do no harm, so the caller decides.
+        accelerate, which a Trainer also uses, would silently split the batches by rank again, or stack them. This call
+        is the only sign of it that a dataset gets, and carries no `DataLoader`, so that is taken from the caller's
+        frame. Refusing every call would stop the training loops that call this on any dataset that has it.
         """
         caller = sys._getframe(1)
         if caller.f_globals.get("__name__", "").startswith("accelerate."):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corpora.errors import CorporaError, OptionError, unknown
+from corpora.options import whole_number
 from corpora.ragged import offsets_of
 from corpora.training.run import Run
-from corpora.training.settings import same_name, whole
+from corpora.training.settings import same_name
 
 
 class Span(NamedTuple):
@@ -60,7 +61,7 @@ def decode(run: Run, rows: range, tokenizer: Any = None) -> list[str]:
 
 def find(run: Run, doc_id: str, epoch: int = 0, source: Any = None) -> list[int]:
     """The steps that hold a document in an epoch of its source."""
-    epoch, found, labels = whole("epoch", epoch, 0), [], []
+    epoch, found, labels = whole_number("epoch", epoch, least=0), [], []
     for number, candidate in enumerate(run.sources):
         for document, inner in candidate.documents.named(str(doc_id)):
             label = f"{candidate.name}:{inner}" if inner else str(candidate.name)

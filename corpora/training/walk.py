@@ -5,7 +5,6 @@ from typing import Any
 
 from corpora.errors import OptionError
 from corpora.training.run import Run
-from corpora.training.settings import whole
 from corpora.training.state import Partial, State
 
 Batch = dict[str, Any]
@@ -29,9 +28,7 @@ class Walk:
                 f"global_batch_size is {size}, which a world_size of {self.world_size} does not divide. "
                 f"Use a multiple of {self.world_size}, such as {-(-size // self.world_size) * self.world_size}."
             )
-        if self.micro_batch_size is not None and self._rows_per_rank % whole(
-            "micro_batch_size", self.micro_batch_size, 1
-        ):
+        if self._rows_per_rank % self._rows_per_batch:
             raise OptionError(
                 f"micro_batch_size is {self.micro_batch_size}, which does not divide each rank's {self._rows_per_rank} "
                 f"rows (global_batch_size={size} over world_size={self.world_size}). Use one that does."
@@ -63,7 +60,9 @@ class Walk:
 
     def state(self, number: int) -> State:
         """The state before a batch; past the last one, that at the end."""
-        step, part = divmod(number, self.batches_per_step) if self.has(number) else (self.run.num_steps or 0, 0)
+        step, part = divmod(number, self.batches_per_step)
+        if self.run.num_steps is not None and step >= self.run.num_steps:
+            return self.run.state(self.run.num_steps)
         return self.run.state(step, Partial(self.world_size, part * self._rows_per_batch) if part else None)
 
     def number_of(self, state: State) -> int | None:
@@ -80,4 +79,4 @@ class Walk:
 
     @property
     def _rows_per_batch(self) -> int:
-        return int(self.micro_batch_size or self._rows_per_rank)
+        return self.micro_batch_size or self._rows_per_rank

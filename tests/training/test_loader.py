@@ -97,12 +97,22 @@ def test_copies_go_on_alone(make):
     assert loader.step == 3
 
 
-def test_numpy_batches_need_nothing_heavy(web):
-    script = (
-        f"import corpora, sys; loader = corpora.TokenLoader({web!r}, 16, 4); next(iter(loader)); loader.state_dict();"
-        "print([name for name in ('torch', 'datasets', 'transformers', 'pandas') if name in sys.modules])"
-    )
-    assert run(sys.executable, "-c", script).stdout == "[]\n"
+def test_numpy_batches_need_nothing_heavy_and_torch_may_come_later(web):
+    script = f"""if True:
+        import corpora, sys
+        loader = corpora.TokenLoader({web!r}, 16, 4)
+        next(iter(loader)), loader.state_dict()
+        print([name for name in ("torch", "datasets", "transformers", "pandas") if name in sys.modules])
+        from torch.utils.data import DataLoader
+        print(next(iter(DataLoader(loader, batch_size=None)))["input_ids"].tolist())
+    """
+    assert run(sys.executable, "-c", script).stdout == f"[]\n{ids_of([TokenLoader(web, 16, 4)[1]])}\n"
+
+
+def test_a_training_loop_may_set_the_epoch_and_nothing_changes(make):
+    loader = make(rank=1, world_size=2)
+    loader.set_epoch(3)
+    assert take(loader, 1) == ids_of([loader[0]])
 
 
 def test_a_loader_made_before_the_process_group_is_refused(make, monkeypatch):

@@ -5,6 +5,7 @@ import resource
 import numpy as np
 import pytest
 from kit.numbered import ids_of, some_lengths, take, write_numbered
+from kit.token_files import limited
 
 from corpora import TokenLoader
 from corpora.training import tokens
@@ -62,11 +63,7 @@ def test_a_far_step_is_reached_at_once(make):
 def test_more_shards_than_descriptors_or_mappings(tmp_path, monkeypatch):
     write_numbered(tmp_path / "source", [8] * 600, num_shards=300)
     monkeypatch.setattr(tokens, "MAX_OPEN", sum(map(len, tokens.PerShard._all.values())) + 400)
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
-    try:
+    with limited(resource.RLIMIT_NOFILE, 200):
         loader = TokenLoader(tmp_path / "source", 8, 600)
         assert np.array_equal(np.sort(loader[0]["input_ids"], axis=None), np.arange(4800))
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert sum(map(len, tokens.PerShard._all.values())) <= tokens.MAX_OPEN

@@ -5,6 +5,7 @@ import pytest
 from kit.families import train, wrap
 from kit.inputs import EOS
 from kit.numbered import take, write_numbered
+from kit.token_files import patch
 
 import corpora
 from corpora import BuildError, CorporaError, DataError, OptionError, TokenLoader, llmc
@@ -66,9 +67,7 @@ def test_an_altered_or_unfinished_build_is_refused(make, built, tmp_path):
 def test_a_damaged_index_is_refused(tmp_path, monkeypatch, byte, checked):
     monkeypatch.setattr(documents, "MAX_CHECKED_DOCUMENTS", checked)
     write_numbered(tmp_path / "source", [4] * 5)
-    with open(tmp_path / "source/0000.idx", "r+b") as file:
-        file.seek(byte)
-        file.write(b"\x07")
+    patch(tmp_path / "source/0000.idx", byte, b"\x07")
     with pytest.raises(DataError, match="damaged"):
         TokenLoader(tmp_path / "source", 4, 1)
 
