@@ -1,14 +1,14 @@
 """Arrays of numbers in local files: reading, mapping and narrowing them. Nothing here keeps a descriptor open."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError
+from corpora.errors import DataError, unknown
 from corpora.ragged import Array
 
 Location = str | os.PathLike[str]
@@ -51,6 +51,17 @@ def map_array(path: Location, dtype: DTypeLike, first_byte: int, count: int) -> 
 def chunks(count: int, size: int = CHUNK_ITEMS) -> Iterator[tuple[int, int]]:
     """The starts and stops that cut `count` things into runs of `size`."""
     return ((start, min(start + size, count)) for start in range(0, count, size))
+
+
+def dtype_among(dtype: DTypeLike, names: Collection[str], what: str = "dtype") -> np.dtype[Any]:
+    """A user's dtype, which must be one of `names`."""
+    try:
+        name = str(np.dtype(dtype))
+    except TypeError:
+        name = str(dtype)
+    if name not in names:
+        raise unknown(what, name, names)
+    return np.dtype(name)
 
 
 def fitted(values: Any, dtype: DTypeLike, path: Location) -> Array:

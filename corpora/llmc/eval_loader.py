@@ -29,9 +29,17 @@ class EvalBatch(NamedTuple):
 class EvalLoader:
     """One rank's share of an eval file, `B // 4` examples at a time, in the C loader's order.
 
-    Every rank has `num_batches` batches, even if they are empty, so that ranks stay in step. `num_examples` counts
-    those of all ranks. Iterating starts anew, and gives the `num_batches` batches.
+    Opening checks the whole file, and that every row fits `T`. Iterating starts anew, and gives `num_batches` batches.
     """
+
+    B: int
+    T: int
+    process_rank: int
+    num_processes: int
+    num_examples: int
+    """Those of all ranks."""
+    num_batches: int
+    """The same on every rank, so that ranks stay in step. A rank's last ones may be empty."""
 
     def __init__(self, filename: Location, B: int, T: int, process_rank: int = 0, num_processes: int = 1) -> None:
         self.B, self.T = whole_number("B", B, least=COMPLETIONS), whole_number("T", T, least=1)
@@ -46,7 +54,8 @@ class EvalLoader:
         self.num_examples = len(self._file)
         per_rank = math.ceil(self.num_examples / self.num_processes)
         self.num_batches = math.ceil(per_rank / (self.B // COMPLETIONS))
-        self._share = range(self.num_examples)[self.process_rank * per_rank :][:per_rank]
+        first = self.process_rank * per_rank
+        self._share = range(first, min(first + per_rank, self.num_examples))
         self.reset()
 
     def reset(self) -> None:
@@ -85,9 +94,11 @@ class EvalLoader:
         masked = np.where(mask, values.reshape(self.B, self.T)[: len(mask)], np.float32(0))
         with np.errstate(invalid="ignore", over="ignore"):
             # `cumsum` adds from left to right as C does, where `sum` adds in pairs and can tip a near tie.
-            means = (masked.cumsum(axis=1)[:, -1] / mask.sum(axis=1, dtype=np.float32)).reshape(-1, COMPLETIONS)
+            totals = masked.cumsum(axis=1)[:, -1]
+            means = (totals / mask.sum(axis=1, dtype=np.float32)).reshape(-1, COMPLETIONS)
         is_lowest = means == np.fmin.reduce(means, axis=1, keepdims=True)
-        return int((is_lowest.any(axis=1) & (is_lowest.argmax(axis=1) == label)).sum())
+        winners = np.where(is_lowest.any(axis=1), is_lowest.argmax(axis=1), -1)
+        return int((winners == label).sum())
 
     def __len__(self) -> int:
         return self.num_batches

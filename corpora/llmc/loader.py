@@ -24,6 +24,8 @@ MAPPED_SHARDS = 16
 
 
 class _State(msgspec.Struct):
+    """docs/token-files.md specifies it, and every later release must load it."""
+
     version: int
     settings: dict[str, Any]
     epoch: int
@@ -40,6 +42,12 @@ class DataLoader:
     Ranks never overlap. Each shard's last tokens, which fill no batch on every rank, are passed over. Opening checks
     every shard's header and size, and reads no token.
     """
+
+    B: int
+    T: int
+    process_rank: int
+    num_processes: int
+    should_shuffle: bool
 
     def __init__(
         self,
@@ -70,6 +78,7 @@ class DataLoader:
 
     @property
     def batches_per_epoch(self) -> int:
+        """The same on every rank, shuffled or not."""
         return sum(self._num_samples)
 
     @property
@@ -146,12 +155,7 @@ class DataLoader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on exactly where `state` was taken. Other settings or shards are refused; shards may have moved."""
-        try:
-            saved = msgspec.convert(state, _State)
-        except msgspec.ValidationError as error:
-            raise OptionError(f"This is not the state of an llm.c DataLoader ({error}). Give a state_dict().") from None
-        if saved.version != STATE_VERSION:
-            raise OptionError(f"The state has version {saved.version}, not {STATE_VERSION}. Upgrade llm-corpora.")
+        saved = _read_state(state)
         if changes := differences(saved.settings, self._settings()):
             raise OptionError(
                 f"The state is another loader's ({'; '.join(changes)}). Make the loader as it was, on the same shards."
@@ -206,6 +210,16 @@ class DataLoader:
             self._mapped.clear()
         self._mapped[shard] = map_array(self._paths[shard], self._dtype, HEADER_BYTES, self._sizes[shard])
         return self._mapped[shard]
+
+
+def _read_state(state: Mapping[str, Any]) -> _State:
+    # The version comes first, since a later one may have other fields.
+    if isinstance(state, Mapping) and state.get("version", STATE_VERSION) != STATE_VERSION:
+        raise OptionError(f"The state has version {state['version']}, not {STATE_VERSION}. Upgrade llm-corpora.")
+    try:
+        return msgspec.convert(state, _State)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"This is not the state of an llm.c DataLoader ({error}). Give a state_dict().") from None
 
 
 def _matching(filename_pattern: Location) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from corpora.errors import OptionError
 from corpora.megatron.blend_order import blend_order
 from corpora.megatron.splits import checked_weights
+from corpora.ragged import Array
 
 MAX_COMPONENTS = 254
 
@@ -15,12 +16,19 @@ MAX_COMPONENTS = 254
 class BlendableDataset:
     """A dataset as long as its components together, in which every prefix follows `weights` as closely as it can.
 
-    Item `i` is item `dataset_sample_index[i]` of `datasets[dataset_index[i]]`. A component that runs out starts again.
-    One that has no weight, is empty or is None takes no part. The two arrays take 9 bytes a sample.
+    A component that runs out starts again. One that has no weight, is empty or is None takes no part. The order takes
+    9 bytes a sample.
 
     >>> list(BlendableDataset(["abc", "X"], [3, 1]))
     ['a', 'X', 'b', 'c']
     """
+
+    datasets: list[Any]
+    size: int
+    dataset_index: Array
+    """The component of each item."""
+    dataset_sample_index: Array
+    """How many items that component gave before it."""
 
     def __init__(self, datasets: Sequence[Any], weights: Sequence[float]) -> None:
         self.datasets = list(datasets)

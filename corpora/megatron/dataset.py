@@ -5,6 +5,8 @@ import os
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from corpora.errors import DataError, OptionError, unknown
 from corpora.io.binary import Location, map_array, read_array
 from corpora.megatron.index import LegacyIndex, read_index
@@ -21,6 +23,11 @@ class IndexedDataset:
     comes with its mode. The dataset holds no descriptor, and a pickle of it holds no token.
     """
 
+    path_prefix: str
+    multimodal: bool
+    mmap: bool
+    dtype: np.dtype[Any]
+
     def __init__(self, path_prefix: Location, multimodal: bool = False, mmap: bool = True) -> None:
         self._index = read_index(path_prefix)
         self._index.check()
@@ -31,6 +38,7 @@ class IndexedDataset:
 
     @staticmethod
     def exists(path_prefix: Location) -> bool:
+        """Whether both files are there. It does not open them."""
         return all(os.path.exists(f"{os.fspath(path_prefix)}.{suffix}") for suffix in ("idx", "bin"))
 
     def __len__(self) -> int:
@@ -59,6 +67,7 @@ class IndexedDataset:
 
     @cached_property
     def sequence_lengths(self) -> Array:
+        """The tokens of each sequence."""
         return self._index.lengths()
 
     @cached_property
@@ -68,6 +77,7 @@ class IndexedDataset:
 
     @property
     def sequence_modes(self) -> Array | None:
+        """The mode of each sequence; None unless the pair is multimodal."""
         return self._modes if self._index.has_modes else None
 
     @property

@@ -16,25 +16,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, unknown
+from corpora.errors import DataError
 from corpora.io.binary import Location, chunks, file_start, fitted, map_array, read_array
 from corpora.ragged import Array, offsets_of
 
 MAGIC, HEADER = b"MMIDIDX\0\0", struct.Struct("<9sQBQQ")
 LEGACY_MAGIC, LEGACY_HEADER = b"TNTIDX\0\0", struct.Struct("<8s6Q")
 DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 6: "float64", 7: "float32", 8: "uint16"}
+CODES = {name: code for code, name in DTYPES.items()}
 
 
 def dtype_for(vocab_size: int | None) -> np.dtype[Any]:
     """Megatron's own rule."""
     return np.dtype(np.uint16 if vocab_size is not None and vocab_size < 65500 else np.int32)
-
-
-def code_of(dtype: DTypeLike) -> int:
-    codes = {name: code for code, name in DTYPES.items()}
-    if str(np.dtype(dtype)) not in codes:
-        raise unknown("dtype of a Megatron file", str(np.dtype(dtype)), codes)
-    return codes[str(np.dtype(dtype))]
 
 
 def write_index(
@@ -48,7 +42,7 @@ def write_index(
     sizes = fitted(lengths, np.int32, path)
     bounds = np.arange(len(sizes) + 1) if document_indices is None else np.asarray(document_indices)
     with open(path, "wb") as file:
-        file.write(HEADER.pack(MAGIC, 1, code_of(dtype), len(sizes), len(bounds)))
+        file.write(HEADER.pack(MAGIC, 1, CODES[np.dtype(dtype).name], len(sizes), len(bounds)))
         file.write(sizes.data)
         file.write((offsets_of(sizes)[:-1] * np.dtype(dtype).itemsize).data)
         file.write(fitted(bounds, np.int64, path).data)
@@ -215,7 +209,8 @@ def _current(prefix: str, size: int, dtype: np.dtype[Any], count: int, num_bound
 def _legacy(
     prefix: str, size: int, dtype: np.dtype[Any], element_size: int, count: int, num_sizes: int, num_bounds: int
 ) -> LegacyIndex:
-    path, ends = f"{prefix}.idx", [count + 1, 2 * count + 2, 2 * count + 2 + num_sizes]
+    path = f"{prefix}.idx"
+    ends = [count + 1, 2 * count + 2, 2 * count + 2 + num_sizes]  # of dim_offsets, data_offsets and sizes
     expected = LEGACY_HEADER.size + 8 * (ends[-1] + num_bounds)
     if size != expected:
         raise _damaged(path, f"it has {size:,} bytes, but the counts in its header make {expected:,}")
@@ -252,9 +247,10 @@ def _legacy(
 def _float_dtype(prefix: str, declared: np.dtype[Any], count: int) -> np.dtype[Any]:
     """Libraries disagree on the widths of codes 6 and 7, so the size of the data decides."""
     size = file_start(f"{prefix}.bin", 0)[1]
-    return next(
-        (each for each in (declared, np.dtype("f4"), np.dtype("f8")) if count * each.itemsize == size), declared
-    )
+    for dtype in (declared, np.dtype(np.float32), np.dtype(np.float64)):
+        if count * dtype.itemsize == size:
+            return dtype
+    return declared
 
 
 def _check_data_size(prefix: str, expected: int) -> None:

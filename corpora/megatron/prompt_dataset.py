@@ -26,6 +26,11 @@ class PromptDataset:
     once. The order is worked out here and never cached, so it cannot be left over from another split or other data.
     """
 
+    name: str
+    seq_length: int
+    doc_idx: Array
+    """The row of each item."""
+
     def __init__(
         self,
         name: str,
@@ -106,8 +111,10 @@ def build_train_valid_test_datasets(
         counts = [math.ceil(wanted[split] * share * _MARGIN) for share in shares]
         return BlendableDataset([component(number, split, count) for number, count in enumerate(counts)], shares)
 
-    train, valid, test = (blend(weights, s) if weights else component(0, s, wanted[s]) for s in range(3))
-    return train, valid, test
+    if weights is None:
+        train, valid, test = (component(0, split, wanted[split]) for split in range(3))
+        return train, valid, test
+    return blend(weights, 0), blend(weights, 1), blend(weights, 2)
 
 
 def _parse_blend(parts: Sequence[Any]) -> tuple[list[str], list[float] | None]:

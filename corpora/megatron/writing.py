@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from corpora.errors import DataError, OptionError, unknown
 from corpora.io.atomic import atomic_path, commit, temporary_name
-from corpora.io.binary import Location, chunks, fitted, read_array
+from corpora.io.binary import Location, chunks, dtype_among, fitted, read_array
 from corpora.megatron.dataset import IMPLEMENTATIONS
-from corpora.megatron.index import code_of, dtype_for, read_index, write_index
+from corpora.megatron.index import CODES, dtype_for, read_index, write_index
 from corpora.ragged import Array
 
 BUFFER_BYTES = 1 << 20
@@ -27,9 +27,11 @@ class IndexedDatasetBuilder:
     sequence is its own. Memory grows by 4 bytes a sequence and 8 a document.
     """
 
+    dtype: np.dtype[Any]
+    multimodal: bool
+
     def __init__(self, bin_path: Location, dtype: DTypeLike = np.int32, multimodal: bool = False) -> None:
-        code_of(dtype)
-        self.dtype, self.multimodal = np.dtype(dtype), multimodal
+        self.dtype, self.multimodal = dtype_among(dtype, CODES, "dtype of a Megatron file"), multimodal
         self._path = Path(bin_path).absolute()
         if not self._path.parent.is_dir():
             raise DataError(f"{bin_path} cannot be written: its folder does not exist. Make the folder first.")
@@ -47,15 +49,17 @@ class IndexedDatasetBuilder:
     def add_document(self, tensor: Any, lengths: Sequence[int], modes: Sequence[int] | None = None) -> None:
         """Add a sequence for each of `lengths`, and close the document."""
         tokens, sizes = fitted(tensor, self.dtype, self._path), fitted(lengths, np.int64, self._path).tolist()
-        if sum(sizes) != len(tokens) or min(sizes, default=0) < 0 or (modes is not None and len(modes) != len(sizes)):
+        modes = [0] * len(sizes) if modes is None else modes
+        if sum(sizes) != len(tokens) or min(sizes, default=0) < 0 or len(modes) != len(sizes):
             raise DataError(
                 f"{self._path} was given a document of {len(tokens):,} tokens with lengths that add up to "
                 f"{sum(sizes):,}. Give lengths that cover it exactly, none negative, and one mode for each if any."
             )
-        self._add(tokens, sizes, [0] * len(sizes) if modes is None else modes)
+        self._add(tokens, sizes, modes)
         self.end_document()
 
     def end_document(self) -> None:
+        """Make a document of the sequences added since the last one. It may be empty."""
         self._require_open()
         self._closes_documents = True
         self._bounds.append(len(self._lengths))
@@ -95,12 +99,11 @@ class IndexedDatasetBuilder:
         if Path(idx_path).absolute() == self._path or Path(idx_path).is_dir():
             raise OptionError(f"The index cannot be written to {idx_path}. Name {self._path.with_suffix('.idx')}.")
         self._close_documents()
+        modes = self._modes if self.multimodal else None
         try:
             self._flush()
             with atomic_path(idx_path) as temporary:
-                write_index(
-                    temporary, self.dtype, self._lengths, self._bounds, self._modes if self.multimodal else None
-                )
+                write_index(temporary, self.dtype, self._lengths, self._bounds, modes)
                 # A crash between the two renames must not leave the new tokens under an older index.
                 Path(idx_path).unlink(missing_ok=True)
                 commit(self._temporary, self._path)

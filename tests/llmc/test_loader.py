@@ -4,6 +4,7 @@ import pickle
 import random
 import resource
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,6 +122,7 @@ def test_a_foreign_state_or_position_is_refused_and_changes_nothing():
         "process_rank": DataLoader("s*.bin", 2, 4, 1, 2, True).state_dict(),
         "shard names and sizes": DataLoader("s[01].bin", 2, 4, 0, 2, True).state_dict(),
         "version 2": {**state, "version": 2},
+        "version 3": {"version": 3},
         "damaged": {**state, "shard_order": [0, 0, 1, 2]},
         "no sample 99": {**state, "sample": 99},
         "not the state": {"step": 3},
@@ -132,6 +134,15 @@ def test_a_foreign_state_or_position_is_refused_and_changes_nothing():
         with pytest.raises(OptionError):
             loader.resume(*position, epoch=3)
     assert firsts(loader, 30) == list(islice(c_order(8, 0, 2, True), 30))
+
+
+def test_a_state_of_version_1_loads_and_gives_the_same_batches():
+    """The file is never written again: every release must go on from it as the C loader does."""
+    state = json.loads(Path(__file__).with_name("state-v1.json").read_text())
+    loader = DataLoader("s*.bin", 2, 4, 1, 2, True)
+    loader.load_state_dict(state)
+    assert loader.state_dict() == state
+    assert firsts(loader, 30) == list(islice(c_order(8, 1, 2, True), 40, 70))
 
 
 def test_ranks_leave_a_32_bit_shard_together():

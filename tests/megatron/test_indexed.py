@@ -112,8 +112,9 @@ def test_unknown_names_list_the_valid_ones():
     for call in (make_builder, make_dataset):
         with pytest.raises(OptionError, match="mmap, lazy, cached, infer"):
             call("a", "memmap")
-    with pytest.raises(OptionError, match="uint16"):
-        IndexedDatasetBuilder("a.bin", np.uint32)
+    for dtype in (np.uint32, ">u2", "unit16"):
+        with pytest.raises(OptionError, match="Valid: .*uint16"):
+            IndexedDatasetBuilder("a.bin", dtype)
 
 
 @pytest.mark.parametrize("impl", ["lazy", "cached", "infer"])

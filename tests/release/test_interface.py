@@ -11,6 +11,8 @@ import click
 
 from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
+from corpora.training.plan import Plan, SourcePlan
+from corpora.training.tracing import Span
 from corpora_cli.main import cli
 
 PINNED = Path(__file__).with_name("interface.txt")
@@ -33,13 +35,19 @@ def python_names():
             yield signature(path, value)
             for owner in value.__mro__ if inspect.isclass(value) else ():
                 is_ours = owner.__module__.partition(".")[0] in MODULES and not hasattr(owner, "BUILDER_CONFIGS")
-                for member in (each for each in vars(owner) if is_ours and not each.startswith("_")):
-                    found = getattr(value, member)
+                members = {**vars(owner), **inspect.get_annotations(owner)}  # an instance's attributes are annotated
+                for member in (each for each in members if is_ours and not each.startswith("_")):
+                    found = getattr(value, member, None)
                     yield (
                         signature(f"{path}.{member}", found)
                         if inspect.isroutine(found) and callable(found)
                         else f"{path}.{member}"
                     )
+
+
+def results():
+    for method, kind in {"trace(...)[i]": Span, "describe(...)": Plan, "describe(...).sources[i]": SourcePlan}.items():
+        yield f"corpora.TokenLoader.{method}: {' '.join(inspect.get_annotations(kind))}"
 
 
 def dataset_options():
@@ -65,7 +73,7 @@ def flags(command=cli, path="corpora"):
 
 
 def interface():
-    return [*dict.fromkeys(python_names()), *dataset_options(), *flags()]
+    return [*dict.fromkeys(python_names()), *results(), *dataset_options(), *flags()]
 
 
 def test_the_public_names_signatures_options_and_flags_are_as_pinned():
