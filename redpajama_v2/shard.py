@@ -1,6 +1,6 @@
 """Reading one tag: its documents, joined by id with their signals and their duplicate marks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, NamedTuple
@@ -36,6 +36,7 @@ DOCUMENT_FIELDS = {
     "bucket": pa.string(),
 }
 LISTED_AS_MISSING = "listed as missing"
+_SIDE_FILES: tuple[Component, ...] = ("quality_signals", "duplicates")
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _PYTHON_TYPES: dict[Any, Any] = {
     pa.string(): str,
@@ -54,6 +55,17 @@ class Needs:
     signals: tuple[str, ...] = ()
     signals_json: bool = False
     duplicates: bool = False
+
+    @property
+    def any_signals(self) -> bool:
+        return bool(self.signals) or self.signals_json
+
+    def components(self, offered: Collection[Component] = _SIDE_FILES) -> list[Component]:
+        """The files to open, of a tag that has the side files `offered`."""
+        is_wanted = {"quality_signals": self.any_signals, "duplicates": self.duplicates}
+        sides = [side for side in offered if is_wanted[side]]
+        # The signals' ids tell which rows there are, so where no field is needed the largest file can stay shut.
+        return sides if "quality_signals" in sides and not self.fields else ["documents", *sides]
 
 
 class SignalsMetadata(msgspec.Struct, gc=False):
@@ -92,17 +104,8 @@ def components(mirror: Mirror, tag: Tag, needs: Needs) -> list[Component]:
     """The files of `tag` that `read_tag` opens."""
     if mirror.is_missing("documents", tag):
         return []
-    wanted: dict[Component, object] = {
-        "quality_signals": needs.signals or needs.signals_json,
-        "duplicates": needs.duplicates,
-    }
-    sides = [
-        side
-        for side, is_wanted in wanted.items()
-        if is_wanted and tag.bucket != "tail" and not mirror.is_missing(side, tag) and not mirror.lacks(side)
-    ]
-    # The signals' ids tell which rows there are, so where no field is needed the largest file can stay shut.
-    return sides if "quality_signals" in sides and not needs.fields else ["documents", *sides]
+    sides = () if tag.bucket == "tail" else _SIDE_FILES
+    return needs.components([side for side in sides if not (mirror.is_missing(side, tag) or mirror.lacks(side))])
 
 
 def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator[Rows]:
@@ -123,7 +126,7 @@ def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator
         signals = [pair[1] for pair in pairs]
         marks = [None if duplicates is None else row in duplicates for row in numbers]
         ledger.documents_read += len(numbers)
-        if tag.bucket != "tail" and (needs.signals or needs.signals_json):
+        if tag.bucket != "tail" and needs.any_signals:
             count(ledger.notes, "documents without signals", signals.count(None))
         if tag.bucket != "tail" and needs.duplicates:
             count(ledger.notes, "documents without duplicate marks", marks.count(None))

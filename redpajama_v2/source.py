@@ -164,9 +164,13 @@ class RedPajama(Selection, Source[Tag]):
         """What the columns and the filters need from the files."""
         return self._needs[text_only]
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+        return self.typical_bytes(self.needs(text_only).components())
+
+    def typical_bytes(self, components: Sequence[Component]) -> int:
+        """About how large these files of the selection are. The public location is not asked."""
         tags = self.enumerated() if self.name != "sample" and self.data_dir is None else self._tags
-        return tags.typical_bytes(["documents", "quality_signals"])
+        return tags.typical_bytes(components)
 
     def stratum(self, file: str) -> str:
         tag = Tag.find(file)
@@ -200,7 +204,7 @@ class RedPajama(Selection, Source[Tag]):
     def _review_folders(self, needs: Needs) -> None:
         """A local mirror may have been made without side files. That gives nulls, unless an option depends on them."""
         sides: list[tuple[Component, str, object, object]] = [
-            ("quality_signals", "filters", self.rules, needs.signals or needs.signals_json),
+            ("quality_signals", "filters", self.rules, needs.any_signals),
             ("duplicates", "dedup", self.dedup, needs.duplicates),
         ]
         lacking = []

@@ -68,7 +68,8 @@ def build(
     workspace = workspace_of(out)
     plan = Plan.create(sources, tokenizer, {"format": format, **options}, workspace.owns)
     if not (allow_large or plan.settings.max_tokens):
-        refuse_large([(each.pipeline.source, each.record.split) for each in plan.inputs], _WAYS_ON)
+        splits = [(each.pipeline.source, each.record.split) for each in plan.inputs]
+        refuse_large(splits, _WAYS_ON, text_only=tokenizer is not None)
     root, listing = workspace.out, list_inputs(plan.inputs)
     header, folders = plan.header(listing.digest), [root / split for split in plan.splits]
     if (left := _without_manifest(root)) and (left / LISTING_NAME).read_bytes() == listing.compressed:
@@ -175,7 +176,7 @@ def _read(executor: Executor, parts: Parts) -> int:
 
 
 def _run_parts(executor: Executor, parts: Parts, tasks: list[int]) -> None:
-    parts.tasks.locate(tasks)
+    parts.prepare(tasks)
     list(run_pending(executor, parts, tasks))
 
 

@@ -181,7 +181,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **arguments: Any) -> None:
         if not self._preparing.allow_large:
-            refuse_large([(self._pipeline.source, split) for split in self._splits()], _WAYS_ON)
+            splits = [(self._pipeline.source, split) for split in self._splits()]
+            refuse_large(splits, _WAYS_ON, text_only=self._pipeline.tokenizer is not None)
         self._is_streaming = False
         try:
             # GeneratorBasedBuilder's own, in 3.6, passes an argument that the Arrow path does not take.

@@ -142,7 +142,7 @@ class Source(ABC, Generic[Unit]):
         """Whether its files are on this machine, where listing them is cheap and their sizes and times are known."""
         return self.data_dir is not None and is_local(self.data_dir)
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         """About how much preparing a split downloads, worked out without reading its files."""
         return 0
 
@@ -179,9 +179,10 @@ def stamp(file: File) -> tuple[str, int | None, int | str | None]:
     return file.name, status.st_size, status.st_mtime_ns
 
 
-def refuse_large(splits: Sequence[tuple[Source[Any], str]], ways_on: str) -> None:
+def refuse_large(splits: Sequence[tuple[Source[Any], str]], ways_on: str, *, text_only: bool = False) -> None:
     """Stop before a download that would take days, and that the user may not have meant."""
-    sizes = [(f"{source.name} {split}", source.remote_bytes(split)) for source, split in splits if not source.is_local]
+    remote = [(source, split) for source, split in splits if not source.is_local]
+    sizes = [(f"{source.name} {split}", source.remote_bytes(split, text_only=text_only)) for source, split in remote]
     if (size := sum(size for _, size in sizes)) > LARGE_BYTES:
         each = ", ".join(f"{name}: {size / 1e9:,.1f} GB" for name, size in sizes)
         raise OptionError(f"This would download about {size / 1e9:,.0f} GB ({each}). {ways_on}")

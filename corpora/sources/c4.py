@@ -87,7 +87,7 @@ class C4(ShardedSource):
     def schema(self) -> pa.Schema:
         return pa.schema(dict.fromkeys(_Page.__struct_fields__, pa.string()))
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         if self.subset in _LANGUAGES and self.data_dir is None:  # their sizes are not in our table
             return sum(file.size or 0 for file in self.units(split))
         return super().remote_bytes(split)

@@ -71,7 +71,7 @@ class Files(Source[Span]):
     def splits(self) -> Sequence[str]:
         return list(self._files)
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
 
     def units(self, split: str) -> Sequence[Span]:

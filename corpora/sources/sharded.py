@@ -61,7 +61,7 @@ class ShardedSource(HubSource[File]):
     def files(self, unit: File, *, text_only: bool = False) -> Sequence[File]:
         return [unit]
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         if self._is_listed_mirror:
             return 0 if self.is_local else sum(file.size or 0 for file in self.units(split))
         published = self._published[split]

@@ -72,7 +72,7 @@ class WikiText(HubSource[str]):
     def files(self, unit: str, *, text_only: bool = False) -> Sequence[File]:
         return self._files[unit]
 
-    def remote_bytes(self, split: str) -> int:
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         return 0 if self.is_local else sum(file.size or 0 for file in self._files.get(split, ()))
 
     def read(self, unit: str, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:

@@ -110,6 +110,20 @@ def test_the_public_location_with_the_hubs_missing_lists(tmp_path, monkeypatch):
     assert not any("Authorization" in headers for _, headers in server.requests)
 
 
+@pytest.mark.parametrize(
+    ("options", "gigabytes"),
+    [
+        ({}, 852),
+        ({"tokenizer": "openai-community/gpt2"}, 606),
+        ({"tokenizer": "openai-community/gpt2", "filters": "c4"}, 850),
+        ({"typed": True, "columns": "ccnet_perplexity"}, 244),
+    ],
+)
+def test_the_estimate_counts_only_the_files_that_would_be_read(tmp_path, options, gigabytes):
+    with serve(tmp_path) as server, pytest.raises(OptionError, match=f"about {gigabytes} GB"):
+        load(server.url, **options)
+
+
 def test_the_hubs_sample_and_its_mirror(tmp_path):
     expected = write_mirror(tmp_path / "sample", [*TAGS[:2], "2023-06/0001/it_head"])
     write_list(tmp_path, "sample/sample_listings.txt", [*TAGS[:2], "2023-06/0001/it_head"])
