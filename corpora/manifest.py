@@ -9,12 +9,14 @@ import msgspec
 from corpora.accounting import Ledger
 from corpora.errors import BuildError
 from corpora.io.atomic import write_atomically
+from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 WORK_FOLDER = ".corpora-work"
 VALIDATION_SPLITS = ("train", "validation")
 _FIRST_TABLE = "documents/shard-00000.parquet"
+_REBUILD = "Build again with --overwrite."
 
 Format = Literal["megatron", "llmc", "parquet"]
 
@@ -90,6 +92,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     shares: list[Share]
     ledger: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        msgspec.convert(self.ledger, Ledger)  # so that decoding refuses a damaged one
+
     def counts(self) -> Ledger:
         return Ledger(**self.ledger)
 
@@ -128,20 +133,12 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
                 "finish it, or if it is a copy, copy the rest."
             )
         raise BuildError(f"{folder} is not a build: it has no {MANIFEST_NAME}. Name the --out folder of a build.")
-    try:
-        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-        if content.get("format_version") != FORMAT_VERSION:
-            raise BuildError(
-                f"{path} has format_version {content.get('format_version')}, and this release reads {FORMAT_VERSION}. "
-                "Upgrade llm-corpora, or check that the folder is a build."
-            )
-        manifest = msgspec.convert(content, Manifest)
-        msgspec.convert(manifest.ledger, Ledger)
-    except msgspec.DecodeError as error:
-        raise BuildError(f"{path} is damaged ({error}). Build again with --overwrite.") from None
+    manifest = decode_versioned(
+        path.read_bytes(), Manifest, FORMAT_VERSION, file=str(path), what="a build's manifest", remedy=_REBUILD
+    )
     for file in manifest.stored_files():
         if Path(file.path).is_absolute() or ".." in Path(file.path).parts:
-            raise BuildError(f"{path} names {file.path}, which is outside the build. Build again with --overwrite.")
+            raise BuildError(f"{path} names {file.path}, which is outside the build. {_REBUILD}")
     return manifest
 
 

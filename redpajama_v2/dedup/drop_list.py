@@ -16,6 +16,7 @@ from corpora.errors import BuildError, OptionError, warn
 from corpora.io.atomic import write_atomically
 from corpora.manifest import WORK_FOLDER, StoredFile
 from corpora.ragged import Array
+from corpora.versioned import decode_versioned
 from redpajama_v2.catalog import BUCKETS, PARTITIONS, Group, Tag, Tags
 from redpajama_v2.rules import Rule, parse_filters
 
@@ -96,16 +97,9 @@ def read_summary(folder: Path) -> Summary:
             f"{folder} is not a drop list: it has no {SUMMARY_NAME}. "
             "Name a local folder that was the --out of `corpora redpajama dedup`."
         )
-    try:
-        content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-        if content.get("format_version") != FORMAT_VERSION:
-            raise BuildError(
-                f"{path} has format_version {content.get('format_version')}, and this release reads {FORMAT_VERSION}. "
-                "Upgrade llm-corpora, or check that the folder is a drop list."
-            )
-        return msgspec.convert(content, Summary)
-    except msgspec.DecodeError as error:
-        raise BuildError(f"{path} is damaged ({error}). {_REMAKE}") from None
+    return decode_versioned(
+        path.read_bytes(), Summary, FORMAT_VERSION, file=str(path), what="a drop list's summary", remedy=_REMAKE
+    )
 
 
 class Exclusions(NamedTuple):
@@ -166,7 +160,7 @@ class DropList:
     def review(self, rules: Iterable[str], dedup: bool, tags: Tags) -> None:
         """Warn where the one document that a cluster kept may now be left out too."""
         settings = self.summary.settings
-        if dedup > settings.dedup or set(rules) - set(settings.filters):
+        if (dedup and not settings.dedup) or set(rules) - set(settings.filters):
             warn(
                 f"The drop list {self.folder} was made with fewer filters than these, so a cluster whose survivor "
                 "fails one is lost whole. Making it with the same filters and dedup avoids that."

@@ -9,6 +9,7 @@ import msgspec
 
 from corpora.errors import OptionError
 from corpora.io.locations import absolute, shown
+from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 _IN_PAGE = re.compile(rb'<script id="report" type="application/json">([^<]*)</script>')
@@ -94,14 +95,6 @@ def read_report(location: str) -> Report:
         data = Path(absolute(location)).read_bytes()
     except OSError as error:
         raise OptionError(f"Cannot read the report {name}: {error.strerror}. {_REMAKE}") from None
-    try:
-        value = json.loads(found[1] if (found := _IN_PAGE.search(data)) else data, parse_constant=str)
-        content = msgspec.convert(value, dict[str, Any])
-        if content.get("format_version", FORMAT_VERSION) == FORMAT_VERSION:
-            return msgspec.convert(content, Report)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise OptionError(f"{name} is not a report, or is damaged ({error}). {_REMAKE}") from None
-    raise OptionError(
-        f"{name} has format_version {content['format_version']!r}, and this release reads {FORMAT_VERSION}. "
-        "Upgrade llm-corpora, or make the report again."
-    )
+    embedded = _IN_PAGE.search(data)
+    text = embedded[1] if embedded else data.decode(json.detect_encoding(data), "replace")  # PowerShell saves UTF-16
+    return decode_versioned(text, Report, FORMAT_VERSION, file=name, what="a report", remedy=_REMAKE, error=OptionError)
