@@ -142,8 +142,10 @@ class ProntoQa(_Supplied):
         if self.data_files is not None:
             return split_patterns(self.data_files, self.data_dir)
         root = split_patterns(None, self.data_dir)["train"][0]
-        found = _find(root, self.path) if is_local(root) else None
-        return {"train": [found.url if found else root if is_local(root) else join(root, self.path)]}
+        if not is_local(root):
+            return {"train": [join(root, self.path)]}
+        found = _find(root, self.path)
+        return {"train": [found.url if found else root]}
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:

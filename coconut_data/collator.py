@@ -72,13 +72,11 @@ class _Layout:
         self.lengths = list(map(len, rows))
         lengths = np.array(self.lengths)
         starts = lengths.cumsum() - lengths
-        # The end stands for the first latent of the rows after the last one.
-        latents = np.append(
-            (self.ids == latent_id).nonzero()[0] if latent_id is not None else starts[:0], len(self.ids)
-        )
-        first = latents[latents.searchsorted(starts)] - starts
+        latents = starts[:0] if latent_id is None else (self.ids == latent_id).nonzero()[0]
+        self.has_latents = len(latents) > 0
+        # The first latent at or after each row's start. For the rows after the last one, the end stands in.
+        first = np.append(latents, len(self.ids))[latents.searchsorted(starts)] - starts
         holds_latent = first < lengths
-        self.has_latents = len(latents) > 1
         left = (first[holds_latent].max(initial=0) - first) * holds_latent
         self._places = np.arange((left + lengths).max()) - left[:, None]
         self._is_token = (self._places >= 0) & (self._places < lengths[:, None])

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from corpora.errors import DataError, OptionError, unknown
-from corpora.options import from_options, option_names, require_positive
+from corpora.options import from_options, option_names, whole_number
 
 _GSM = {"c_thought": 2, "epochs_per_stage": 3, "max_latent_stage": 3, "num_epochs": 25, "resume": 3}
 _LOGIC = {"c_thought": 1, "epochs_per_stage": 5, "max_latent_stage": 6, "num_epochs": 50}
@@ -28,6 +28,7 @@ class Curriculum:
     c_thought: int = 2
     """Latent tokens for each step that is replaced."""
     epochs_per_stage: int = 3
+    """How long a stage lasts."""
     max_latent_stage: int = 3
     """Later stages add no latents, and keep no written step."""
     pad_latent_to_max: bool = True
@@ -47,15 +48,13 @@ class Curriculum:
     resume: int = 0
     """The first epoch."""
     num_epochs: int = 25
+    """The epoch before which training ends."""
 
     def __post_init__(self) -> None:
-        require_positive(epochs_per_stage=self.epochs_per_stage, num_epochs=self.num_epochs)
-        require_not_negative(
-            c_thought=self.c_thought,
-            max_latent_stage=self.max_latent_stage,
-            first_stage=self.first_stage,
-            resume=self.resume,
-        )
+        for name in ("epochs_per_stage", "num_epochs"):
+            whole_number(name, getattr(self, name), least=1)
+        for name in ("c_thought", "max_latent_stage", "first_stage", "resume"):
+            whole_number(name, getattr(self, name), least=0)
         if not 0 <= self.uniform_prob <= 1:
             raise OptionError(f"uniform_prob must be from 0 to 1, but it is {self.uniform_prob}.")
         if self.no_thoughts:
@@ -91,7 +90,7 @@ class Curriculum:
 
     def stage(self, epoch: int) -> int:
         """The stage that an epoch trains. Epochs count from 0, also when training starts at `resume`."""
-        require_not_negative(epoch=epoch)
+        epoch = whole_number("epoch", epoch, least=0)
         return 0 if self.cot or self.no_cot else max(self.first_stage, epoch // self.epochs_per_stage)
 
     @property
@@ -115,12 +114,6 @@ def resolve_curriculum(spec: Curriculum | str | os.PathLike[str], **changes: Any
     name = os.fspath(spec)
     is_file = name not in PRESETS and (name.endswith((".yaml", ".yml")) or os.path.isfile(name))
     return Curriculum.from_yaml(name, **changes) if is_file else Curriculum.preset(name, **changes)
-
-
-def require_not_negative(**values: int) -> None:
-    for name, value in values.items():
-        if value < 0:
-            raise OptionError(f"{name} must be 0 or more, but it is {value}.")
 
 
 def _methods(task: dict[str, int]) -> dict[str, dict[str, Any]]:

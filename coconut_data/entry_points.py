@@ -20,10 +20,10 @@ from coconut_data.tokenizer import load_piece_tokenizer
 from corpora.accounting import Ledger, empty_result
 from corpora.arrays import single, to_numpy
 from corpora.errors import DataError, OptionError
-from corpora.options import digest, from_options
+from corpora.options import digest, from_options, whole_number
 from corpora.ragged import Array
 
-Path = str | os.PathLike[str]
+Location = str | os.PathLike[str]
 OnError = Literal["raise", "skip"]
 
 # Part of every stage's fingerprint: raise it if the same arguments come to give other rows.
@@ -32,7 +32,7 @@ _PROMPT_SETTINGS = ("c_thought", "max_latent_stage", "pad_latent_to_max")
 
 
 def get_dataset(
-    path: Path,
+    path: Location,
     tokenizer: Any,
     max_size: int | None = 1000000000,
     *,
@@ -44,11 +44,8 @@ def get_dataset(
     The file may have any form that `load_dataset("coconut_data", "files")` reads. `tokenizer` is left as it is.
     """
     loaded = load_piece_tokenizer(tokenizer)
-    tables = [
-        tokenize(loaded, records)[0]
-        for records in _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
-    ]
-    table = pa.concat_tables(tables).combine_chunks()
+    batches = _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
+    table = pa.concat_tables([tokenize(loaded, records)[0] for records in batches]).combine_chunks()
     content = xxhash.xxh3_64()
     for column in table.columns:
         for buffer in filter(None, single(column).buffers()):
@@ -57,7 +54,7 @@ def get_dataset(
 
 
 def find_mismatches(
-    path: Path, tokenizer: Any, max_size: int | None = None, *, on_error: OnError = "raise", encoding: str = "utf-8"
+    path: Location, tokenizer: Any, max_size: int | None = None, *, on_error: OnError = "raise", encoding: str = "utf-8"
 ) -> list[int]:
     """The `idx` of each record whose pieces, put together, differ from the tokens of its text as a whole.
 
@@ -65,11 +62,8 @@ def find_mismatches(
     meet in ordinary text.
     """
     loaded = load_piece_tokenizer(tokenizer)
-    return [
-        idx
-        for records in _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
-        for idx in mismatches(loaded, records)
-    ]
+    batches = _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
+    return [idx for records in batches for idx in mismatches(loaded, records)]
 
 
 def get_cot_latent_dataset(
@@ -113,7 +107,7 @@ def get_question_latent_dataset(
     return _build(dataclasses.replace(stage, prompts=True), base_dataset_valid, *_pieces(base_dataset_valid))
 
 
-def _records(path: Path, **options: Any) -> Iterator[list[Record]]:
+def _records(path: Location, **options: Any) -> Iterator[list[Record]]:
     source = from_options(Files, {"name": "files", "data_files": path, **options})
     ledger = Ledger()
     for split in source.splits():
@@ -141,7 +135,7 @@ def _stage(number: int, curriculum: Curriculum, start: int, latent: int, end: in
         end=0 if no_special_marker else _integer("end_id", end),
         latent=_integer("latent_id", latent) if curriculum.c_thought else 0,
     )
-    number = _integer("scheduled_stage", number)
+    number = whole_number("scheduled_stage", number, least=0)
     return Stage(number=number, curriculum=curriculum, markers=markers, no_special_marker=bool(no_special_marker))
 
 

@@ -1,5 +1,6 @@
 """Scoring generations as the original does, with each example counted once."""
 
+import math
 from typing import TYPE_CHECKING
 
 from corpora import ranks
@@ -35,6 +36,6 @@ def split_for_rank(
     rows = range(rank, len(dataset), world_size)
     if not pad:
         return dataset.select(list(rows))
-    num_padding = len(range(0, len(dataset), world_size)) - len(rows)
+    num_padding = math.ceil(len(dataset) / world_size) - len(rows)
     padded = dataset.select([*rows] + [0] * num_padding)
     return padded.add_column("is_padding", [False] * len(rows) + [True] * num_padding)

@@ -1,7 +1,8 @@
 """Tokenizing the question, each step and the answer apart, so that a stage can swap steps for latents."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,14 +41,14 @@ def tokenize(tokenizer: Tokenizer, records: Sequence[Record]) -> tuple[pa.Table,
 
 def mismatches(tokenizer: Tokenizer, records: Sequence[Record]) -> list[int]:
     """The `idx` of the records whose pieces, put together, are not the tokens of their whole text."""
-    pieces = tokenize(tokenizer, records)[0].drop_columns("idx").to_pydict().values()
+    table, _ = tokenize(tokenizer, records)
     texts = ["\n".join([record.question, *record.steps, ANSWER_PREFIX + record.answer]) for record in records]
     wholes = _column(_with_eos(tokenizer, tokenizer.encode(strings(texts)))).to_pylist()
-    return [
-        record.idx
-        for record, whole, question, steps, answer in zip(records, wholes, *pieces, strict=True)
-        if whole != [id_ for piece in (question, *steps, answer) for id_ in piece]
-    ]
+    return [row["idx"] for row, whole in zip(table.to_pylist(), wholes, strict=True) if _joined(row) != whole]
+
+
+def _joined(row: dict[str, Any]) -> list[int]:
+    return list(chain(row["question_tokenized"], *row["steps_tokenized"], row["answer_tokenized"]))
 
 
 def _with_eos(tokenizer: Tokenizer, tokens: Tokens) -> Tokens:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coconut_data.curriculum import Curriculum, require_not_negative, resolve_curriculum
+from coconut_data.curriculum import Curriculum, resolve_curriculum
 from coconut_data.pieces import Record, tokenize
 from coconut_data.records import Texts, read_texts
 from coconut_data.stages import PIECES, Markers, Stage
@@ -25,10 +25,18 @@ from corpora.errors import OptionError
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
-from corpora.options import option_names, require_positive
+from corpora.options import option_names, refuse_without, require_positive, whole_number
 from corpora.sources.base import PRIVATE, Documents, Source
 
 RECORDS = pa.schema({"question": pa.string(), "steps": pa.list_(pa.string()), "answer": pa.string(), "idx": pa.int64()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TokenizerOptions:
+    """The options that need `tokenizer`."""
+
+    eos_token: str | None = None
+    stage: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +58,7 @@ class _StageOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoconutSource(_StageOptions, Source[str]):
+class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
     """Once made, it holds the loaded tokenizer in `tokenizer`, so later changes to the user's do not reach it."""
 
     text_field: ClassVar[str | None] = None
@@ -59,14 +67,14 @@ class CoconutSource(_StageOptions, Source[str]):
     max_size: int | None = None
     encoding: str = "utf-8"
     tokenizer: Any = field(default=None, metadata=PRIVATE, repr=False)
-    eos_token: str | None = None
-    stage: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(max_size=self.max_size)
-        self._refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', ["eos_token", "stage"])
-        self._refuse_without("stage", "stage=1", option_names(_StageOptions))
+        if self.tokenizer is None:
+            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', _TokenizerOptions, vars(self))
+        if self.stage is None:
+            refuse_without("stage", "stage=1", _StageOptions, vars(self))
         _ = self._dialect, self._stage  # checks their options, and reads the user's tokenizer while it is here
         if self.tokenizer is not None:
             loaded = load_piece_tokenizer(self.tokenizer, eos_token=self.eos_token, token=self.token)
@@ -79,7 +87,9 @@ class CoconutSource(_StageOptions, Source[str]):
 
     @property
     def schema(self) -> pa.Schema:
-        return self._stage.schema if self._stage else RECORDS if self.tokenizer is None else PIECES
+        if self.tokenizer is None:
+            return RECORDS
+        return self._stage.schema if self._stage else PIECES
 
     def splits(self) -> Sequence[str]:
         return list(self._files)
@@ -103,7 +113,7 @@ class CoconutSource(_StageOptions, Source[str]):
 
     def read(self, unit: str, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
         for records in self.records(unit, ledger):
-            table = pa.table(list(map(list, zip(*records, strict=True))), schema=RECORDS)
+            table = pa.Table.from_pylist([record._asdict() for record in records], RECORDS)
             yield Documents.of_file(table, unit, [record.idx for record in records])
 
     def tables(self, unit: str, ledger: Ledger) -> Iterator[pa.Table]:
@@ -123,11 +133,11 @@ class CoconutSource(_StageOptions, Source[str]):
     def _numbered(self, split: str, ledger: Ledger) -> Iterator[tuple[int, Record, int]]:
         first, limit = ledger.documents_read, self.max_size or float("inf")
         for texts, size in self._texts(split, self.reader(ledger)):
-            if (idx := ledger.documents_read - first) < limit:
+            idx = ledger.documents_read - first  # the reader has counted the records that it skipped
+            if idx < limit:
                 ledger.documents_read += 1
                 yield idx, Record(*texts, idx), size
-            if idx + 1 >= limit:
-                ledger.files_read += 1  # as far as it was asked for
+            if idx + 1 >= limit:  # without reading on, since the next record may be a bad one
                 return
 
     def _pieces(self, split: str, ledger: Ledger) -> Iterator[pa.Table]:
@@ -163,28 +173,19 @@ class CoconutSource(_StageOptions, Source[str]):
     def _stage(self) -> Stage | None:
         if self.stage is None:
             return None
-        require_not_negative(stage=self.stage)
-        changes = {
-            name: getattr(self, name) for name in option_names(_StageOptions) if name in option_names(Curriculum)
-        }
+        whole_number("stage", self.stage, least=0)
+        shared = {*option_names(_StageOptions)} & {*option_names(Curriculum)}
+        changes = {name: getattr(self, name) for name in shared}
         curriculum = resolve_curriculum(self.curriculum or self.default_preset, **changes)
         if curriculum.cot and self.stage:
             raise OptionError(f"A cot curriculum keeps every step, so it has no stage {self.stage}. Pass stage=0.")
         tokenizer = latent_tokenizer(self.tokenizer, eos_token=self.eos_token, token=self.token)
+        is_bare = curriculum.no_special_marker if self.no_special_marker is None else self.no_special_marker
         return Stage(
             number=self.stage,
             curriculum=curriculum,
             markers=Markers(*tokenizer.convert_tokens_to_ids(list(MARKERS))),
-            no_special_marker=curriculum.no_special_marker
-            if self.no_special_marker is None
-            else self.no_special_marker,
+            no_special_marker=is_bare,
             prompts=self.prompts,
             seed=self.seed,
         )
-
-    def _refuse_without(self, needed: str, example: str, names: Sequence[str]) -> None:
-        for option in dataclasses.fields(self) if getattr(self, needed) is None else ():
-            if option.name in names and getattr(self, option.name) != option.default:
-                raise OptionError(
-                    f"The option {option.name} needs {needed}. Add {example}, or leave {option.name} out."
-                )

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from coconut_data.curriculum import Curriculum, require_not_negative
+from coconut_data.curriculum import Curriculum
 from corpora.arrays import lists, single, to_arrow, to_numpy
 from corpora.errors import DataError
+from corpora.packing.boundaries import IGNORED_LABEL
 from corpora.ragged import Array, Tokens, offsets_of
 from corpora.shuffling import mix, permutation
 
-IGNORED = -100
 IDS = pa.list_(pa.int32())
 PIECES = pa.schema(
     {"idx": pa.int64(), "question_tokenized": IDS, "steps_tokenized": pa.list_(IDS), "answer_tokenized": IDS}
@@ -52,9 +52,6 @@ class Stage:
     no_special_marker: bool = False
     prompts: bool = False
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_not_negative(stage=self.number)
 
     @property
     def schema(self) -> pa.Schema:
@@ -101,13 +98,18 @@ class Stage:
             _Spans(steps.ids, kept_start, kept_end - kept_start),
             _Spans(answer.ids, answer.offsets[:-1], answer.lengths),
         ]
-        ids, offsets = tokens = _join(head if self.prompts else head + tail, len(idx))
+        head_lengths = (question.lengths + num_latents + 2 * num_markers).astype(np.int32)
+        return self._rows(idx, _join(head if self.prompts else head + tail, len(idx)), head_lengths)
+
+    def _rows(self, idx: Array, tokens: Tokens, head_lengths: Array) -> pa.Table:
+        """Adds the mask, the positions, and labels that leave out the first `head_lengths` tokens."""
+        ids, offsets = tokens
         positions = np.arange(len(ids), dtype=np.int32) - np.repeat(offsets[:-1].astype(np.int32), tokens.lengths)
         mask = _ones(len(ids).bit_length())[: len(ids)]
         columns = {"input_ids": ids, "attention_mask": mask, "position_ids": positions}
         if not self.prompts:
-            head_lengths = (question.lengths + num_latents + 2 * num_markers).astype(np.int32)
-            columns["labels"] = np.where(positions < np.repeat(head_lengths, tokens.lengths), np.int32(IGNORED), ids)
+            is_head = positions < np.repeat(head_lengths, tokens.lengths)
+            columns["labels"] = np.where(is_head, np.int32(IGNORED_LABEL), ids)
         arrays = [lists(columns[name], offsets) for name in self.schema.names[1:]]
         return pa.Table.from_arrays([to_arrow(idx), *arrays], schema=self.schema)
 
@@ -115,13 +117,15 @@ class Stage:
 def plan(curriculum: Curriculum, stages: Array, num_steps: Array, *, prompts: bool = False) -> tuple[Array, Array]:
     """For rows at these stages and with these step counts: their latents, and how many of their last steps stay."""
     last, none = curriculum.max_latent_stage, np.zeros_like(num_steps)
-    most = none + last if curriculum.pad_latent_to_max else np.minimum(num_steps, last)
+    cap = np.full_like(num_steps, last) if curriculum.pad_latent_to_max else np.minimum(num_steps, last)
     if prompts:
-        return np.minimum(stages, most) * curriculum.c_thought, none
+        return np.minimum(stages, cap) * curriculum.c_thought, none
     if curriculum.no_cot:
         return none, none
     is_final = stages > last
-    return np.where(is_final, most, stages) * curriculum.c_thought, np.where(is_final, 0, (num_steps - stages).clip(0))
+    num_thoughts = np.where(is_final, cap, stages)
+    num_kept = np.where(is_final, 0, np.maximum(num_steps - stages, 0))
+    return num_thoughts * curriculum.c_thought, num_kept
 
 
 @cache
@@ -142,8 +146,9 @@ def _join(parts: list[_Spans], num_rows: int) -> Tokens:
     """Each row's spans, back to back, in one gather."""
     pool = np.concatenate([np.asarray(part.ids, np.int32) for part in parts])
     starts, lengths = np.empty((2, num_rows, len(parts)), np.int64)
-    for column, (part, base) in enumerate(zip(parts, offsets_of([len(part.ids) for part in parts]), strict=False)):
-        starts[:, column], lengths[:, column] = base + part.starts, part.lengths
+    places = offsets_of([len(part.ids) for part in parts])
+    for column, part in enumerate(parts):
+        starts[:, column], lengths[:, column] = places[column] + part.starts, part.lengths
     offsets = offsets_of(lengths.ravel())
     sources = np.repeat(starts.ravel() - offsets[:-1], lengths.ravel())
     sources += np.arange(len(sources))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from coconut_data.curriculum import Curriculum
-from coconut_data.stages import IGNORED, plan
+from coconut_data.stages import plan
 from coconut_data.tokenizer import END, LATENT, START
+from corpora.packing.boundaries import IGNORED_LABEL
 
 _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
 
@@ -38,21 +39,28 @@ def draw_schedule(curriculum: Curriculum, num_steps: int | None = None) -> str:
 
 def draw_batch(batch: Any, tokenizer: Any) -> str:
     """A collated batch: first a character for each token, then a line for each column."""
-    ids, masks, positions = (batch[name].tolist() for name in ("input_ids", "attention_mask", "position_ids"))
-    labels = batch["labels"].tolist() if "labels" in batch else None
-    outline, lines = [], [["column"], *([str(column)] for column in range(len(ids[0])))]
+    has_labels = "labels" in batch
+    numbers = {"label": "labels", "position": "position_ids"} if has_labels else {"position": "position_ids"}
+    width = batch["input_ids"].shape[1]
+    outline, columns = [], [["column", *map(str, range(width))]]
     for row, idx in enumerate(batch["idx"].tolist()):
-        lines[0] += [f"| idx {idx}", *(["label"] if labels else []), "position"]
-        symbols = ""
-        for column, id_ in enumerate(ids[row]):
-            text, label = tokenizer.decode([id_]), labels[row][column] if labels else IGNORED
-            is_padding = not masks[row][column]
-            symbols += "." if is_padding else _SYMBOLS.get(text, "q" if label == IGNORED else "T")
-            shown = "(padding)" if is_padding else text if text in _SYMBOLS else repr(text)
-            lines[column + 1] += [f"| {shown}", *([str(label)] if labels else []), str(positions[row][column])]
-        outline.append([f"idx {idx}", symbols])
-    legend = ". padding   q question   < > markers   L latent" + ("   T trained on" if labels else "")
-    return "\n\n".join([_table(outline), legend, _table(lines)])
+        texts = [tokenizer.decode([id_]) for id_ in batch["input_ids"][row].tolist()]
+        labels = batch["labels"][row] if has_labels else [IGNORED_LABEL] * width
+        symbols, cells = zip(*map(_draw_token, texts, batch["attention_mask"][row], labels), strict=True)
+        outline.append([f"idx {idx}", "".join(symbols)])
+        columns.append([f"| {cell}" for cell in (f"idx {idx}", *cells)])
+        columns += [[title, *map(str, batch[name][row])] for title, name in numbers.items()]
+    legend = ". padding   q question   < > markers   L latent" + ("   T trained on" if has_labels else "")
+    return "\n\n".join([_table(outline), legend, _table(list(zip(*columns, strict=True)))])
+
+
+def _draw_token(text: str, mask: int, label: int) -> tuple[str, str]:
+    """Its character in the outline, and its cell in the table."""
+    if not mask:
+        return ".", "(padding)"
+    if text in _SYMBOLS:
+        return _SYMBOLS[text], text
+    return "q" if label == IGNORED_LABEL else "T", repr(text)
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

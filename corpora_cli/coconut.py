@@ -49,12 +49,18 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
 @curriculum_flags
 @switch("--prompts", help="Generation prompts in place of training rows.")
 @click.option("--batch-size", type=click.IntRange(1), default=3, show_default=True, help="The first N records.")
-@click.option("--tokenizer", default="openai-community/gpt2", show_default=True, metavar="NAME", help="Name or path.")
-@click.option("--eos-token", help="The EOS, for a tokenizer that names none.")
+@click.option(
+    "--tokenizer",
+    default="openai-community/gpt2",
+    show_default=True,
+    metavar="NAME",
+    help="A Hub name, folder or file.",
+)
+@click.option("--eos-token", metavar="TEXT", help="The EOS, for a tokenizer that names none.")
 @click.option("--seed", type=int, help="Decides which rows --uniform-prob picks.  [default: 0]")
 @click.option("--split", default="train", show_default=True, help="The split of a named source.")
-@click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors a named source's layout.")
-@click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad record.")
+@click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout.")
+@click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row.")
 def show(source: str, split: str, batch_size: int, **options: Any) -> None:
     """Draw a collated batch with its padding, labels and positions.
 

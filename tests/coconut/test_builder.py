@@ -144,9 +144,10 @@ def test_prontoqas_mistakes_are_named(tmp_path, records):
     ("options", "message"),
     [
         ({"stage": 1, "tokenizer": None}, "stage needs tokenizer"),
+        ({"eos_token": "</s>", "tokenizer": None}, "eos_token needs tokenizer"),
         ({"prompts": True}, "prompts needs stage"),
         ({"c_thought": 1}, "c_thought needs stage"),
-        ({"stage": -1}, "stage must be 0 or more"),
+        ({"stage": -1}, "stage must be a whole number of at least 0"),
         ({"stage": 1, "cot": True}, "has no stage 1"),
         ({"stage": 1, "curriculum": "gsm"}, "Unknown preset 'gsm'"),
         ({"stage": 1, "c_thoughts": 1}, "Did you mean 'c_thought'"),

@@ -68,7 +68,7 @@ def test_a_config_file_is_read_as_it_is(tmp_path, encoding):
         ("- 1", "does not set c_thought"),
         ("a: [", "not valid YAML"),
         (CONFIG.replace("c_thought: 2", "c_thought: two"), "c_thought cannot be 'two'"),
-        (CONFIG.replace("per_stage: 3", "per_stage: 0"), "epochs_per_stage must be greater than 0"),
+        (CONFIG.replace("per_stage: 3", "per_stage: 0"), "epochs_per_stage must be a whole number of at least 1"),
         (CONFIG.replace("prob: 0", "prob: 30"), "uniform_prob must be from 0 to 1"),
     ],
 )
@@ -84,5 +84,7 @@ def test_mistakes_are_named():
         Curriculum.preset("gsm-coconut")
     with pytest.raises(OptionError, match="Did you mean 'c_thought'"):
         Curriculum.preset("gsm_coconut", c_thoughts=1)
-    with pytest.raises(OptionError, match="epoch must be 0 or more"):
+    with pytest.raises(OptionError, match="epoch must be a whole number of at least 0"):
         Curriculum().stage(-1)
+    with pytest.raises(OptionError, match="c_thought must be a whole number of at least 0, but it is '2'"):
+        Curriculum(c_thought="2")

@@ -157,10 +157,9 @@ def test_configs_may_be_a_mapping_of_numpy_values(base):
 
 @pytest.mark.parametrize("build", [get_cot_latent_dataset, get_question_latent_dataset])
 def test_mistakes_are_named(base, build):
-    with pytest.raises(OptionError, match="stage must be 0 or more, but it is -1"):
-        build(-1, base, GSM, **IDS)
-    with pytest.raises(OptionError, match="scheduled_stage must be an integer"):
-        build(1.5, base, GSM, **IDS)
+    for stage in (-1, 1.5):
+        with pytest.raises(OptionError, match=f"scheduled_stage must be a whole number of at least 0.* it is {stage}"):
+            build(stage, base, GSM, **IDS)
     with pytest.raises(OptionError, match="configs has no max_latent_stage"):
         build(1, base, SimpleNamespace(c_thought=1), **IDS)
     with pytest.raises(OptionError, match="latent_id must be an integer, but it is None"):

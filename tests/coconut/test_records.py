@@ -27,6 +27,13 @@ def test_every_format_gives_the_same_records_and_idx_runs_through_the_files(reco
     assert load(str(tmp_path), max_size=25).to_list() == numbered(records[:25])
 
 
+@pytest.mark.parametrize(("max_size", "num_files"), [(1, 1), (2, 1), (3, 2), (9, 2)])
+def test_a_file_that_max_size_cuts_short_counts_once(tmp_path, max_size, num_files):
+    files = [write_json(tmp_path / name, [GOOD, GOOD]) for name in ("a.json", "b.json")]
+    ledger = corpora.ledger(load(files, max_size=max_size))
+    assert (ledger.files_read, ledger.documents_read) == (num_files, min(max_size, 4))
+
+
 def test_the_text_form(tmp_path):
     (tmp_path / "a.txt").write_bytes(b"Room #2? ||<<1+1=2>> <<2*600=1200>> #### 1,200\r\n\r\nHalf of 9?|| #### 4.5")
     assert load(str(tmp_path / "a.txt")).to_list() == [
