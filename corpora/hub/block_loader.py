@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from corpora import ranks
-from corpora.errors import OptionError
-from corpora.options import require_positive
+from corpora.arrays import to_numpy
+from corpora.options import require_positive, whole_number
 from corpora.ragged import Array
 
 Block = dict[str, Array]
@@ -34,13 +35,18 @@ class Feeding:
 
     def __post_init__(self) -> None:
         require_positive(batch_size=self.batch_size, buffer_size=self.buffer_size)
-        if self.num_workers < 0:
-            raise OptionError(f"num_workers cannot be negative, but it is {self.num_workers}.")
+        whole_number("num_workers", self.num_workers, least=0)
         self.place()  # refuses a wrong rank before anything is downloaded
 
     def place(self) -> tuple[int, int]:
         """The rank and the world size as of now: a loader may well be made before the process group is."""
         return ranks.resolve(self.rank, self.world_size)
+
+
+def block_columns(batch: pa.RecordBatch) -> dict[str, Array]:
+    """Each column of some blocks as a matrix, without a copy."""
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return {name: to_numpy(column.flatten(), np.int32).reshape(len(batch), -1) for name, column in columns}
 
 
 def collate(blocks: Sequence[Block]) -> Batch:
@@ -51,7 +57,7 @@ def collate(blocks: Sequence[Block]) -> Batch:
 
 
 class BlockLoader(DataLoader[Block]):
-    """Each pass is the next epoch, unless `set_epoch` names one."""
+    """What the `build_*dataloader` functions return. Each pass is the next epoch, unless `set_epoch` names one."""
 
     def __init__(self, dataset: Any, feeding: Feeding, sampler: Any = None) -> None:
         super().__init__(

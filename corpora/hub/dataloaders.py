@@ -9,11 +9,13 @@ from corpora.options import from_options, refuse_unknown
 from corpora.registry import BUILDERS, WIKITEXT_NAMES, resolve
 
 if TYPE_CHECKING:
-    from corpora.hub.block_loader import BlockLoader
+    from corpora.hub.block_loader import BlockLoader, Feeding
 
 Location = str | os.PathLike[str]
 
+# Listed among the valid names when one is misspelt.
 _FEEDING_OPTIONS = ("seed", "shuffle", "rank", "world_size", "buffer_size", "streaming")
+# `split` says what is prepared, and a stream prepares nothing, so these may have no effect.
 _PREPARING_OPTIONS = ("splits", "allow_large", "trust_remote_code", "num_proc")
 
 
@@ -90,41 +92,48 @@ def build_dataloader(
     >>> loader = corpora.build_dataloader("redpajama_v2:demo", "openai-community/gpt2", seq_len=128)  # doctest: +SKIP
     """
     try:
-        from corpora.hub.block_loader import BlockLoader, Feeding
+        from corpora.hub.block_loader import Feeding
     except ModuleNotFoundError as error:
         raise OptionError(
             f"A dataloader needs torch, but {error.name} is not installed. Run pip install torch."
         ) from None
-    from corpora.hub.ledgers import attach_ledger, ledger
-    from corpora.hub.prepared_blocks import BlockOrder, PreparedBlocks
     from corpora.hub.streamed_blocks import StreamedBlocks, StreamLoader
     from corpora.pipeline import Pipeline
-    from corpora.sources.catalog import parse_source, source_class
+    from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 
     if tokenizer is None or seq_len is None:
         raise OptionError('A dataloader needs a tokenizer, such as "openai-community/gpt2", and a seq_len.')
-    split_name = str(split).partition("[")[0]
-    is_training = "train" in split_name
+    is_training = "train" in str(split)
     sizes = {"batch_size": batch_size, "num_workers": num_workers, "buffer_size": buffer_size}
     order = {"seed": seed, "shuffle": is_training if shuffle is None else shuffle, "is_training": is_training}
     feeding = from_options(Feeding, {**sizes, **order, "rank": rank, "world_size": world_size})
 
-    is_one = isinstance(source, str | os.PathLike)
-    kind, implied = parse_source(source) if is_one else ("files", {"data_files": source})  # type: ignore[arg-type]
+    kind, implied = parse_source(source) if isinstance(source, str | os.PathLike) else ("files", {"data_files": source})
     if source_class(kind).text_field is None:
         raise OptionError(f"{kind} holds no text to tokenize. Read token files with corpora.TokenLoader.")
     refuse_unknown(options, [*Pipeline.option_names(source_class(kind)), *_PREPARING_OPTIONS, *_FEEDING_OPTIONS])
     preparing = {name: options.pop(name, None) for name in _PREPARING_OPTIONS}
     options = {"name": kind, **implied, **options, "tokenizer": tokenizer, "seq_len": seq_len}
+    refuse_other_name(kind, options["name"])
     if streaming or (streaming is None and kind == "pile"):
         return StreamLoader(StreamedBlocks(Pipeline.create(source_class(kind), options), str(split), feeding), feeding)
+    options.update(cache_dir=cache_dir and os.fspath(cache_dir), allow_large=preparing["allow_large"])
+    return _prepared_loader(kind, options, str(split), feeding, preparing["num_proc"])
+
+
+def _prepared_loader(
+    kind: str, options: dict[str, Any], split: str, feeding: "Feeding", num_proc: int | None
+) -> "BlockLoader":
+    from corpora.hub.block_loader import BlockLoader
+    from corpora.hub.ledgers import attach_ledger, ledger
+    from corpora.hub.prepared_blocks import BlockOrder, PreparedBlocks
+
     if options["name"] in BUILDERS:
         del options["name"]  # which leaves the builder's default
-    builder = resolve(BUILDERS.get(kind, BUILDERS["corpora"]))(
-        cache_dir=cache_dir and os.fspath(cache_dir), splits=split_name, allow_large=preparing["allow_large"], **options
-    )
-    builder.download_and_prepare(num_proc=preparing["num_proc"])
-    blocks = builder.as_dataset(str(split))
+    builder_class = resolve(BUILDERS.get(kind, BUILDERS["corpora"]))
+    builder = builder_class(splits=split.partition("[")[0], **options)
+    builder.download_and_prepare(num_proc=num_proc)
+    blocks = builder.as_dataset(split)
     loader = BlockLoader(PreparedBlocks(blocks), feeding, BlockOrder(len(blocks), feeding))
     attach_ledger(loader, ledger(blocks))
     return loader

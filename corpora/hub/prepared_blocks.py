@@ -6,26 +6,19 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from torch.utils.data import Dataset, Sampler
 
-from corpora.arrays import to_numpy
 from corpora.errors import OptionError
-from corpora.hub.block_loader import Block, Feeding
+from corpora.hub.block_loader import Block, Feeding, block_columns
 from corpora.ragged import Array, offsets_of
 from corpora.shuffling import permutation
 
 logger = logging.getLogger("corpora")
 
 
-def block_columns(batch: pa.RecordBatch) -> dict[str, Array]:
-    """Each column of some blocks as a matrix, without a copy."""
-    columns = zip(batch.schema.names, batch.columns, strict=True)
-    return {name: to_numpy(column.flatten(), np.int32).reshape(len(batch), -1) for name, column in columns}
-
-
 class PreparedBlocks(Dataset[Block]):
+    """The rows of a `datasets.Dataset` of blocks, as read-only numpy views."""
+
     def __init__(self, prepared: Any) -> None:
         self.prepared = prepared
 
@@ -34,7 +27,7 @@ class PreparedBlocks(Dataset[Block]):
 
     def __getitem__(self, index: int) -> Block:
         starts, chunks = self._chunks
-        index = range(starts[-1])[index]
+        index = range(starts[-1])[index]  # as a list would: negative from the end, and an IndexError past it
         chunk = bisect_right(starts, index) - 1
         return {name: column[index - starts[chunk]] for name, column in chunks[chunk].items()}
 

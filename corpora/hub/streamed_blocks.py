@@ -1,6 +1,7 @@
 """Feeding blocks to torch as they are read: each rank and worker streams its own units."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import count, islice
@@ -14,8 +15,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from corpora import ranks
 from corpora.accounting import Ledger, empty_result
 from corpora.errors import DataError, unknown, warn
-from corpora.hub.block_loader import Batch, Block, BlockLoader, Feeding
-from corpora.hub.prepared_blocks import block_columns
+from corpora.hub.block_loader import Batch, Block, BlockLoader, Feeding, block_columns
 from corpora.pipeline import Pipeline
 from corpora.shuffling import permutation
 
@@ -26,6 +26,8 @@ LEAST_QUIET_COVERAGE = 0.9
 
 
 class StreamedBlocks(IterableDataset[Block]):
+    """The blocks of one rank's and one worker's share of the units."""
+
     def __init__(self, pipeline: Pipeline, split: str, feeding: Feeding) -> None:
         if split not in pipeline.source.splits():
             raise unknown("split", split, pipeline.source.splits())
@@ -33,7 +35,8 @@ class StreamedBlocks(IterableDataset[Block]):
         self.units = pipeline.source.stream_units(split)
         if not self.units:
             raise empty_result(f"The split {split}", Ledger())
-        self.buffer_size = feeding.buffer_size or -(-BUFFER_TOKENS // pipeline.schema.field(0).type.list_size)
+        seq_len = pipeline.schema.field("input_ids").type.list_size
+        self.buffer_size = feeding.buffer_size or math.ceil(BUFFER_TOKENS / seq_len)
         self.epoch = 0
         self.place = (0, 1)
         """The rank and the world size. The loader sets them, since a spawned worker is in no process group."""
@@ -49,8 +52,9 @@ class StreamedBlocks(IterableDataset[Block]):
         order = permutation(num_units, *seed) if self.feeding.shuffle else np.arange(num_units)
         # With more ranks than units, those that read the same unit take turns at its blocks.
         turn, first = divmod(rank, num_units)
+        num_turns = len(range(first, world_size, num_units))
         blocks = self._read(order[first::world_size][worker::num_workers].tolist())
-        blocks = islice(blocks, turn, None, len(range(first, world_size, num_units)))
+        blocks = islice(blocks, turn, None, num_turns)
         return _shuffled(blocks, self.buffer_size, (*seed, rank, worker)) if self.feeding.shuffle else blocks
 
     def _read(self, numbers: list[int]) -> Iterator[Block]:
@@ -69,16 +73,31 @@ class StreamedBlocks(IterableDataset[Block]):
 
 
 class StreamLoader(BlockLoader):
+    """Joins the workers' batches, and keeps the ranks of a training run in step."""
+
     dataset: StreamedBlocks
 
     def _batches(self) -> Iterator[Batch]:
         _, world_size = self.dataset.place = self._feeding.place()
         batches = _refilled(super()._batches(), self._feeding.batch_size)
         self.dataset.epoch += 1  # only now, since the workers have just taken their copies
-        if world_size == 1 or not self._feeding.is_training:
+        if world_size == 1:
+            return self._not_empty(batches)
+        if not self._feeding.is_training:
             return batches
         _warn_if_uneven(len(self.dataset.units), world_size)
         return self._in_step(batches) if ranks.process_group() else batches
+
+    def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """With several workers, none knows that the others found nothing either, and a training loop would spin."""
+        first = next(batches, None)
+        if first is None:
+            raise DataError(
+                f"The split {self.dataset.split} is empty: no unit fills a block. Lower seq_len, or select more. With "
+                "num_workers=0, this message says what was dropped."
+            )
+        yield first
+        yield from batches
 
     def _in_step(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Stop as soon as any rank has no batch: the others would wait for its gradients forever."""
@@ -129,12 +148,14 @@ def _refilled(batches: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
         else:
             short.append(batch)
     if short:
-        pieces = {name: torch.cat([batch[name] for batch in short]).split(batch_size) for name in short[0]}
-        yield from (dict(zip(pieces, columns, strict=True)) for columns in zip(*pieces.values(), strict=True))
+        joined = {name: torch.cat([batch[name] for batch in short]) for name in short[0]}
+        for start in range(0, len(joined["input_ids"]), batch_size):
+            yield {name: column[start : start + batch_size] for name, column in joined.items()}
 
 
 def _warn_if_uneven(num_units: int, world_size: int) -> None:
-    smallest_share = num_units // world_size or 1 / -(-world_size // num_units)
+    # In units. With more ranks than units, the worst off shares one with the most others.
+    smallest_share = num_units // world_size if num_units >= world_size else 1 / math.ceil(world_size / num_units)
     coverage = smallest_share * world_size / num_units
     if coverage < LEAST_QUIET_COVERAGE:
         warn(

@@ -34,6 +34,15 @@ def parse_source(spec: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
     return "files", {"data_files": text}
 
 
+def refuse_other_name(kind: str, name: object) -> None:
+    """The option `name` picks another config of the same source, such as another WikiText, and never a variant."""
+    option = source_class(kind).variant_option
+    if option != "name" and SOURCES.get(str(name)) != SOURCES[kind]:
+        remedy = f"Pass {option}= in its place" if option else "Leave out name"
+        raise OptionError(f"The option name is {name!r}, which is not a config of {kind}. {remedy}.")
+
+
 def make_source(spec: str | os.PathLike[str], options: Mapping[str, Any]) -> Source[Any]:
+    """The source of a SOURCE and its own options."""
     kind, implied = parse_source(spec)
     return from_options(source_class(kind), {"name": kind, **implied, **options})

@@ -179,9 +179,11 @@ def test_any_source_of_the_command(tmp_path, make, c4, small):
     (tmp_path / "wiki.train.tokens").write_text(" = Rivers = \n \n" + " A river runs . \n" * 40)
     wiki = corpora.build_wikitext_dataloader(small, "train", 32, 8, 0, tmp_path / "cache", data_dir=tmp_path)
     assert of("wikitext103", data_dir=tmp_path) == blocks(wiki) != []
+    assert of("wikitext103", name="wikitext-2-v1", data_dir=tmp_path) == of("wikitext2", data_dir=tmp_path)
     assert any((tmp_path / "cache").rglob("wikitext-103-v1*"))
     assert of("c4:en", data_dir=c4) == blocks(make())
     demo = load_dataset("redpajama_v2", "demo", split="train", tokenizer=small, seq_len=32)
+    assert of("redpajama_v2", name="demo", shuffle=False) == list(demo["input_ids"])
     assert of("redpajama_v2:demo", shuffle=False) == list(demo["input_ids"])
     paths = [write_texts(tmp_path / f"{number}.jsonl", make_texts(5, number)) for number in range(2)]
     assert of(paths) == of(str(tmp_path / "*.jsonl")) != of(paths[0])
@@ -213,8 +215,9 @@ def test_a_spawned_worker_gets_no_data_in_its_pickle(make, streaming):
     [
         ({"split": "test"}, "Unknown split 'test'"),
         ({"sead": 1}, "Did you mean 'seed'"),
+        ({"name": "realnewslike"}, "not a config of c4. Pass subset="),
         ({"batch_size": 0}, "batch_size must be greater than 0"),
-        ({"num_workers": -1}, "num_workers cannot be negative"),
+        ({"num_workers": -1}, "num_workers must be a whole number of at least 0"),
         ({"rank": 2, "world_size": 2}, "rank is 2"),
         ({"world_size": 2}, "Pass rank as well"),
     ],
@@ -228,6 +231,11 @@ def test_mistakes_are_named(make, streaming, options, message):
 def test_an_empty_result_says_why(c4, streaming, small):
     with pytest.raises(corpora.DataError, match="fill no block"):
         list(corpora.build_c4_dataloader(small, "train", 10**6, 4, 0, None, streaming, data_dir=c4))
+
+
+def test_an_empty_stream_is_an_error_although_no_worker_sees_all_of_it(c4, small):
+    with pytest.raises(corpora.DataError, match="The split train is empty.*Lower seq_len"):
+        list(corpora.build_c4_dataloader(small, "train", 10**6, 4, 2, streaming=True, data_dir=c4))
 
 
 @pytest.fixture(scope="module")
