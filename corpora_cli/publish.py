@@ -15,7 +15,7 @@ def publish(path: str, repo_id: str, private: bool, dry_run: bool, script: bool)
     Log in first, with `hf auth login` or HF_TOKEN. After an interruption, the same command uploads the rest.
     """
     from corpora.hub.publish import of_build, of_builder
-    from corpora.hub.upload import upload
+    from corpora.hub.upload import CARD_NAME, upload
 
     publication = of_builder(path, repo_id) if script else of_build(path, repo_id)
     if script:
@@ -24,7 +24,7 @@ def publish(path: str, repo_id: str, private: bool, dry_run: bool, script: bool)
         )
     if dry_run:
         click.echo(f"Would upload to {repo_id}:")
-        click.echo("".join(f"  {name}\n" for name in [*publication.files, "README.md"]))
+        click.echo("".join(f"  {name}\n" for name in [*publication.files, CARD_NAME]))
         click.echo(publication.card, nl=False)
     else:
         click.echo(upload(publication, private=private))

@@ -23,9 +23,8 @@ def perplexity(model, ids, window, stride):
         inputs = ids[start : start + window].to(model.device)
         num_new = start + len(inputs) - max(done, start + 1)  # nothing predicts a window's first token
         logits = model(inputs[None], use_cache=False, logits_to_keep=num_new + 1).logits[0, :-1]
-        loss += torch.nn.functional.cross_entropy(
-            logits.float(), inputs[len(inputs) - num_new :], reduction="sum"
-        ).item()
+        targets = inputs[len(inputs) - num_new :]
+        loss += torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum").item()
         num_scored, done = num_scored + num_new, start + len(inputs)
     return math.exp(loss / num_scored), num_scored
 

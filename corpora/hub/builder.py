@@ -17,7 +17,7 @@ from corpora.accounting import Ledger, empty_result, total
 from corpora.errors import CorporaError, OptionError, unknown, warn
 from corpora.hub.cache_keys import cache_key
 from corpora.hub.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
-from corpora.hub.stream_uploads import backport_push_to_hub
+from corpora.hub.patches import backport_push_to_hub, skip_streaming_patches
 from corpora.options import digest, from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
 from corpora.sources.base import Source, refuse_large
@@ -46,7 +46,9 @@ def unit_ranges(num_units: int) -> list[range]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Preparing:
+class Preparing:
+    """The options that every builder takes, beside its pipeline's."""
+
     splits: tuple[str, ...] | None = None
     allow_large: bool = False
     trust_remote_code: Any = None
@@ -82,9 +84,9 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         if name not in self.builder_configs:
             raise unknown("config", name, self.builder_configs)
         kind = self._source_class(name)
-        refuse_unknown(options, [*Pipeline.option_names(kind), *option_names(_Preparing)])
-        own = {option: options.pop(option) for option in option_names(_Preparing) if option in options}
-        self._preparing = from_options(_Preparing, own)
+        refuse_unknown(options, [*Pipeline.option_names(kind), *option_names(Preparing)])
+        own = {option: options.pop(option) for option in option_names(Preparing) if option in options}
+        self._preparing = from_options(Preparing, own)
         self._pipeline = Pipeline.create(kind, {"name": name, **options})
         self._units: dict[str, Sequence[Any]] = {}
         self._streamed: dict[str, _Streamed] = {}
@@ -154,7 +156,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
                 num_rows += len(table)
                 yield _Key(shard, batch), table
             if self._is_streaming:
-                self._log(split, indices, ledger, num_rows)
+                self._count_streamed(split, indices, ledger, num_rows)
             else:  # this may be a worker, whose memory the parent never sees
                 self._fs.write_text(self._ledger_path(split, indices), json.dumps(dict(ledger)))
 
@@ -170,7 +172,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         base = datasets.GeneratorBasedBuilder if is_old else datasets.ArrowBasedBuilder
         return base._get_examples_iterable_for_split(self, split_generator)
 
-    def _log(self, split: str, indices: range, ledger: Ledger, num_rows: int) -> None:
+    def _count_streamed(self, split: str, indices: range, ledger: Ledger, num_rows: int) -> None:
+        """Log the running ledger. A process that has seen every range, and no row, says why."""
         streamed = self._streamed[split]
         streamed.ledger = total([streamed.ledger, ledger])
         streamed.num_rows += num_rows
@@ -189,16 +192,19 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             datasets.DatasetBuilder._download_and_prepare(self, dl_manager, verification_mode, **arguments)
         finally:
             self._is_streaming = True
-        ledgers = {}
-        for split in self.info.splits:
-            paths = [self._ledger_path(split, indices) for indices in unit_ranges(len(self._units[split]))]
-            ledgers[split] = total(Ledger(**json.loads(self._fs.read_text(path))) for path in paths)
-            for path in paths:
-                self._fs.rm_file(path)
+        ledgers = {split: self._gather_ledger(split) for split in self.info.splits}
         if not self.info.splits.total_num_examples:
             raise empty_result(self._label("+".join(ledgers)), total(ledgers.values()))
         content = json.dumps({split: dict(ledger) for split, ledger in ledgers.items()})
         self._fs.write_text(posixpath.join(self._output_dir, LEDGERS_NAME), content)
+
+    def _gather_ledger(self, split: str) -> Ledger:
+        """The sum of what each range of units left on disk, which is removed."""
+        paths = [self._ledger_path(split, indices) for indices in unit_ranges(len(self._units[split]))]
+        ledger = total(Ledger(**json.loads(self._fs.read_text(path))) for path in paths)
+        for path in paths:
+            self._fs.rm_file(path)
+        return ledger
 
     def _prepare_split_single(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
         """Unwraps our errors here, in the worker, since an error's cause does not survive the way to the parent."""
@@ -238,11 +244,5 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         return f"{self.config.name} ({split})"
 
 
-def _extend_for_streaming(builder: Any, stock: Any = datasets.builder.extend_dataset_builder_for_streaming) -> None:
-    """We open remote files ourselves, and 3.6 writes a lock beside site-packages for this, which may be read-only."""
-    if not isinstance(builder, SourceBuilder):
-        stock(builder)
-
-
-datasets.builder.extend_dataset_builder_for_streaming = _extend_for_streaming
+skip_streaming_patches(SourceBuilder)
 backport_push_to_hub()

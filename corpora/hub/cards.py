@@ -38,6 +38,7 @@ class Split(NamedTuple):
 
 
 def build_card(repo_id: str, splits: Sequence[Split]) -> str:
+    """The card of a build: what stock `datasets` needs to load it, and its credits, settings and ledger."""
     manifest = splits[0].manifest
     credits = list(dict.fromkeys(source_class(source.kind).credit for source in manifest.sources))
     settings = {

@@ -1,5 +1,6 @@
 """`corpora.pack`: the blocks of a dataset that the user already has. To the pipeline, it is one more source."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ def pack(
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetRows(Source[int]):
+    """A unit is `UNIT_ROWS` rows of a `Dataset`, or a shard of a stream."""
+
     dataset: Any = field(metadata=PRIVATE, repr=False)
     text_column: str = "text"
 
@@ -97,8 +100,8 @@ class DatasetRows(Source[int]):
 
     def units(self, split: str) -> range:
         if self._is_stream:
-            return range(self.dataset.num_shards if _can_be_read_by_shard(self.dataset) else 1)
-        return range(-(-len(self.dataset) // UNIT_ROWS))
+            return range(self.dataset.num_shards if self._is_read_by_shard else 1)
+        return range(math.ceil(len(self.dataset) / UNIT_ROWS))
 
     def files(self, unit: int, *, text_only: bool = False) -> Sequence[File]:
         return []
@@ -122,21 +125,23 @@ class DatasetRows(Source[int]):
             yield row, data, len(data)
 
     def _texts(self, unit: int) -> Iterator[Any]:
-        rows = self.dataset
-        if not self._is_stream:
-            # The transform may be what makes the text. Without one, no other column needs decoding.
-            rows = rows if self._has_transform else rows.with_format(None, columns=[self.text_column])
-            starts = range(unit * UNIT_ROWS, min((unit + 1) * UNIT_ROWS, len(rows)), _READ_ROWS)
-            batches = (rows[start : start + _READ_ROWS] for start in starts)
-        else:
-            rows = rows.shard(rows.num_shards, unit) if len(self.units("")) > 1 else rows
-            rows = rows.select_columns([self.text_column]) if rows.column_names else rows
-            plain = rows.with_format(None)
-            plain.set_epoch(self.dataset.epoch)
-            batches = plain.iter(_STREAM_ROWS)
-        for batch in batches:
+        for batch in self._stream_batches(unit) if self._is_stream else self._dataset_batches(unit):
             self._require_column(list(batch))
             yield from batch[self.text_column]
+
+    def _dataset_batches(self, unit: int) -> Iterator[dict[str, Any]]:
+        # The transform may be what makes the text. Without one, no other column needs decoding.
+        rows = self.dataset if self._has_transform else self.dataset.with_format(None, columns=[self.text_column])
+        for start in range(unit * UNIT_ROWS, min((unit + 1) * UNIT_ROWS, len(rows)), _READ_ROWS):
+            yield rows[start : start + _READ_ROWS]
+
+    def _stream_batches(self, unit: int) -> Iterator[dict[str, Any]]:
+        rows = self.dataset.shard(self.dataset.num_shards, unit) if self._is_read_by_shard else self.dataset
+        if rows.column_names:
+            rows = rows.select_columns([self.text_column])
+        rows = rows.with_format(None)
+        rows.set_epoch(self.dataset.epoch)
+        return rows.iter(_STREAM_ROWS)
 
     def _require_column(self, found: list[str]) -> None:
         if self.text_column not in found:
@@ -149,11 +154,17 @@ class DatasetRows(Source[int]):
         return isinstance(self.dataset, datasets.IterableDataset)
 
     @property
+    def _is_read_by_shard(self) -> bool:
+        return self.dataset.num_shards > 1 and _has_independent_shards(self.dataset)
+
+    @property
     def _has_transform(self) -> bool:
         return not self._is_stream and self.dataset.format["type"] == "custom"
 
 
 class Packed(SourceBuilder):
+    """Gives `pack` the cache, the workers and the streams of every other source."""
+
     BUILDER_CONFIGS = configs("packed")
     DEFAULT_CONFIG_NAME = "packed"
 
@@ -165,7 +176,7 @@ def _split_of(dataset: Any) -> str:
     return str(dataset.split) if dataset.split is not None and str(dataset.split).isidentifier() else "train"
 
 
-def _can_be_read_by_shard(stream: Any) -> bool:
+def _has_independent_shards(stream: Any) -> bool:
     """`datasets` has no public way to ask. Whatever is not known to be safe is read whole, which is always right."""
     step = stream._ex_iterable
     while type(step).__name__ in _ROW_BY_ROW:

@@ -46,8 +46,12 @@ class Packing:
 
     @property
     def schema(self) -> pa.Schema:
-        more = ["position_ids", "labels"] if self.has_boundaries else ["labels"] if self.labels else []
-        return pa.schema([(name, pa.list_(pa.int32(), self.seq_len)) for name in ["input_ids", *more]])
+        names = ["input_ids"]
+        if self.has_boundaries:
+            names.append("position_ids")
+        if self.has_boundaries or self.labels:
+            names.append("labels")
+        return pa.schema([(name, pa.list_(pa.int32(), self.seq_len)) for name in names])
 
     def require_padding(self, pad_id: int | None) -> None:
         if self.pads and pad_id is None:
@@ -90,4 +94,5 @@ def _padding(filled: Array, seq_len: int) -> Array:
     """The index of every place in the flattened blocks that holds no token."""
     rooms = seq_len - filled
     offsets = offsets_of(rooms)
-    return np.arange(offsets[-1]) + np.repeat(np.arange(len(filled)) * seq_len + filled - offsets[:-1], rooms)
+    first_empty = np.arange(len(filled)) * seq_len + filled
+    return np.arange(offsets[-1]) + np.repeat(first_empty - offsets[:-1], rooms)

@@ -90,8 +90,7 @@ class HubSource(Source[Unit]):
                 if probe < count and self.storage.size(self.file(names[probe]).url) is not None:
                     return dict(enumerate(map(self.file, names)))
             return {}
-        template = re.sub(r"\{(index|count):\d+\}", r"<\1>", layout).format(**fields)
-        pattern = re.compile(re.sub("<(index|count)>", r"(?P<\1>[0-9]+)", re.escape(template)))
+        pattern = _pattern(layout, fields)
         found: dict[int, File] = {}
         for file in listing:
             if match := pattern.fullmatch(file.name):
@@ -158,3 +157,9 @@ class HubSource(Source[Unit]):
                         f"{self.repository.id} cannot be listed at {shown(api.endpoint)} ({cause}). "
                         "Check the network, the revision and your token, or pass data_dir to read a mirror."
                     ) from error
+
+
+def _pattern(layout: str, fields: dict[str, str]) -> re.Pattern[str]:
+    """What matches the files of a layout, with a group for each of `index` and `count` that it has."""
+    template = re.sub(r"\{(index|count):\d+\}", r"<\1>", layout).format(**fields)
+    return re.compile(re.sub("<(index|count)>", r"(?P<\1>[0-9]+)", re.escape(template)))

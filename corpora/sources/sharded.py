@@ -1,7 +1,7 @@
 """What C4 and the Pile share: numbered files of JSON Lines, each of which is a unit."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -49,13 +49,12 @@ class ShardedSource(HubSource[File]):
             return [split for split in self._published if self._chosen(split)]
         if splits := [split for split in self._published if self.units(split)]:
             return splits
-        raise self.nothing_found(self._name("train", (self.shards or (0,))[0]))
+        raise self.nothing_found(self._first_name("train"))
 
     def units(self, split: str) -> Sequence[File]:
         if split not in self._units:
-            self._units[split] = (
-                self._enumerate(split) if self.data_dir and is_http(self.data_dir) else self._find(split)
-            )
+            has_listings = self.data_dir is None or self._is_listed_mirror
+            self._units[split] = self._find(split) if has_listings else self._enumerate(split)
         return self._units[split]
 
     def files(self, unit: File, *, text_only: bool = False) -> Sequence[File]:
@@ -75,26 +74,35 @@ class ShardedSource(HubSource[File]):
     def _units(self) -> dict[str, list[File]]:
         return {}
 
-    def _is_chosen(self, index: int) -> bool:
-        return index in self.shards if self.shards else self.num_shards is None or index < self.num_shards
+    def _select(self, indices: Iterable[int]) -> list[int]:
+        if self.shards:
+            return sorted(set(indices).intersection(self.shards))
+        return [index for index in indices if self.num_shards is None or index < self.num_shards]
 
     def _chosen(self, split: str) -> list[int]:
-        return list(filter(self._is_chosen, range(self._published[split].num_shards)))
+        """The selected ones among a split's published shards."""
+        return self._select(range(self._published[split].num_shards))
+
+    def _first_name(self, split: str) -> str:
+        """An example for messages."""
+        return self._name(split, self.shards[0] if self.shards else 0)
 
     def _name(self, split: str, index: int) -> str:
         return self._published[split].layout.format(index=index, count=self._published[split].num_shards)
 
     def _find(self, split: str) -> list[File]:
         held = self.find(self._published[split].layout)
-        files = [file for index, file in held.items() if self._is_chosen(index)]
+        files = [held[index] for index in self._select(held)]
         if not files and self.data_dir is None:
-            raise self.nothing_found(self._name(split, (self.shards or (0,))[0]))
-        asked = self.shards if split == "train" else self._chosen(split)
-        if held and self.shards and (absent := [index for index in asked or () if index not in held]):
-            warn(f"{self.place} lacks the shards {absent} of {split}. The rest of the selection is read.")
+            raise self.nothing_found(self._first_name(split))
+        if held and self.shards:
+            asked = self.shards if split == "train" else self._chosen(split)
+            if absent := [index for index in asked if index not in held]:
+                warn(f"{self.place} lacks the shards {absent} of {split}. The rest of the selection is read.")
         return files
 
     def _enumerate(self, split: str) -> list[File]:
         """An HTTP mirror is taken to hold all of train, and all of another split if it holds the first file."""
         files = [self.file(self._name(split, index)) for index in self._chosen(split)]
-        return files if split == "train" or (files and self.storage.size(files[0].url) is not None) else []
+        is_absent = split != "train" and files and self.storage.size(files[0].url) is None
+        return [] if is_absent else files

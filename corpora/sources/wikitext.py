@@ -1,7 +1,7 @@
 """WikiText-2 and WikiText-103, from the Hub's Parquet files or the original text files, which give the same rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -91,9 +91,10 @@ class WikiText(HubSource[str]):
 
     def _find(self, split: str) -> list[File]:
         found = self.find(self.repository.layouts["hub"], counts=(1, 2), config=self.name, split=split)
-        # The archives unpack to a folder such as wikitext-2-raw, which may be data_dir or lie in it.
-        for folder in (f"{self.name.removesuffix('-v1')}/", f"{self.name}/", "") if self.data_dir else ():
-            found = found or self.find(folder + self._original_name(split))
+        if self.data_dir is not None:
+            # The archives unpack to a folder such as wikitext-2-raw, which may be data_dir or lie in it.
+            for folder in (f"{self.name.removesuffix('-v1')}/", f"{self.name}/", ""):
+                found = found or self.find(folder + self._original_name(split))
         return list(found.values())
 
     def _original_name(self, split: str) -> str:
@@ -126,15 +127,17 @@ def _articles(lines: Iterator[Located]) -> Iterator[Located]:
     follows_blank = True
     for (name, row, text), (_, _, following) in pairwise(chain(lines, [("", 0, "")])):
         if article and follows_blank and not following and _TITLE.fullmatch(text):
-            yield from _joined(iter(article), "")
+            yield from _joined(article, "")
             article = []
         if text:
             article.append((name, row, text))
         follows_blank = not text
-    yield from _joined(iter(article), "")
+    yield from _joined(article, "")
 
 
-def _joined(lines: Iterator[Located], separator: str) -> Iterator[Located]:
+def _joined(lines: Iterable[Located], separator: str) -> Iterator[Located]:
     """The lines as one document, which lies where the first does."""
-    for name, row, first in lines:
-        yield name, row, separator.join([first, *(text for _, _, text in lines)])
+    rest = iter(lines)
+    if first := next(rest, None):
+        name, row, text = first
+        yield name, row, separator.join([text, *(text for _, _, text in rest)])

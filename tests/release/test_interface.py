@@ -9,6 +9,9 @@ from pathlib import Path
 
 import click
 
+from corpora.hub.block_loader import BlockLoader
+from corpora.hub.builder import Preparing
+from corpora.options import option_names
 from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
 from corpora.training.plan import Plan, SourcePlan
@@ -46,11 +49,13 @@ def python_names():
 
 
 def results():
+    yield signature("corpora.build_dataloader(...).set_epoch", BlockLoader.set_epoch)
     for method, kind in {"trace(...)[i]": Span, "describe(...)": Plan, "describe(...).sources[i]": SourcePlan}.items():
         yield f"corpora.TokenLoader.{method}: {' '.join(inspect.get_annotations(kind))}"
 
 
 def dataset_options():
+    yield f"load_dataset(...): {' '.join(sorted(option_names(Preparing)))}"
     for path, target in BUILDERS.items():
         builder = resolve(target)
         for name in builder.builder_configs:

@@ -1,4 +1,4 @@
-"""`push_to_hub` for streams, which `datasets` has only since 4.0."""
+"""The two things that our builders change in `datasets` itself, beside the hook."""
 
 import tempfile
 from pathlib import Path
@@ -8,8 +8,19 @@ import datasets
 from datasets.arrow_writer import ArrowWriter
 
 
+def skip_streaming_patches(ours: type) -> None:
+    """We open remote files ourselves, and 3.6 writes a lock beside site-packages for this, which may be read-only."""
+    stock = datasets.builder.extend_dataset_builder_for_streaming
+
+    def extend(builder: Any) -> None:
+        if not isinstance(builder, ours):
+            stock(builder)
+
+    datasets.builder.extend_dataset_builder_for_streaming = extend
+
+
 def backport_push_to_hub() -> None:
-    """Add the method where it is missing. A release that has its own is left as it is."""
+    """Streams have the method only since 4.0. A release that has its own is left as it is."""
     for kind in (datasets.IterableDataset, datasets.IterableDatasetDict):
         if not hasattr(kind, "push_to_hub"):
             kind.push_to_hub = push_to_hub
