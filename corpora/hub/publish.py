@@ -22,8 +22,9 @@ from corpora.manifest import MANIFEST_NAME, Manifest, Shard, check_sizes, read_m
 from corpora.options import digest
 from corpora.registry import BUILDERS
 from corpora.stored.documents import read_documents
-from corpora.stored.opening import builds_in, open_shard
+from corpora.stored.opening import open_shard
 from corpora.stored.parquet import parquet_file
+from corpora.stored.paths import builds_in
 
 # It enters the files' names, so raise it when a build would be published with other rows or columns.
 LAYOUT_VERSION = 1

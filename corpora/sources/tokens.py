@@ -16,7 +16,6 @@ from corpora.io.binary import chunks
 from corpora.io.locations import File
 from corpora.io.patterns import split_patterns, splits_told_by_name
 from corpora.manifest import MANIFEST_NAME
-from corpora.options import option_names
 from corpora.packing.blocks import Packing
 from corpora.ragged import Tokens
 from corpora.sources.base import PRIVATE, Documents, Source
@@ -28,7 +27,8 @@ from corpora.stored.documents import (
     separator_of,
     starts_within,
 )
-from corpora.stored.opening import StoredTokens, build_folder, builds_in, open_tokens
+from corpora.stored.opening import StoredTokens, open_tokens
+from corpora.stored.paths import build_folder, builds_in
 from corpora.stored.shard import StoredShard
 
 SHARED_UNIT_BYTES = 4 << 20
@@ -96,8 +96,7 @@ class TokenFiles(Source[Unit]):
     def review(self, *, text_only: bool) -> None:
         for split, stored in self._stored.items():
             stored.require_ids()
-            for shard in stored.shards:
-                shard.check()
+            stored.check()
             if self._separators[split] is None and stored.num_documents is None:
                 if self._blocks is None:
                     warn(
@@ -116,8 +115,8 @@ class TokenFiles(Source[Unit]):
         for number, shard in enumerate(self._stored[split].shards):
             size, block = shard.num_tokens * shard.dtype.itemsize, self.seq_len or 1
             if size > CUT_UNIT_BYTES:
-                step = -(-CUT_UNIT_BYTES // shard.dtype.itemsize // block) * block
-                units += [[Span(number, *run)] for run in chunks(shard.num_tokens, step)]
+                num_blocks = -(-CUT_UNIT_BYTES // (shard.dtype.itemsize * block))
+                units += [[Span(number, *run)] for run in chunks(shard.num_tokens, num_blocks * block)]
                 held = SHARED_UNIT_BYTES
                 continue
             if held >= SHARED_UNIT_BYTES:
@@ -137,22 +136,25 @@ class TokenFiles(Source[Unit]):
     def read(self, unit: Unit, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
         """The `row` of a document is the token at which it begins."""
         for shard, start, tokens in self._batches(unit, ledger):
+            ledger.tokens_written += len(tokens.ids)
             table = pa.Table.from_arrays([lists(*tokens)], schema=ROW_SCHEMA)
             yield Documents.of_file(table, shard.name, start + tokens.offsets[:-1])
 
     def tables(self, unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
+        if self._blocks is None:
+            yield from super().tables(unit, ledger)
+            return
         before = ledger.documents_read
         batches = (tokens for _, _, tokens in self._batches(unit, ledger))
-        if self._blocks is None:
-            for tokens in batches:
-                ledger.tokens_written += len(tokens.ids)
-                yield pa.Table.from_arrays([lists(*tokens)], schema=ROW_SCHEMA)
-        else:
-            pad_id, eos_before = self._pad_id(unit.split), self._eos_before(unit.split)
-            yield from self._blocks.tables(batches, ledger, pad_id=pad_id, eos_before=eos_before)
+        pad_id, eos_before = self._pad_id(unit.split), self._eos_before(unit.split)
+        yield from self._blocks.tables(batches, ledger, pad_id=pad_id, eos_before=eos_before)
         ledger.documents_written += ledger.documents_read - before
 
     def _batches(self, unit: Unit, ledger: Ledger) -> Iterator[tuple[StoredShard, int, Tokens]]:
+        """A unit's tokens, each batch with its shard and its place there.
+
+        Rows and `best_fit` take the whole documents that begin in a span; `concat` takes exactly the span's tokens.
+        """
         separator = self._separators[unit.split]
         for number, start, stop in unit.spans:
             shard = self._stored[unit.split].shards[number]
@@ -185,7 +187,9 @@ class TokenFiles(Source[Unit]):
 
     @cached_property
     def _blocks(self) -> Packing | None:
-        return None if self.seq_len is None else Packing(*(getattr(self, name) for name in option_names(Packing)))
+        if self.seq_len is None:
+            return None
+        return Packing(self.seq_len, self.packing, self.remainder, self.boundaries, self.labels)
 
     @cached_property
     def _separators(self) -> dict[str, Separator | None]:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,8 @@ from corpora.io.binary import Location
 from corpora.manifest import MANIFEST_NAME, Format, is_build
 from corpora.stored import plain_files
 from corpora.stored.documents import PIECE_TOKENS, separator_of
-from corpora.stored.opening import Paths, build_folder, builds_in, open_tokens
+from corpora.stored.opening import StoredTokens, open_build, open_tokens
+from corpora.stored.paths import Paths, build_folder, builds_in, refuse_file_flags
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
@@ -39,43 +40,55 @@ def convert(
     A build becomes a build, with its document table, tokenizer record and ledger. Other programs' files keep their
     names, except in Parquet, which is always a build. Nothing is overwritten, and a failure leaves no file.
     """
-    folder, target = build_folder(paths), Path(os.path.abspath(os.path.expanduser(out)))
-    places = builds_in(folder) if folder else [paths]
-    inputs = [open_tokens(each, dtype=dtype, whole_triples=format == "megatron") for each in places]
-    for stored in inputs:
-        stored.require_ids()
-        for shard in stored.shards:
-            shard.check()
-    separator = separator_of(inputs[0], tokenizer.eos_id if tokenizer and eos_id is None else eos_id, eos)
-    if format != "llmc" and inputs[0].num_documents is None and separator is None:
+    target = Path(os.path.abspath(os.path.expanduser(out)))
+    if folder := build_folder(paths):
+        refuse_file_flags(folder, dtype=dtype, eos_id=eos_id, eos=eos)
+        return _convert_build(folder, target, format, tokenizer)
+    stored = open_tokens(paths, dtype=dtype, whole_triples=format == "megatron")
+    _require_tokens(stored.shards[0].path, [stored])
+    separator = separator_of(stored, tokenizer.eos_id if tokenizer and eos_id is None else eos_id, eos)
+    if format != "llmc" and stored.num_documents is None and separator is None:
         warn(
             f"The files record no document boundaries, so each run of {PIECE_TOKENS:,} tokens becomes a document. "
             "--eos-id or --tokenizer would cut them at their separators."
         )
-    if not any(stored.shards and (stored.num_tokens or stored.num_documents) for stored in inputs):
-        raise DataError(f"{folder or inputs[0].shards[0].path} holds no tokens, so there is nothing to convert.")
-    total = sum(stored.num_tokens for stored in inputs)
-    if folder is None and format != "parquet":
-        files = plain_files.plan(inputs[0], format)
-        _require_room(target, [name for file in files for name in (f"{file.prefix}.bin", f"{file.prefix}.idx")])
-        with _staged(target) as staging, _progress(total, is_quiet=total < QUIET_TOKENS) as advance:
-            for file in files:
-                plain_files.write(file, staging, separator, advance)
-        return total
-    from corpora.stored import rebuilding
+    total = stored.num_tokens
+    if format == "parquet":
+        from corpora.stored import rebuilding
 
-    _require_room(target, None)
-    with _staged(target) as staging, _progress(total) as advance:
-        for stored in inputs:
-            if folder and stored.folder:
-                rebuilding.rewrite(stored, staging / stored.folder.relative_to(folder), format, advance)
-            else:
-                rebuilding.adopt(stored, staging, tokenizer.record() if tokenizer else None, separator, advance)
+        with _staged(target) as staging, _progress(total) as advance:
+            rebuilding.adopt(stored, staging, tokenizer.record() if tokenizer else None, separator, advance)
+        return total
+    files = plain_files.plan(stored, format)
+    names = [file.prefix + extension for file in files for extension in (".bin", ".idx")]
+    with _staged(target, names) as staging, _progress(total, is_quiet=total < QUIET_TOKENS) as advance:
+        for file in files:
+            plain_files.write(file, staging, separator, advance)
     return total
 
 
+def _convert_build(folder: Path, out: Path, format: Format, tokenizer: "Tokenizer | None") -> int:
+    from corpora.stored import rebuilding
+
+    builds = {build: open_build(build) for build in builds_in(folder)}
+    _require_tokens(folder, list(builds.values()))
+    total = sum(stored.num_tokens for stored in builds.values())
+    with _staged(out) as staging, _progress(total) as advance:
+        for build, stored in builds.items():
+            rebuilding.rewrite(stored, staging / build.relative_to(folder), format, tokenizer, advance)
+    return total
+
+
+def _require_tokens(name: Location, inputs: list[StoredTokens]) -> None:
+    for stored in inputs:
+        stored.require_ids()
+        stored.check()
+    if not any(stored.num_tokens or stored.num_documents for stored in inputs):
+        raise DataError(f"{name} holds no tokens, so there is nothing to convert. Check the path.")
+
+
 @contextmanager
-def _progress(total: int, *, is_quiet: bool = False) -> Iterator[Callable[[int], object]]:
+def _progress(total: int, *, is_quiet: bool = False) -> Iterator[plain_files.Advance]:
     if is_quiet:
         yield lambda _: None
         return
@@ -99,8 +112,9 @@ def _require_room(out: Path, names: list[str] | None) -> None:
 
 
 @contextmanager
-def _staged(out: Path) -> Iterator[Path]:
+def _staged(out: Path, names: list[str] | None = None) -> Iterator[Path]:
     """Yield a hidden folder, whose files move to `out` if the block ends well. A new `out` appears all at once."""
+    _require_room(out, names)
     is_new = not out.exists()
     staging = temporary_name(out if is_new else out / "convert")
     moved: list[Path] = []

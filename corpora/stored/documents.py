@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, OptionError
+from corpora.errors import DataError, OptionError, warn
 from corpora.io.binary import CHUNK_ITEMS, chunks, fitted
 from corpora.ragged import Array, Tokens
 from corpora.stored.opening import StoredTokens
@@ -25,16 +25,25 @@ class Separator(NamedTuple):
 
 
 def separator_of(stored: StoredTokens, eos_id: int | None, eos: str | None) -> Separator | None:
-    """Unless `eos` says, the separator comes before each document if the very first token is one."""
+    """Unless `eos` says, the separator comes before each document if the very first token is one.
+
+    Files without boundaries are read up to their first separator, since a wrong id would silently cut nothing.
+    """
     if eos_id is None:
         if eos is not None:
-            raise OptionError(f"eos={eos!r} needs the separator's id. Give eos_id too, or leave eos out.")
+            raise OptionError(f"eos={eos!r} needs the separator's id. Give eos_id (--eos-id) too, or leave eos out.")
         return None
     if eos_id < 0:
         raise OptionError(f"eos_id is a token id, so it cannot be {eos_id}.")
+    filled = [shard for shard in stored.shards if shard.num_tokens]
+    uncut = [shard for shard in filled if shard.num_documents is None]
+    if uncut and not any(eos_id in ids for shard in uncut for ids in shard.runs()):
+        warn(
+            f"The separator {eos_id} is nowhere in {uncut[0].path} or the files with it, so each file is one document. "
+            "Check the id, or the tokenizer that gave it."
+        )
     if eos is None:
-        first = next((shard for shard in stored.shards if shard.num_tokens), None)
-        return Separator(eos_id, first is not None and first.read(0, 1).item() == eos_id)
+        return Separator(eos_id, bool(filled) and filled[0].read(0, 1).item() == eos_id)
     return Separator(eos_id, eos == "before")
 
 
@@ -44,9 +53,11 @@ def starts_within(shard: StoredShard, separator: Separator | None, start: int, s
         last = shard.num_documents if stop == shard.num_tokens else documents_before(shard, stop)
         return shard.starts(np.arange(documents_before(shard, start), last))
     if separator is None:
-        return np.arange(start + -start % PIECE_TOKENS, stop, PIECE_TOKENS)
-    found = [np.zeros(int(start == 0 < stop), np.int64)]
-    position, shift = max(start, 1), int(not separator.before)
+        first_piece = -(-start // PIECE_TOKENS)
+        return np.arange(first_piece * PIECE_TOKENS, stop, PIECE_TOKENS)
+    # A document begins with the file, and then at each separator that opens one, or a token after one that closes.
+    found = [np.array([0] if start == 0 and stop > 0 else [], np.int64)]
+    position, shift = max(start, 1), 0 if separator.before else 1
     for tokens in shard.runs(position - shift, stop - shift):
         found.append(np.flatnonzero(tokens == separator.eos_id) + position)
         position += len(tokens)
@@ -56,7 +67,9 @@ def starts_within(shard: StoredShard, separator: Separator | None, start: int, s
 def offsets_within(shard: StoredShard, separator: Separator | None, start: int, stop: int) -> Array:
     """`starts_within`, and then the end of the last of those documents, however far beyond `stop` that is."""
     starts, end = starts_within(shard, separator, start, stop), shard.num_tokens
-    for first, last in chunks(shard.num_tokens - stop if len(starts) else 0):
+    if not len(starts):
+        return np.array([end])
+    for first, last in chunks(shard.num_tokens - stop):
         if len(later := starts_within(shard, separator, stop + first, stop + last)):
             end = later[0]
             break
@@ -76,5 +89,6 @@ def read_documents(shard: StoredShard, offsets: Array, dtype: DTypeLike = np.int
 
 
 def documents_before(shard: StoredShard, token: int) -> int:
+    """How many stored documents begin before `token`."""
     # Not `searchsorted`, which would copy the whole index.
     return bisect_left(range(shard.num_documents or 0), token, key=lambda each: shard.starts(np.array([each])).item())

@@ -11,25 +11,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from corpora.accounting import Ledger
-from corpora.errors import CorporaError, OptionError, warn
+from corpora.errors import OptionError, warn
 from corpora.io.binary import chunks
 from corpora.llmc.evalfiles import EvalFile
 from corpora.manifest import Manifest, check_sizes, read_manifest
 from corpora.ragged import Array, offsets_of
 from corpora.sources.base import doc_id
+from corpora.stored.decoding import can_decode, recorded_tokenizer, require_vocabulary
 from corpora.stored.documents import Separator, separator_of, starts_within
-from corpora.stored.opening import (
+from corpora.stored.opening import StoredTokens, open_build, open_files
+from corpora.stored.parquet import read_rows
+from corpora.stored.paths import (
     Paths,
-    StoredTokens,
     build_folder,
     builds_in,
     data_files,
     is_eval_file,
-    open_build,
-    open_files,
+    refuse_file_flags,
     without_masks_and_labels,
 )
-from corpora.stored.parquet import read_rows
 from corpora.stored.shard import StoredShard
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def inspect(
     their tokens are read. A `--validation` folder gives the ledger of the whole, and a report for each of its `splits`.
     """
     if folder := build_folder(paths):
+        refuse_file_flags(folder, dtype=dtype, eos_id=eos_id, eos=eos)
         builds = builds_in(folder)
         reports = {build.name: _of_build(build, tokenizer, num_samples) for build in builds}
         if len(builds) == 1:
@@ -71,7 +72,7 @@ def inspect(
     return {**report, **counts, "tokens_written": stored.num_tokens}
 
 
-def length_summary(runs: Iterable[Array]) -> Report | None:
+def _length_summary(runs: Iterable[Array]) -> Report | None:
     """The least, mean and greatest of some lengths, and how many lie between each two powers of two."""
     buckets, extremes, num_tokens = np.zeros(65, np.int64), [], 0
     for lengths in filter(len, runs):
@@ -116,33 +117,23 @@ def _of_build(folder: Path, tokenizer: "Tokenizer | None", num_samples: int) -> 
 
 def _decoder(manifest: Manifest, given: "Tokenizer | None") -> "Tokenizer | None":
     """A tokenizer that has the build's vocabulary, if one is at hand."""
-    from corpora.tokenization.tokenizer import load_tokenizer
-
-    record = manifest.tokenizer
-    if record is None:
-        return given
     if given is not None:
-        if given.vocabulary != record.vocabulary:
-            raise OptionError(f"The build's tokenizer is {record.name}, and {given.name} has another vocabulary.")
-        return given
-    try:
-        found = load_tokenizer(record.name)
-    except CorporaError:
-        found = None
-    if found is None or found.vocabulary != record.vocabulary:
-        warn(f"The build's tokenizer, {record.name}, was not found, so samples show ids. Name it with --tokenizer.")
-        return None
-    return found
+        require_vocabulary(manifest.tokenizer, given)
+    elif manifest.tokenizer is not None:
+        try:
+            return recorded_tokenizer(manifest.tokenizer)
+        except OptionError as error:
+            warn(f"Samples show ids. {error}")
+    return given
 
 
 def _of_tokens(
     stored: StoredTokens, separator: Separator | None, tokenizer: "Tokenizer | None", num_samples: int
 ) -> Report:
-    for shard in stored.shards:
-        shard.check()
+    stored.check()
     has_documents = separator is not None or stored.num_documents is not None
     runs = (lengths for shard in stored.shards for lengths in _lengths(shard, separator))
-    lengths = length_summary(runs) if has_documents else None
+    lengths = _length_summary(runs) if has_documents else None
     num_documents = sum(bucket["count"] for bucket in lengths["histogram"]) if lengths else 0
     samples = _document_samples if stored.num_documents is not None else _token_samples
     return {
@@ -191,10 +182,7 @@ def _token_samples(stored: StoredTokens, num_samples: int) -> Iterator[tuple[str
 
 
 def _sample(where: str, ids: Array, tokenizer: "Tokenizer | None") -> Report:
-    """A tokenizer passes over ids that it does not know, so such a sample gets no text rather than a false one."""
-    text = None
-    if tokenizer and ids.dtype.kind != "f" and all(0 <= each < tokenizer.vocab_size for each in ids.tolist()):
-        text = tokenizer.decode(ids.tolist())
+    text = tokenizer.decode(ids) if tokenizer and can_decode(tokenizer, ids) else None
     return {"where": where, "ids": ids.tolist(), "text": text}
 
 
@@ -204,9 +192,8 @@ def _of_text(folder: Path, manifest: Manifest, num_samples: int) -> Report:
     counts, samples = [shard.num_documents for shard in manifest.shards], []
     for number, document in _spread(counts, num_samples):
         shard = manifest.shards[number]
-        [origin], [row] = (
-            read_rows(str(folder / file.path), np.array([document])) for file in (shard.table, shard.files[0])
-        )
+        [origin] = read_rows(str(folder / shard.table.path), np.array([document]))
+        [row] = read_rows(str(folder / shard.files[0].path), np.array([document]))
         column = next((name for name in ("text", "raw_content") if isinstance(row.get(name), str)), None)
         text = row[column] if column else str(row)
         samples.append({"where": doc_id(origin["file"], origin["row"]), "ids": None, "text": text[:SAMPLE_CHARACTERS]})
@@ -231,7 +218,7 @@ def _of_eval_files(paths: list[str], tokenizer: "Tokenizer | None", num_samples:
         "dtype": "uint16",
         "num_examples": labels.total(),
         "labels": dict(sorted(labels.items())),
-        "lengths": length_summary(file.lengths for file in files),
+        "lengths": _length_summary(file.lengths for file in files),
         "samples": samples,
     }
 

@@ -1,8 +1,6 @@
 """The one way to open token files, whatever wrote them."""
 
-import glob
 import os
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,24 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import BuildError, DataError, OptionError, unknown, warn
-from corpora.io.binary import Location, file_start
-from corpora.io.locations import absolute, is_local, local_matches, shown
+from corpora.errors import BuildError, DataError, OptionError, warn
+from corpora.io.binary import dtype_among, file_start
 from corpora.llmc import shards as llmc
-from corpora.manifest import (
-    MANIFEST_NAME,
-    VALIDATION_SPLITS,
-    Manifest,
-    Shard,
-    check_sizes,
-    is_build,
-    read_manifest,
-    refuse_unfinished,
-)
-from corpora.megatron.index import prefix_of, read_index
-from corpora.stored.shard import StoredShard
+from corpora.manifest import Manifest, Shard, check_sizes, read_manifest
+from corpora.megatron.index import read_index
+from corpora.stored.paths import Paths, build_folder, data_files, has_index, is_eval_file, without_masks_and_labels
+from corpora.stored.shard import ParquetShard, StoredShard
 
-Paths = Location | Iterable[Location]
 HEADERLESS_DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "int64")
 
 
@@ -49,6 +37,11 @@ class StoredTokens:
         counts = [shard.num_documents for shard in self.shards if shard.num_documents is not None]
         return sum(counts) if len(counts) == len(self.shards) else None
 
+    def check(self) -> None:
+        """Refuse an index or a table that disagrees with the data. It reads all of those, and no token."""
+        for shard in self.shards:
+            shard.check()
+
     def require_ids(self) -> None:
         """Megatron's format can also hold floats, which nothing but `IndexedDataset` has a use for."""
         for shard in self.shards:
@@ -62,28 +55,14 @@ def open_tokens(paths: Paths, *, dtype: DTypeLike | None = None, whole_triples: 
     """Open a build, or other programs' files: a path, prefix, glob or folder, or a list of those.
 
     A `.bin` with an `.idx` beside it is Megatron's, one with llm.c's magic number is llm.c's, and any other needs
-    `dtype`. Sizes and headers are checked, at a cost that does not grow with the files; `StoredShard.check` goes on
+    `dtype`. Sizes and headers are checked, at a cost that does not grow with the files; `check` goes on
     to the whole index. No token is read, no descriptor stays open, and the result can be pickled. Of a prompt triple,
     only the ids are opened, unless `whole_triples`.
     """
     if folder := build_folder(paths):
-        return _holding(open_build(folder), dtype)
+        return _with_dtype(open_build(folder), _headerless_dtype(dtype))
     files = data_files(paths)
     return open_files(files if whole_triples else without_masks_and_labels(files), dtype)
-
-
-def build_folder(paths: Paths) -> Path | None:
-    """The folder that `paths` names, if it is a build, finished or not, or the two builds of `--validation`."""
-    places = _places(paths)
-    path = Path(places[0]) if len(places) == 1 else None
-    folder = path.parent if path and path.name == MANIFEST_NAME else path
-    return folder if folder and folder.is_dir() and is_build(folder) else None
-
-
-def builds_in(folder: Path) -> list[Path]:
-    """The two builds of a `--validation` folder, or else the folder itself."""
-    parts = [folder / split for split in VALIDATION_SPLITS]
-    return parts if all((part / MANIFEST_NAME).exists() for part in parts) else [folder]
 
 
 def open_build(folder: Path) -> StoredTokens:
@@ -109,7 +88,8 @@ def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
             f"{path} holds {found[1]:,} {found[0]} tokens in {found[2]:,} documents, but the manifest says "
             f"{expected[1]:,} {expected[0]} tokens in {expected[2]:,}. Run the build's command again to repair it."
         )
-    return StoredShard(
+    kind = ParquetShard if manifest.format == "parquet" else StoredShard
+    return kind(
         name=name,
         path=path,
         format=manifest.format,
@@ -122,39 +102,6 @@ def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
     )
 
 
-def triple_files(prefix: str) -> list[str]:
-    return [f"{prefix}_{column}.bin" for column in ("input_ids", "attention_mask", "labels")]
-
-
-def triples_among(files: Collection[str]) -> list[list[str]]:
-    """The prompt triples whose three files are all there."""
-    present = set(files)
-    triples = (triple_files(file.removesuffix("_input_ids.bin")) for file in files)
-    return [triple for triple in triples if present.issuperset(triple)]
-
-
-def without_masks_and_labels(files: list[str]) -> list[str]:
-    others = {file for triple in triples_among(files) for file in triple[1:]}
-    if others:
-        warn(f"Passed over the masks and labels of prompt triples, which are not tokens: {', '.join(sorted(others))}.")
-    return [file for file in files if file not in others]
-
-
-def data_files(paths: Paths) -> list[str]:
-    """The data files that `paths` names, each once: a list keeps its order, and a glob or a folder is sorted.
-
-    The prefix of a prompt triple stands for its three pairs.
-    """
-    found = []
-    for place in _places(paths):
-        is_file = any(os.path.exists(place + suffix) for suffix in ("", ".bin"))
-        found += triple_files(place) if not is_file and any(map(_has_index, triple_files(place))) else _expand(place)
-    files = list(dict.fromkeys(found))
-    for folder in {Path(file).parent for file in files}:
-        refuse_unfinished(folder)
-    return files
-
-
 def open_files(files: list[str], dtype: DTypeLike | None = None) -> StoredTokens:
     """Other programs' files, as `data_files` lists them. Eval files among shards are passed over, with a warning."""
     root = os.path.commonpath([os.path.dirname(file) for file in files])
@@ -162,24 +109,25 @@ def open_files(files: list[str], dtype: DTypeLike | None = None) -> StoredTokens
     if 0 < len(evals) < len(files):
         warn(f"Passed over llm.c eval files, which hold examples and not tokens: {', '.join(evals)}.")
         files = [file for file in files if file not in evals]
-    shards = (_open_file(file, Path(file).relative_to(root).as_posix(), _headerless_dtype(dtype)) for file in files)
-    return _holding(StoredTokens(tuple(shards)), dtype)
+    given = _headerless_dtype(dtype)
+    shards = (_open_file(file, Path(file).relative_to(root).as_posix(), given) for file in files)
+    return _with_dtype(StoredTokens(tuple(shards)), given)
 
 
-def is_eval_file(path: str) -> bool:
-    return not _has_index(path) and llmc.magic_of(path) == llmc.EVAL_MAGIC
+def _headerless_dtype(dtype: DTypeLike | None) -> np.dtype[Any] | None:
+    return None if dtype is None else dtype_among(dtype, HEADERLESS_DTYPES)
 
 
-def _holding(stored: StoredTokens, dtype: DTypeLike | None) -> StoredTokens:
-    wanted = _headerless_dtype(dtype)
+def _with_dtype(stored: StoredTokens, dtype: np.dtype[Any] | None) -> StoredTokens:
+    """A dtype that was given for files which record theirs must be that one."""
     for shard in stored.shards:
-        if wanted is not None and shard.dtype != wanted:
-            raise OptionError(f"{shard.path} says that it holds {shard.dtype}, not {wanted}. Leave the dtype out.")
+        if dtype is not None and shard.dtype != dtype:
+            raise OptionError(f"{shard.path} says that it holds {shard.dtype}, not {dtype}. Leave the dtype out.")
     return stored
 
 
 def _open_file(path: str, name: str, dtype: np.dtype[Any] | None) -> StoredShard:
-    if _has_index(path):
+    if has_index(path):
         index = read_index(path)
         return StoredShard(
             name=name,
@@ -206,52 +154,3 @@ def _open_file(path: str, name: str, dtype: np.dtype[Any] | None) -> StoredShard
     if size % dtype.itemsize:
         raise DataError(f"{path} has {size:,} bytes, which is no whole number of {dtype}. It is cut, or another dtype.")
     return StoredShard(name=name, path=path, format="headerless", dtype=dtype, num_tokens=size // dtype.itemsize)
-
-
-def _has_index(path: str) -> bool:
-    return path.endswith(".bin") and os.path.exists(f"{path[:-4]}.idx")
-
-
-def _places(paths: Paths) -> list[str]:
-    places = [absolute(os.fspath(each)) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if not places:
-        raise OptionError("No token files were named. Give a build, a Megatron prefix, or .bin files.")
-    for place in places:
-        if not is_local(place):
-            raise OptionError(f"{shown(place)} is remote, and token files are read in place. Download it first.")
-    return places
-
-
-def _expand(place: str) -> list[str]:
-    if os.path.exists(f"{place}.idx") or (os.path.exists(f"{place}.bin") and not os.path.exists(place)):
-        return [f"{place}.bin"]
-    if os.path.isfile(place):
-        return [_data_of(place)]
-    if os.path.isdir(place) and is_build(place):
-        raise OptionError(f"{place} is a build, which is opened on its own. Name it alone, or name its .bin files.")
-    pattern = os.path.join(place, "**", "*") if os.path.isdir(place) else place
-    matches = [match for match in local_matches(pattern) if not os.path.isdir(match)]
-    marks = [match for match in matches if os.path.basename(match) == MANIFEST_NAME]
-    if os.path.isdir(place) and marks:
-        raise OptionError(f"{os.path.dirname(marks[0])} is a build, which is opened on its own. Name it alone.")
-    tokens = [match for match in matches if match.endswith((".bin", ".idx"))]
-    files = sorted({_data_of(match) for match in tokens or ([] if os.path.isdir(place) else matches)})
-    if not files:
-        near = sorted(os.path.basename(path)[:-4] for path in glob.glob(f"{glob.escape(place)}*.idx"))
-        hint = f"Did you mean {' or '.join(near[:3])}?" if near else "Name a build, a Megatron prefix, or .bin files."
-        raise DataError(f"{place} matches no token file. {hint}", "missing file")
-    return files
-
-
-def _data_of(path: str) -> str:
-    return f"{prefix_of(path)}.bin" if path.endswith(".idx") else path
-
-
-def _headerless_dtype(dtype: DTypeLike | None) -> np.dtype[Any] | None:
-    try:
-        found = None if dtype is None else np.dtype(dtype)
-    except TypeError:
-        raise unknown("dtype", dtype, HEADERLESS_DTYPES) from None
-    if found is not None and str(found) not in HEADERLESS_DTYPES:
-        raise unknown("dtype", str(found), HEADERLESS_DTYPES)
-    return found

@@ -19,6 +19,9 @@ from corpora.stored.shard import StoredShard
 MAX_LLMC_BYTES = 2_000_000_000
 """llm.c's own loader cannot seek past 2 GiB."""
 
+Advance = Callable[[int], object]
+"""Is told of each run of tokens that has been written."""
+
 
 class Output(NamedTuple):
     """A file to write: tokens `start` to `stop` of `source`."""
@@ -51,7 +54,8 @@ def plan(stored: StoredTokens, format: str) -> list[Output]:
     return outputs
 
 
-def write(output: Output, folder: Path, separator: Separator | None, advance: Callable[[int], object]) -> None:
+def write(output: Output, folder: Path, separator: Separator | None, advance: Advance) -> None:
+    """Write one planned file, and its index if it has one."""
     prefix, format, dtype, source, start, stop = output
     (folder / prefix).parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(folder / f"{prefix}.bin") as temporary, open(temporary, "wb") as file:
@@ -73,7 +77,7 @@ def write(output: Output, folder: Path, separator: Separator | None, advance: Ca
 def _llmc_dtype(stored: StoredTokens) -> np.dtype[Any]:
     """uint16, which is all that llm.c's C loader reads, unless an id needs more or a shard already has more."""
     wide = [shard for shard in stored.shards if shard.dtype.itemsize > 2]
-    is_wide = any(shard.format == "llmc" for shard in wide) or any(
-        ids.max() >= 2**16 for shard in wide for ids in shard.runs()
-    )
-    return np.dtype(np.uint32 if is_wide else np.uint16)
+    if any(shard.format == "llmc" for shard in wide):
+        return np.dtype(np.uint32)
+    has_large_ids = any(ids.max() >= 2**16 for shard in wide for ids in shard.runs())
+    return np.dtype(np.uint32 if has_large_ids else np.uint16)

@@ -1,9 +1,9 @@
 """Conversions whose result is a build."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -20,25 +20,35 @@ from corpora.manifest import Format, Manifest, Shard, Share, SourceRecord, Store
 from corpora.megatron import index as megatron
 from corpora.options import digest
 from corpora.ragged import Array
+from corpora.stored.decoding import require_vocabulary
 from corpora.stored.documents import Separator, offsets_within, read_documents
 from corpora.stored.opening import StoredTokens
 from corpora.stored.parquet import parquet_file
+from corpora.stored.plain_files import Advance
 from corpora.stored.shard import StoredShard
 from corpora.stored.verification import damage_of
 
+if TYPE_CHECKING:
+    from corpora.tokenization.tokenizer import Tokenizer
+
 SHARD_TOKENS = 100_000_000
 SOURCE_NAME = "tokens"
-Advance = Callable[[int], object]
 
 
-def rewrite(stored: StoredTokens, out: Path, format: Format, advance: Advance) -> None:
-    """The same build in another format. Its hashes are checked first, since new ones would vouch for any damage."""
+def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokenizer | None", advance: Advance) -> None:
+    """The same build in another format. Its hashes are checked first, since new ones would vouch for any damage.
+
+    `tokenizer` must agree with the build's, and becomes that of a build which records none.
+    """
     manifest, folder = stored.manifest, stored.folder
     assert manifest is not None and folder is not None
+    if tokenizer is not None:
+        require_vocabulary(manifest.tokenizer, tokenizer)
+        manifest = msgspec.structs.replace(manifest, tokenizer=manifest.tokenizer or tokenizer.record())
     for shard in stored.shards:
         if format == "llmc" and shard.num_tokens > llmc.MAX_TOKENS:
             raise BuildError(f"{shard.path} is too large for an llm.c shard. Build again with a smaller --shard-size.")
-    dtype, shards = _dtype(stored, format), []
+    dtype, shards = _dtype(stored, format, manifest.tokenizer), []
     out.mkdir(exist_ok=True)
     if manifest.inputs:
         _require_sound(folder, manifest.inputs)
@@ -61,13 +71,10 @@ def adopt(
     most_shards = stored.num_tokens // SHARD_TOKENS + len(stored.shards)
     for shard in stored.shards:
         first = 0
-        for run in list(chunks(shard.num_tokens, SHARD_TOKENS)) or [(0, 0)]:
+        for run in list(chunks(shard.num_tokens, SHARD_TOKENS)) or [(0, 0)]:  # no tokens may still be documents
             offsets = offsets_within(shard, separator, *run)
             if count := len(offsets) - 1:
-                names = [strings([name] * count) for name in (SOURCE_NAME, shard.name)]
-                numbers = map(to_arrow, (np.arange(first, first + count), np.diff(offsets)))
-                table = pa.Table.from_arrays([*names, *numbers], schema=TABLE_SCHEMA)
-                batches = _batches(shard, offsets, table, dtype, advance)
+                batches = _batches(shard, offsets, _table(shard.name, first, np.diff(offsets)), dtype, advance)
                 shards.append(write_shard(out, shard_name(len(shards), most_shards), "parquet", dtype, batches))
                 first += count
     num_documents, num_tokens = sum(shard.num_documents for shard in shards), stored.num_tokens
@@ -93,12 +100,20 @@ def adopt(
     write_manifest(out, manifest)
 
 
-def _dtype(stored: StoredTokens, format: Format) -> np.dtype[Any]:
+def _table(file: str, first_row: int, lengths: Array) -> pa.Table:
+    """The document table of consecutive documents of one file."""
+    count = len(lengths)
+    rows = np.arange(first_row, first_row + count)
+    columns = [strings([SOURCE_NAME] * count), strings([file] * count), to_arrow(rows), to_arrow(lengths)]
+    return pa.Table.from_arrays(columns, schema=TABLE_SCHEMA)
+
+
+def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | None) -> np.dtype[Any]:
     """What `corpora build` would choose. Without a tokenizer on record, the largest id stands for the vocabulary."""
     if format == "parquet":
         return np.dtype(np.int32)
-    if stored.manifest and stored.manifest.tokenizer:
-        vocab_size = stored.manifest.tokenizer.vocab_size
+    if tokenizer is not None:
+        vocab_size = tokenizer.vocab_size
     else:
         vocab_size = 1 + max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
     return llmc.dtype_for(vocab_size) if format == "llmc" else megatron.dtype_for(vocab_size)

@@ -37,7 +37,7 @@ class StoredShard:
     format: Literal["megatron", "llmc", "headerless", "parquet"]
     dtype: np.dtype[Any]
     first_byte: int = 0
-    """Where the first token lies in `path`. Parquet has no such place: use `read` or `runs`."""
+    """Where the first token lies in `path`."""
     num_tokens: int
     num_documents: int | None = None
     index: Index | None = None
@@ -46,34 +46,19 @@ class StoredShard:
 
     def read(self, start: int, stop: int) -> Array:
         """Tokens `start` to `stop`."""
-        if self.format == "parquet":
-            return np.concatenate([np.empty(0, self.dtype), *self._parquet_runs(start, stop)])
         return read_array(self.path, self.dtype, self.first_byte + start * self.dtype.itemsize, stop - start)
 
     def runs(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
         """Tokens `start` to `stop`, a few MB at a time."""
         stop = self.num_tokens if stop is None else stop
-        if self.format == "parquet":
-            return self._parquet_runs(start, stop)
         return (self.read(start + first, start + last) for first, last in chunks(stop - start))
 
     def between(self, cuts: list[int]) -> Iterator[Array]:
-        """The tokens between each two of `cuts`, which ascend. Parquet's row groups are decoded once for them all."""
-        if self.format != "parquet":
-            yield from (self.read(start, stop) for start, stop in pairwise(cuts))
-            return
-        runs, rest = self._parquet_runs(cuts[0], cuts[-1]), np.empty(0, self.dtype)
-        for start, stop in pairwise(cuts):
-            parts = [rest]
-            while sum(map(len, parts)) < stop - start:
-                parts.append(next(runs))
-            tokens, rest = np.split(np.concatenate(parts), [stop - start])
-            yield tokens
+        """The tokens between each two of `cuts`, which ascend."""
+        return (self.read(start, stop) for start, stop in pairwise(cuts))
 
     def map(self) -> Array:
-        """All its tokens, as a new read-only mapping that needs no descriptor. Not for Parquet."""
-        if self.format == "parquet":
-            raise DataError(f"{self.path} is Parquet, which cannot be mapped. Run `corpora convert --format megatron`.")
+        """All its tokens, as a new read-only mapping that needs no descriptor."""
         return map_array(self.path, self.dtype, self.first_byte, self.num_tokens)
 
     def lengths(self, start: int = 0, stop: int | None = None) -> Array:
@@ -82,7 +67,8 @@ class StoredShard:
 
     def offsets(self, start: int = 0, stop: int | None = None) -> Array:
         """The token at which each of documents `start` to `stop` begins, and where the last one ends."""
-        return self.starts(np.arange(start, ((self.num_documents or 0) if stop is None else stop) + 1))
+        stop = (self.num_documents or 0) if stop is None else stop
+        return self.starts(np.arange(start, stop + 1))
 
     def starts(self, documents: Array) -> Array:
         """The token at which each of `documents` begins; document `num_documents` begins at the end.
@@ -92,6 +78,7 @@ class StoredShard:
         if self.index is None:
             return self._table_offsets[documents]
         closed, pointers = self._index_arrays
+        # As in `Index.boundaries`: if no document was ever closed, each sequence is one.
         sequences = documents if len(closed) == 1 else _take_or(closed, documents, len(pointers))
         return _take_or(pointers, sequences, self.num_tokens * self.dtype.itemsize) // self.dtype.itemsize
 
@@ -138,9 +125,30 @@ class StoredShard:
             raise DataError(f"{self.path} records no document boundaries. Read it in blocks.")
         return offsets_of(self.table_lengths())
 
-    def _parquet_runs(self, start: int, stop: int) -> Iterator[Array]:
+
+class ParquetShard(StoredShard):
+    """Its tokens lie in compressed row groups, so each way to read them decodes a group once."""
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.concatenate([np.empty(0, self.dtype), *self.runs(start, stop)])
+
+    def between(self, cuts: list[int]) -> Iterator[Array]:
+        runs, rest = self.runs(cuts[0], cuts[-1]), np.empty(0, self.dtype)
+        for start, stop in pairwise(cuts):
+            parts = [rest]
+            while sum(map(len, parts)) < stop - start:
+                parts.append(next(runs))
+            tokens, rest = np.split(np.concatenate(parts), [stop - start])
+            yield tokens
+
+    def map(self) -> Array:
+        """Parquet cannot be mapped, so this is a copy in memory."""
+        return self.read(0, self.num_tokens)
+
+    def runs(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
         from corpora.stored.parquet import group_starts, parquet_file, read_ids
 
+        stop = self.num_tokens if stop is None else stop
         with parquet_file(self.path) as file:
             for group, (first, last) in enumerate(pairwise(self.starts(group_starts(file)).tolist())):
                 if max(first, start) >= min(last, stop):

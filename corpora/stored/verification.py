@@ -19,17 +19,17 @@ from corpora.llmc.evalfiles import EvalFile
 from corpora.manifest import MANIFEST_NAME, Manifest, Shard, StoredFile, TokenizerRecord, read_manifest
 from corpora.progress import progress_bar
 from corpora.ragged import Array
-from corpora.stored.opening import (
+from corpora.stored.opening import open_files, open_shard
+from corpora.stored.parquet import parquet_file
+from corpora.stored.paths import (
     Paths,
     build_folder,
     builds_in,
     data_files,
     is_eval_file,
-    open_files,
-    open_shard,
+    refuse_file_flags,
     triples_among,
 )
-from corpora.stored.parquet import parquet_file
 from corpora.stored.scanning import check_range, scan_ids
 from corpora.stored.shard import StoredShard
 
@@ -69,8 +69,7 @@ def verify(
     """
     verdict = Verdict()
     if folder := build_folder(paths):
-        if dtype is not None or eos is not None:
-            raise OptionError(f"{folder} is a build, which records its dtype and its EOS. Leave --dtype and --eos out.")
+        refuse_file_flags(folder, dtype=dtype, eos=eos)
         for build in builds_in(folder):
             _check_build(build, tokenizer, verdict)
         return verdict
@@ -82,18 +81,13 @@ def verify(
             if is_eval_file(path):
                 _check_eval_file(path, tokenizer, verdict)
             else:
-                [shard] = open_files([path], dtype).shards
-                verdict.num_files += 1 + (shard.index is not None)
-                verdict.num_tokens += shard.num_tokens
-                verdict.checked(
-                    "sizes", *["headers"] * (shard.format != "headerless"), *["offsets"] * bool(shard.index)
-                )
-                shard.check()
-                shards.append(shard)
+                shards.append(_checked_file(path, dtype, verdict))
     triples = _check_triples(shards, verdict)
     if tokenizer is not None:
-        _check_contents([shard for shard in shards if shard.path not in triples], tokenizer, eos, verdict)
-        _check_contents([shard for shard in shards if triples.get(shard.path)], tokenizer, "none", verdict)
+        # A triple's masks and labels are not ids, and its windows need not end with an EOS.
+        members, ids = {path for triple in triples for path in triple}, {triple[0] for triple in triples}
+        _check_contents([shard for shard in shards if shard.path not in members], tokenizer, eos, verdict)
+        _check_contents([shard for shard in shards if shard.path in ids], tokenizer, "none", verdict)
     return verdict
 
 
@@ -116,13 +110,15 @@ def _check_build(folder: Path, tokenizer: "Tokenizer | None", verdict: Verdict) 
     verdict.num_tokens += sum(shard.num_tokens for shard in manifest.shards) if manifest.dtype else 0
     verdict.checked("sizes", "hashes", "ledger", "document table")
     verdict.problems += [f"{folder / MANIFEST_NAME}: {problem}." for problem in _disagreements(manifest, tokenizer)]
-    for path in sorted({*folder.glob("shard-*"), *folder.glob("*.bin")} - {folder / file.path for file in files}):
+    lookalikes = {*folder.glob("shard-*"), *folder.glob("*.bin")}
+    for path in sorted(lookalikes - {folder / file.path for file in files}):
         verdict.problems.append(f"{path} is not part of the build, yet a trainer's pattern would match it. Move it.")
     with progress_bar("verify", "B", sum(file.size for file in files)) as bar:
 
         def is_sound(file: StoredFile) -> bool:
             problem = damage_of(folder, file)
-            verdict.problems += [problem] if problem else []
+            if problem:
+                verdict.problems.append(problem)
             bar.update(file.size)
             return problem is None
 
@@ -184,13 +180,28 @@ def _documents_with(shard: StoredShard, manifest: Manifest, eos: str) -> Array:
     return to_numpy(pc.is_in(sources, names).cast(pa.uint8()), bool)
 
 
+def _checked_file(path: str, dtype: DTypeLike | None, verdict: Verdict) -> StoredShard:
+    [shard] = open_files([path], dtype).shards
+    verdict.num_files += 2 if shard.index else 1
+    verdict.num_tokens += shard.num_tokens
+    verdict.checked("sizes")
+    if shard.format != "headerless":
+        verdict.checked("headers")
+    if shard.index:
+        verdict.checked("offsets")
+    shard.check()
+    return shard
+
+
 def _check_contents(shards: list[StoredShard], tokenizer: "Tokenizer", eos: str | None, verdict: Verdict) -> None:
-    eos_id = None if eos == "none" else tokenizer.eos_id
     if not shards:
         return
-    verdict.checked("id range", *["separators"] * (eos_id is not None))
+    eos_id = None if eos == "none" else tokenizer.eos_id
+    verdict.checked("id range")
+    if eos_id is not None:
+        verdict.checked("separators")
     remedy = f"Check that {tokenizer.name} is its tokenizer, or pass --eos none if it has no separators"
-    streams = {}
+    has_eos = {}  # of each file without boundaries
     with progress_bar("verify", "B", sum(shard.num_tokens * shard.dtype.itemsize for shard in shards)) as bar:
         for shard in shards:
             with verdict.noting_damage():
@@ -203,28 +214,29 @@ def _check_contents(shards: list[StoredShard], tokenizer: "Tokenizer", eos: str 
                             f"document {wrong[0]:,}. {remedy}."
                         )
                 elif eos_id is not None and shard.num_tokens:
-                    streams[shard.path] = scan.has_eos
+                    has_eos[shard.path] = scan.has_eos
             bar.update(shard.num_tokens * shard.dtype.itemsize)
-    if streams and not any(streams.values()):  # one document may well fill a shard
-        verdict.problems += [f"{path} holds no EOS ({eos_id}) at all. {remedy}." for path in streams]
+    if not any(has_eos.values()):  # one document may well fill a shard
+        verdict.problems += [f"{path} holds no EOS ({eos_id}) at all. {remedy}." for path in has_eos]
 
 
-def _check_triples(shards: list[StoredShard], verdict: Verdict) -> dict[str, bool]:
-    """Check that the pairs of each prompt triple line up. Give their paths, each with whether it holds the ids."""
+def _check_triples(shards: list[StoredShard], verdict: Verdict) -> list[list[str]]:
+    """Check that the pairs of each prompt triple line up, and give the triples' paths."""
     indexes = {shard.path: shard.index for shard in shards if shard.index}
-    members = {}
-    for ids, *others in triples_among(indexes):
-        members.update({ids: True, **dict.fromkeys(others, False)})
+    triples = triples_among(indexes)
+    for ids, *others in triples:
         for other in others:
             if not np.array_equal(indexes[ids].lengths(), indexes[other].lengths()):
                 verdict.problems.append(f"The rows of {other} do not line up with {ids}. Write all three again.")
-    return members
+    return triples
 
 
 def _check_eval_file(path: str, tokenizer: "Tokenizer | None", verdict: Verdict) -> None:
     examples = EvalFile(path)
     verdict.num_files += 1
-    verdict.checked("sizes", "headers", "offsets", *["id range"] * (tokenizer is not None))
+    verdict.checked("sizes", "headers", "offsets")
+    if tokenizer is not None:
+        verdict.checked("id range")
     for index in range(len(examples)):
         _, context, completions = examples[index]
         ids = np.concatenate([context, *completions])

@@ -67,4 +67,4 @@ class ShardedTokens:
 
 
 def _tokens_of(shard: StoredShard) -> memoryview:
-    return (shard.read(0, shard.num_tokens) if shard.format == "parquet" else shard.map()).data
+    return shard.map().data

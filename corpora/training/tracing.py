@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import CorporaError, OptionError, unknown
+from corpora.errors import OptionError, unknown
 from corpora.options import whole_number
-from corpora.ragged import offsets_of
+from corpora.stored.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
 from corpora.training.run import Run
 from corpora.training.settings import same_name
 
@@ -42,21 +42,22 @@ def decode(run: Run, rows: range, tokenizer: Any = None) -> list[str]:
     """The text of each span of `trace`."""
     from corpora.tokenization.tokenizer import load_tokenizer
 
-    recorded = next((source.tokenizer for source in run.sources if source.tokenizer), None)
-    remedy = "Name the tokenizer that wrote the tokens, with tokenizer= or --tokenizer."
+    record = next((source.tokenizer for source in run.sources if source.tokenizer), None)
     if tokenizer is not None:
-        loaded = load_tokenizer(tokenizer)
-    elif recorded is None:
-        raise OptionError(f"{run.sources[0].name} records no tokenizer. {remedy}")
+        decoder = load_tokenizer(tokenizer)
+        require_vocabulary(record, decoder)
+    elif record is not None:
+        decoder = recorded_tokenizer(record)
     else:
-        try:
-            loaded = load_tokenizer(recorded.name)
-        except CorporaError as error:
-            raise OptionError(f"The recorded tokenizer, {recorded.name}, does not load. {remedy} ({error})") from error
-    if recorded and loaded.vocabulary != recorded.vocabulary:
-        raise OptionError(f"{loaded.name} has another vocabulary than the build's {recorded.name}. {remedy}")
-    edges = offsets_of([span.end - span.start for span in trace(run, rows)])
-    return [loaded.decode(ids) for ids in np.split(run.read(rows)[0].reshape(-1), edges[1:])[:-1]]
+        raise OptionError(f"{run.sources[0].name} records no tokenizer. {NAME_IT}")
+    tokens, _ = run.read(rows)
+    texts, rest = [], tokens.reshape(-1)
+    for span in trace(run, rows):
+        ids, rest = np.split(rest, [span.end - span.start])
+        if not can_decode(decoder, ids):
+            raise OptionError(f"{span.doc_id} of {span.source} holds ids that {decoder.name} does not have. {NAME_IT}")
+        texts.append(decoder.decode(ids))
+    return texts
 
 
 def find(run: Run, doc_id: str, epoch: int = 0, source: Any = None) -> list[int]:

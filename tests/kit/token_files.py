@@ -37,6 +37,12 @@ def write_pair(prefix, sequences, dtype="uint16", bounds=None, code=None):
     return Path(prefix)
 
 
+def write_triple(prefix):
+    """A prompt triple of one row."""
+    for column, row in {"input_ids": [5, 6], "attention_mask": [1, 1], "labels": [-100, 6]}.items():
+        write_pair(f"{prefix}_{column}", [row], "int32")
+
+
 def write_legacy_pair(prefix, items, dtype="int32", doc_idx=(0,), element_size=None):
     items = [np.array(item, dtype) for item in items]
     element_size = element_size or np.dtype(dtype).itemsize

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from datasets import load_dataset
 from kit.inputs import EOS, flat, make_texts, with_eos, write_texts
-from kit.token_files import index_bytes, patch, write_llmc, write_pair, write_sparse
+from kit.token_files import index_bytes, patch, write_llmc, write_pair, write_sparse, write_triple
 
 import corpora
 from corpora import CorporaWarning, DataError, Ledger, OptionError
@@ -111,8 +111,7 @@ def test_workers_give_the_same_blocks():
 
 
 def test_a_prompt_triple_gives_its_ids_and_not_its_masks_and_labels():
-    for column, row in {"input_ids": [5, 6], "attention_mask": [1, 1], "labels": [-100, 6]}.items():
-        write_pair(f"p_{column}", [row], "int32")
+    write_triple("p")
     for where in ({"data_files": "p"}, {"data_dir": "."}):
         with pytest.warns(CorporaWarning, match="masks and labels"):
             assert read(**where)[0] == [[{"input_ids": [5, 6]}]]

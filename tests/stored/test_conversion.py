@@ -1,3 +1,4 @@
+import functools
 import os
 import resource
 import subprocess
@@ -6,15 +7,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kit.families import train, wrap
 from kit.inputs import flat
-from kit.token_files import contents, index_bytes, limited, patch, write_legacy_pair, write_llmc, write_pair
+from kit.token_files import (
+    contents,
+    index_bytes,
+    limited,
+    patch,
+    write_legacy_pair,
+    write_llmc,
+    write_pair,
+    write_triple,
+)
 
-from corpora import BuildError, CorporaError, CorporaWarning, DataError, llmc
+from corpora import BuildError, CorporaError, CorporaWarning, DataError, OptionError, llmc
+from corpora.manifest import read_manifest
 from corpora.megatron import IndexedDataset
 from corpora.stored import plain_files, rebuilding
 from corpora.stored.conversion import convert
+from corpora.stored.inspection import inspect
 from corpora.stored.opening import open_tokens
 from corpora.stored.verification import verify
+from corpora.tokenization.tokenizer import load_tokenizer
 
 SEQUENCES = [[1, 2, 9], [], [3, 9], [4, 5, 6, 9]]
 
@@ -65,6 +79,28 @@ def test_separators_become_boundaries(tokens, eos, expected):
     assert contents("out") == {f"a.{suffix}": Path(f"b.{suffix}").read_bytes() for suffix in ("bin", "idx")}
 
 
+def test_a_separator_that_is_nowhere_gets_a_warning():
+    with pytest.warns(CorporaWarning, match="separator 70000 is nowhere in .*a.bin"):
+        convert(write_llmc("a.bin", [1, 9, 2]), "out", format="megatron", eos_id=70_000)
+    assert contents("out")["a.idx"] == index_bytes([3])
+
+
+@pytest.mark.parametrize("flag", [{"dtype": "uint16"}, {"eos_id": 9}, {"eos": "before"}])
+def test_a_build_refuses_the_flags_that_describe_other_files(builds, flag):
+    calls = [inspect, functools.partial(convert, out="out", format="llmc")] + [verify] * ("eos_id" not in flag)
+    for call in calls:
+        with pytest.raises(OptionError, match="megatron is a build.*Leave --(dtype|eos-id|eos) out"):
+            call("megatron", **flag)
+
+
+def test_a_tokenizer_is_recorded_in_a_build_without_one_and_must_agree_with_any_other(builds, texts, gpt2):
+    convert(write_pair("a", SEQUENCES), "table", format="parquet")
+    convert("table", "named", format="megatron", tokenizer=load_tokenizer(gpt2))
+    assert read_manifest("named").tokenizer.vocabulary == read_manifest("megatron").tokenizer.vocabulary
+    with pytest.raises(OptionError, match="has another vocabulary"):
+        convert("named", "out", format="llmc", tokenizer=load_tokenizer(wrap(train("gpt2", texts, 300))))
+
+
 def test_without_boundaries_every_token_is_kept_and_the_user_is_told():
     tokens = np.arange(2**20 + 5).astype(np.uint16)
     tokens.tofile("train.bin")
@@ -94,8 +130,7 @@ def test_a_long_conversion_shows_its_progress(monkeypatch, capsys):
 
 
 def test_a_prompt_triple_stays_one_where_it_can_and_else_gives_its_ids():
-    for column, row in {"input_ids": [5, 6], "attention_mask": [1, 1], "labels": [-100, 6]}.items():
-        write_pair(f"p_{column}", [row], "int32")
+    write_triple("p")
     convert("p", "pairs", format="megatron")
     assert IndexedDataset("pairs/p_labels")[0].tolist() == [-100, 6]
     with pytest.warns(CorporaWarning, match="masks and labels"):
@@ -134,7 +169,7 @@ def test_a_failure_leaves_no_file(out):
     write_pair("b", [[1] * 5000])
     write_pair("labels", [[5, -100]], "int32")
     write_pair("floats", [[0.5]], "float32")
-    write_llmc("wide.bin", [2**31], "uint32")
+    write_llmc("wide.bin", [2**31, 9], "uint32")
     before = sorted(Path().rglob("*"))
     for paths, format, message in [
         (["a", "labels"], "llmc", "labels.bin cannot hold -100"),

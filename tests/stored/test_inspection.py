@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from kit.command import corpora
 from kit.inputs import EOS, GPT2, flat, with_eos
-from kit.token_files import cut, write_llmc, write_pair
+from kit.token_files import cut, write_llmc, write_pair, write_triple
 
 from corpora import CorporaWarning, llmc
 from corpora.stored.inspection import inspect
@@ -62,8 +62,7 @@ def test_a_separator_gives_documents_to_a_shard():
 
 
 def test_a_prompt_triple_counts_its_ids_once():
-    for column, row in {"input_ids": [5, 6], "attention_mask": [1, 1], "labels": [-100, 6]}.items():
-        write_pair(f"p_{column}", [row], "int32")
+    write_triple("p")
     for path in ("p", "."):
         with pytest.warns(CorporaWarning, match="p_attention_mask.bin, .*p_labels.bin"):
             report = inspect(path)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 from kit.inputs import EOS, GPT2, make_texts, write_texts
-from kit.token_files import contents, cut, patch, write_llmc, write_pair
+from kit.token_files import contents, cut, patch, write_llmc, write_pair, write_triple
 
 import corpora
 from corpora import BuildError, llmc
@@ -139,8 +139,7 @@ def test_files_without_boundaries_need_a_separator_somewhere(tokenizer):
 
 
 def test_a_prompt_triple_is_checked_as_one(tokenizer):
-    for column, row in {"input_ids": [5, 6], "attention_mask": [1, 1], "labels": [-100, 6]}.items():
-        write_pair(f"p_{column}", [row], "int32")
+    write_triple("p")
     assert (verify("p", tokenizer=tokenizer).problems, verify("p").num_files) == ([], 6)
     write_pair("p_labels", [[-100], [6]], "int32")
     assert "p_labels.bin do not line up" in verify("p").problems[0]

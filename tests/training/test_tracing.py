@@ -4,6 +4,7 @@ import json
 import pytest
 from kit.command import corpora as command
 from kit.numbered import some_lengths, write_numbered
+from kit.token_files import write_pair
 
 import corpora
 from corpora import OptionError
@@ -62,6 +63,13 @@ def test_spans_decode_to_their_documents(make, built, texts, gpt2):
         assert 1 in loader.find(span.doc_id)
     with pytest.raises(OptionError, match="records no tokenizer"):
         make().decode(0)
+
+
+@pytest.mark.parametrize("wrong", [-100, 50257])
+def test_ids_that_the_tokenizer_lacks_give_no_false_text(gpt2, wrong):
+    loader = corpora.TokenLoader(write_pair("a", [[5, 6], [7, wrong]], "int32"), 4, 1)
+    with pytest.raises(OptionError, match="a.bin/1 of a holds ids that .* does not have"):
+        loader.decode(0, tokenizer=gpt2)
 
 
 def test_a_plan_counts_what_the_run_will_read(make, web, code):

@@ -1,0 +1,129 @@
+"""What a user's paths stand for: one build, or a list of other programs' data files."""
+
+import glob
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from corpora.errors import DataError, OptionError, warn
+from corpora.io.binary import Location
+from corpora.io.locations import absolute, is_local, local_matches, shown
+from corpora.llmc.shards import EVAL_MAGIC, magic_of
+from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, is_build, refuse_unfinished
+from corpora.megatron.index import prefix_of
+from corpora.megatron.prompt_dataset import COLUMNS
+
+Paths = Location | Iterable[Location]
+
+
+def build_folder(paths: Paths) -> Path | None:
+    """The folder that `paths` names, if it is a build, finished or not, or the two builds of `--validation`."""
+    place, *others = map(Path, _places(paths))
+    folder = place.parent if place.name == MANIFEST_NAME else place
+    return folder if not others and folder.is_dir() and is_build(folder) else None
+
+
+def builds_in(folder: Path) -> list[Path]:
+    """The two builds of a `--validation` folder, or else the folder itself."""
+    parts = [folder / split for split in VALIDATION_SPLITS]
+    return parts if all((part / MANIFEST_NAME).exists() for part in parts) else [folder]
+
+
+def refuse_file_flags(build: Path, **flags: object) -> None:
+    """The flags that describe other programs' files would do nothing for a build."""
+    for name, value in flags.items():
+        if value is not None:
+            raise OptionError(
+                f"{build} is a build, which records its dtype and its documents. Leave --{name.replace('_', '-')} out."
+            )
+
+
+def data_files(paths: Paths) -> list[str]:
+    """The data files that `paths` names, each once: a list keeps its order, and a glob or a folder is sorted.
+
+    The prefix of a prompt triple stands for its three pairs.
+    """
+    files = list(dict.fromkeys(file for place in _places(paths) for file in _files_at(place)))
+    for folder in {Path(file).parent for file in files}:
+        refuse_unfinished(folder)
+    return files
+
+
+def triples_among(files: Collection[str]) -> list[list[str]]:
+    """The prompt triples whose three files are all there, each with its ids first."""
+    present = set(files)
+    triples = (_triple_files(file.removesuffix("_input_ids.bin")) for file in files)
+    return [triple for triple in triples if present.issuperset(triple)]
+
+
+def without_masks_and_labels(files: list[str]) -> list[str]:
+    others = {file for triple in triples_among(files) for file in triple[1:]}
+    if others:
+        warn(f"Passed over the masks and labels of prompt triples, which are not tokens: {', '.join(sorted(others))}.")
+    return [file for file in files if file not in others]
+
+
+def has_index(path: str) -> bool:
+    return path.endswith(".bin") and os.path.exists(f"{path[:-4]}.idx")
+
+
+def is_eval_file(path: str) -> bool:
+    return not has_index(path) and magic_of(path) == EVAL_MAGIC
+
+
+def _places(paths: Paths) -> list[str]:
+    places = [absolute(os.fspath(each)) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not places:
+        raise OptionError("No token files were named. Give a build, a Megatron prefix, or .bin files.")
+    for place in places:
+        if not is_local(place):
+            raise OptionError(f"{shown(place)} is remote, and token files are read in place. Download it first.")
+    return places
+
+
+def _files_at(place: str) -> list[str]:
+    exists = os.path.exists(place)
+    if os.path.exists(f"{place}.idx") or (not exists and os.path.exists(f"{place}.bin")):
+        return [f"{place}.bin"]
+    if not exists and any(map(has_index, _triple_files(place))):
+        return _triple_files(place)
+    if os.path.isfile(place):
+        return [_data_of(place)]
+    matches = _in_folder(place) if os.path.isdir(place) else _matching(place)
+    if not matches:
+        near = sorted(os.path.basename(path)[:-4] for path in glob.glob(f"{glob.escape(place)}*.idx"))
+        hint = f"Did you mean {' or '.join(near[:3])}?" if near else "Name a build, a Megatron prefix, or .bin files."
+        raise DataError(f"{place} matches no token file. {hint}", "missing file")
+    return sorted(set(map(_data_of, matches)))
+
+
+def _in_folder(folder: str) -> list[str]:
+    if is_build(folder):
+        raise OptionError(f"{folder} is a build, which is opened on its own. Name it alone, or name its .bin files.")
+    files = _local_files(os.path.join(folder, "**", "*"))
+    for file in files:
+        if os.path.basename(file) == MANIFEST_NAME:
+            raise OptionError(f"{os.path.dirname(file)} is a build, which is opened on its own. Name it alone.")
+    return _token_files(files)
+
+
+def _matching(pattern: str) -> list[str]:
+    """A glob that matches no `.bin` or `.idx` may mean files of another extension."""
+    files = _local_files(pattern)
+    return _token_files(files) or files
+
+
+def _local_files(pattern: str) -> list[str]:
+    return [match for match in local_matches(pattern) if not os.path.isdir(match)]
+
+
+def _token_files(files: list[str]) -> list[str]:
+    return [file for file in files if file.endswith((".bin", ".idx"))]
+
+
+def _triple_files(prefix: str) -> list[str]:
+    return [f"{prefix}_{column}.bin" for column in COLUMNS]
+
+
+def _data_of(path: str) -> str:
+    return f"{prefix_of(path)}.bin" if path.endswith(".idx") else path
