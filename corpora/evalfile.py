@@ -1,8 +1,11 @@
 """From a multiple-choice source to an llm.c eval file, tokenized as llm.c does it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from corpora.accounting import Ledger, empty_result
 from corpora.arrays import strings
@@ -19,30 +22,37 @@ def write_questions(source: MultipleChoice, split: str | None, tokenizer: Tokeni
     The context and each choice, after a space, are tokenized on their own, with neither BOS nor EOS.
     """
     split = split or source.scored_split
-    units, plain = source.units(split), tokenizer.without_special_tokens()
+    files, plain = source.units(split), tokenizer.without_special_tokens()
     ledger = Ledger(facts=tokenizer.facts())
 
     def examples() -> Iterator[dict[str, Any]]:
-        for file in units:
+        for file in files:
             for documents in source.read(file, ledger):
-                rows = documents.table.to_pylist()
-                texts = (text for row in rows for text in (row["context"], *(f" {each}" for each in row["choices"])))
-                ids, offsets = plain.encode(strings(texts))
-                pieces = (ids[offsets[index] : offsets[index + 1]] for index in range(len(offsets) - 1))
-                ledger.tokens_encoded += len(ids)
-                ledger.tokens_written += len(ids)
-                for number, row in zip(documents.rows, rows, strict=True):
-                    if row["label"] is None:
+                questions = documents.table.to_pylist()
+                for row, question in zip(documents.rows, questions, strict=True):
+                    if question["label"] is None:
                         raise DataError(
-                            f"{shown(file.url)}, row {number}, has no label, so it cannot be scored. "
+                            f"{shown(file.url)}, row {row}, has no label, so it cannot be scored. "
                             f"Choose a split with labels, such as {source.scored_split}."
                         )
-                    context, *endings = (next(pieces) for _ in range(1 + len(row["choices"])))
-                    ledger.documents_written += 1
-                    yield {"label": row["label"], "ctx_tokens": context, "ending_tokens": endings}
+                yield from _encoded(questions, plain, ledger)
         if not ledger.documents_written:
             raise empty_result(f"The {split} split of {source.name}", ledger)
 
     Path(out).parent.mkdir(parents=True, exist_ok=True)
     write_evalfile(out, examples())
     return ledger
+
+
+def _encoded(questions: list[dict[str, Any]], tokenizer: Tokenizer, ledger: Ledger) -> Iterator[dict[str, Any]]:
+    texts = []
+    for question in questions:
+        texts += [question["context"], *(f" {choice}" for choice in question["choices"])]
+    ids, offsets = tokenizer.encode(strings(texts))
+    ledger.documents_written += len(questions)
+    ledger.tokens_encoded += len(ids)
+    ledger.tokens_written += len(ids)
+    pieces = iter(np.split(ids, offsets[1:-1]))
+    for question in questions:
+        context, *endings = islice(pieces, 1 + len(question["choices"]))
+        yield {"label": question["label"], "ctx_tokens": context, "ending_tokens": endings}

@@ -24,12 +24,13 @@ from corpora.io.storage import Storage
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.megatron.prompt_dataset import COLUMNS
 from corpora.megatron.writing import IndexedDatasetBuilder
-from corpora.options import require_positive
+from corpora.options import require_positive, whole_number
+from corpora.packing.boundaries import IGNORED_LABEL
 from corpora.progress import progress_bar
 from corpora.ragged import Array
 from corpora.tokenization.tokenizer import Tokenizer
 
-IGNORED = -100
+MAX_SEQ_LEN = 2**31 - 2  # an index holds lengths as int32
 USUAL_STRIDE = 200
 MODES = ("pretrain", "finetune")
 SPACE_RUNS = {" " * spaces: f"<|extratoken_{spaces + 8}|>" for spaces in range(2, 11)}
@@ -51,7 +52,8 @@ class Prompts:
     max_line_bytes: int = 256 << 20
 
     def __post_init__(self) -> None:
-        require_positive(seq_len=self.seq_len, sliding_stride=self.sliding_stride, max_line_bytes=self.max_line_bytes)
+        whole_number("seq_len", self.seq_len, least=1, most=MAX_SEQ_LEN)
+        require_positive(sliding_stride=self.sliding_stride, max_line_bytes=self.max_line_bytes)
         if self.stride > self.width:
             raise OptionError(
                 f"A sliding stride of {self.stride} would pass over code between windows of {self.width} tokens. "
@@ -85,7 +87,8 @@ class Prompts:
             return [0]
         if self.discard_overlong:
             return []
-        return [*range(max(0, prompt_length - self.width + self.stride), last, self.stride), last]
+        first = max(0, prompt_length - self.width + self.stride)  # whose window holds a stride of the code
+        return [*range(first, last, self.stride), last]
 
 
 def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Prompts, dialect: Dialect) -> Ledger:
@@ -127,8 +130,9 @@ def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect
     """Batches of records with `code` and, where the mode keeps it, `prompt`."""
     fields = {"code": settings.code_field} | ({"prompt": settings.prompt_field} if settings.keeps_prompts else {})
     record = msgspec.defstruct("Row", [(name, str) for name in fields], rename=fields)
+    rows = (row for file in files for row in read_records(reader, file, record, dialect))
     with progress_bar("prompts", "row", None) as bar:
-        for _, batch in batched(row for file in files for row in read_records(reader, file, record, dialect)):
+        for _, batch in batched(rows):
             reader.ledger.documents_read += len(batch)
             yield batch
             bar.update(len(batch))
@@ -158,7 +162,7 @@ def _encoded(
 
 def _samples(rows: Iterable[tuple[Array, int]], eos_id: int, settings: Prompts, ledger: Ledger) -> Iterator[Array]:
     """The ids, mask and labels of each sample, as the rows of one array."""
-    blank = np.repeat(np.array([[eos_id], [0], [IGNORED]], np.int32), settings.width, axis=1)
+    blank = np.repeat(np.array([[eos_id], [0], [IGNORED_LABEL]], np.int32), settings.width, axis=1)
     for ids, prompt_length in rows:
         starts = settings.window_starts(prompt_length, len(ids))
         if not starts:

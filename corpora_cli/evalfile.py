@@ -10,8 +10,14 @@ from corpora_cli.flags import given, reading_flags, several
 @click.command()
 @click.argument("name", type=click.Choice(["hellaswag", "mmlu"]))
 @click.option("--out", required=True, type=click.Path(dir_okay=False), help="The eval file to write.")
-@click.option("--split", help="[default: validation for hellaswag, test for mmlu]")
-@click.option("--tokenizer", default="openai-community/gpt2", show_default=True, help="Its ids must be below 65,535.")
+@click.option("--split", metavar="NAME", help="A split with labels.  [default: hellaswag's validation; mmlu's test]")
+@click.option(
+    "--tokenizer",
+    metavar="NAME",
+    default="openai-community/gpt2",
+    show_default=True,
+    help="That of the model to score. Its ids must be below 65,535.",
+)
 @several("--subjects", help="Only these subjects of MMLU.")
 @reading_flags
 def evalfile(name: str, out: str, split: str | None, tokenizer: str, **options: Any) -> None:
@@ -22,6 +28,8 @@ def evalfile(name: str, out: str, split: str | None, tokenizer: str, **options: 
     from corpora.sources.multiple_choice import HellaSwag, Mmlu
     from corpora.tokenization.tokenizer import load_tokenizer
 
+    if options["subjects"] and name != "mmlu":
+        raise click.UsageError("--subjects goes with mmlu.")
     kind = HellaSwag if name == "hellaswag" else Mmlu
     source = from_options(kind, {"name": name, **given(options)})
     click.echo(write_questions(source, split, load_tokenizer(tokenizer), out))

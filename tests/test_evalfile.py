@@ -42,6 +42,13 @@ def test_the_command_tokenizes_as_llmc_does(tmp_path, gpt2, name, mirror, rows):
     assert Path("new/eval.bin").read_bytes() == Path("expected.bin").read_bytes()
 
 
+def test_only_mmlu_has_subjects():
+    assert (
+        "goes with mmlu"
+        in corpora("evalfile", "hellaswag", "--subjects", "anatomy", "--out", "a", "--data-dir", ".", ok=False).stderr
+    )
+
+
 @pytest.mark.filterwarnings("ignore:.*holds no questions")
 def test_a_split_without_labels_or_rows_leaves_no_file(tmp_path, gpt2):
     write_jsonl(questions.hellaswag_original(tmp_path) / "hellaswag_train.jsonl", [])

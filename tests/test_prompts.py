@@ -120,6 +120,7 @@ def test_language_tags():
         ([row([1], range(9))], {"discard_overlong": True}, DataError, "longer than 6 tokens"),
         ([row([1], [2])], {"sliding_stride": 7}, OptionError, "at most 6"),
         ([row([1], [2])], {"sliding_stride": 0}, OptionError, "greater than 0"),
+        ([row([1], [2])], {"seq_len": 10**12}, OptionError, "from 1 to 2,147,483,646"),
         ([row([1], [2])], {"prompt_field": "code"}, OptionError, "two fields"),
     ],
 )
