@@ -24,10 +24,9 @@ _MARKS = {mark: b'"is_duplicate":%s}' % msgspec.json.encode(mark) for mark in (T
 
 
 def needs_of(columns: Sequence[str]) -> Needs:
+    fields = {*columns, *_META_FIELDS} if "meta" in columns else set(columns)
     return Needs(
-        fields=tuple(
-            name for name in DOCUMENT_FIELDS if name in columns or ("meta" in columns and name in _META_FIELDS)
-        ),
+        fields=tuple(name for name in DOCUMENT_FIELDS if name in fields),
         signals=tuple(name for name in SIGNALS if name in columns),
         signals_json="quality_signals" in columns,
         duplicates="quality_signals" in columns or "is_duplicate" in columns,
@@ -48,8 +47,8 @@ def _column(rows: Rows, name: str) -> pa.Array:
         return strings([rows.tag.partition] * len(rows.numbers))
     if name == "meta":
         metas = ({field: getattr(document, field) for field in _META_FIELDS} for document in rows.documents)
-        partition = rows.tag.partition
-        return utf8_strings([msgspec.json.encode({"url": None, "partition": partition, **meta}) for meta in metas])
+        first_keys = {"url": None, "partition": rows.tag.partition}  # in upstream's order
+        return utf8_strings([msgspec.json.encode(first_keys | meta) for meta in metas])
     if name == "quality_signals":
         return utf8_strings(list(map(_signals_json, rows.signals, rows.is_duplicate)))
     if name == "is_duplicate":

@@ -33,6 +33,7 @@ class Mirror:
 
     @classmethod
     def locate(cls, storage: Storage, data_dir: str | None, *, sample: bool, revision: str | None) -> "Mirror":
+        """The mirror at `data_dir`, or else the public location. With `sample`, the sample that it holds."""
         if data_dir is None:
             from huggingface_hub import hf_hub_url
 
@@ -88,13 +89,14 @@ class Mirror:
     def is_offered(self, tag: Tag) -> bool:
         """False for a tag that was enumerated before its group's listing was read, and is not on it."""
         codes = None if self.sample is not None else self.listing(tag.group)
-        return codes is None or tag.code in codes[np.searchsorted(codes, tag.code) :][:1]
+        return codes is None or tag.code in codes
 
     def listing(self, group: Group) -> Array | None:
+        """The sorted codes on a group's listing, or None where it has no listing."""
         if group not in self._listings:
             tags = _read_tags(self.storage, join(self.root, group.listing)) if self.has_listings else None
-            self._listings[group] = None if tags is None else _codes(tags, group)
-            if tags is not None and not any(tag.group == group for tag in tags):
+            codes = self._listings[group] = None if tags is None else _codes(tags, group)
+            if codes is not None and not len(codes):
                 warn(f"{shown(join(self.root, group.listing))} lists none of its files, so none is read.")
         return self._listings[group]
 

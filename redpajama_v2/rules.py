@@ -52,17 +52,22 @@ class Measure(NamedTuple):
             return scores.numbers(self.signal)
         lines, offsets = scores.lines(self.signal)
         size, known = len(offsets) - 1, ~np.isnan(lines)
-        owners, lines = np.repeat(np.arange(size), np.diff(offsets))[known], lines[known]
+        owners = np.repeat(np.arange(size), np.diff(offsets))[known]  # the document of each line
+        lines = lines[known]
         counts = np.bincount(owners, minlength=size)
         if self.aggregate in ("min", "max"):
             result = np.full(size, np.nan)
             (np.fmin if self.aggregate == "min" else np.fmax).at(result, owners, lines)
             return result
-        sums = counts if self.aggregate == "count" else np.bincount(owners, lines, size)
-        return np.where(counts > 0, sums / np.maximum(counts, 1) if self.aggregate == "mean" else sums, np.nan)
+        result = counts if self.aggregate == "count" else np.bincount(owners, lines, size)
+        if self.aggregate == "mean":
+            result = result / np.maximum(counts, 1)
+        return np.where(counts > 0, result, np.nan)
 
 
 class Term(NamedTuple):
+    """What a rule compares: a measure, or the ratio of two, which is null where the divisor is 0."""
+
     measure: Measure
     divisor: Measure | None = None
 
@@ -87,7 +92,8 @@ class Bound(NamedTuple):
 
     @property
     def limit(self) -> str:
-        return "p" * self.is_quantile + repr(self.number).removesuffix(".0")
+        number = repr(self.number).removesuffix(".0")
+        return f"p{number}" if self.is_quantile else number
 
     def holds(self, values: Array) -> Array:
         return _COMPARE[self.symbol](values, self.number)
@@ -141,6 +147,7 @@ def parse_filters(filters: Iterable[str]) -> tuple[Rule, ...]:
 
 
 def parse_rule(text: str) -> Rule:
+    """Anything outside the grammar is an `OptionError` that shows how to write it."""
     if scoped := re.fullmatch(r"\s*(\w+)\s*:([^:]*)", text):
         if scoped[1] not in LANGUAGES:
             raise unknown("language", scoped[1], LANGUAGES)
@@ -207,8 +214,8 @@ def _measure(node: ast.expr) -> Measure:
 
 
 def _bound(comparison: ast.cmpop, node: ast.expr, *, mirrored: bool = False) -> Bound:
-    is_quantile = _is_quantile(node)
-    symbol, number = _SYMBOLS.get(type(comparison)), float(ast.unparse(node)[is_quantile:])
+    symbol, limit, is_quantile = _SYMBOLS.get(type(comparison)), ast.unparse(node), _is_quantile(node)
+    number = float(limit.removeprefix("p") if is_quantile else limit)
     if symbol is None or not math.isfinite(number):
         raise SyntaxError
     return Bound(_MIRRORED[symbol] if mirrored else symbol, number, is_quantile)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -65,9 +66,7 @@ class Selection:
 
     def groups(self) -> list[Group]:
         snapshots, languages = dict.fromkeys(self.snapshots or SNAPSHOTS), dict.fromkeys(self.languages or LANGUAGES)
-        return [
-            Group(p, snapshot, language) for p in self.partitions for snapshot in snapshots for language in languages
-        ]
+        return [Group(*each) for each in product(self.partitions, snapshots, languages)]
 
     def enumerated(self) -> Tags:
         """Every tag that the selection can mean."""

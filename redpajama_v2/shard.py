@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import count
+from corpora.accounting import Ledger, count
 from corpora.errors import DataError, warn
 from corpora.io.locations import File, shown
 from corpora.io.records import Reader, batched
@@ -44,6 +44,7 @@ _PYTHON_TYPES: dict[Any, Any] = {
     pa.float64(): float,
     pa.list_(pa.int64()): list[_Int64],
 }
+_SIGNALS_BYTES = 4096  # about what one document's signals take, for the size of a batch
 _MAX_ROW_DIGITS = 7  # real files hold some 10,000s of rows
 
 
@@ -81,6 +82,11 @@ class SignalsRecord(msgspec.Struct, gc=False):
 class Signals(NamedTuple):
     record: SignalsRecord
     scores: Any
+    """From `scores_decoder`, or None where no single signal is needed."""
+
+    @property
+    def domain(self) -> str | None:
+        return self.record.metadata.source_domain if self.record.metadata else None
 
 
 class Rows(NamedTuple):
@@ -91,6 +97,10 @@ class Rows(NamedTuple):
     documents: list[Any]
     signals: list[Signals | None]
     is_duplicate: list[bool | None]
+
+    @classmethod
+    def empty(cls, tag: Tag) -> "Rows":
+        return cls(tag, [], [], [], [])
 
     def scores(self) -> Scores:
         return Scores([signals and signals.scores for signals in self.signals])
@@ -113,15 +123,14 @@ def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator
     ledger = reader.ledger
     files = {component: mirror.file(component, tag) for component in components(mirror, tag, needs)}
     if not files:
-        count(ledger.files_skipped, LISTED_AS_MISSING)
-        ledger.skipped[tag.path("documents")] = {LISTED_AS_MISSING: 1}
+        count_as_missing(tag, ledger)
         return
     duplicates = duplicate_rows(files["duplicates"], tag, reader) if "duplicates" in files else None
     join = _SignalsJoin(files.get("quality_signals"), tag, needs.signals, reader)
     if "documents" in files:
         documents = reader.json_lines(files["documents"], _document_decoder(needs.fields).decode, rows_are_lines=True)
     else:
-        documents = join.implied_documents()
+        documents = _implied_documents(mirror, tag, join, reader)
     for numbers, pairs in batched((row, (document, join.take(row)), size) for row, document, size in documents):
         signals = [pair[1] for pair in pairs]
         marks = [None if duplicates is None else row in duplicates for row in numbers]
@@ -132,6 +141,29 @@ def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator
             count(ledger.notes, "documents without duplicate marks", marks.count(None))
         yield Rows(tag, numbers, [pair[0] for pair in pairs], signals, marks)
     join.finish()
+
+
+def count_as_missing(tag: Tag, ledger: Ledger) -> None:
+    """For a tag whose documents file is on the published missing list."""
+    count(ledger.files_skipped, LISTED_AS_MISSING)
+    ledger.skipped[tag.path("documents")] = {LISTED_AS_MISSING: 1}
+
+
+def _implied_documents(
+    mirror: Mirror, tag: Tag, join: "_SignalsJoin", reader: Reader
+) -> Iterator[tuple[int, None, int]]:
+    """Stands in for the documents file: every row up to the last that has signals.
+
+    A signals file that is damaged or empty does not tell where the rows end, so then the documents are counted.
+    """
+    num_rows = 0
+    while join.has_more():
+        yield num_rows, None, _SIGNALS_BYTES
+        num_rows += 1
+    is_in_doubt = not num_rows or tag.path("quality_signals") in reader.ledger.skipped
+    if is_in_doubt and not mirror.lacks("documents"):
+        lines = reader.json_lines(mirror.file("documents", tag), bytes, is_document=False)
+        yield from ((row, None, 0) for row, _, _ in lines if row >= num_rows)
 
 
 class _SignalsJoin:
@@ -150,12 +182,9 @@ class _SignalsJoin:
             pass
         return self._ahead.pop(row, None)
 
-    def implied_documents(self) -> Iterator[tuple[int, None, int]]:
-        """Stands in for the documents file: every row up to the last that has signals."""
-        row = 0
-        while self._ahead or self._advance():
-            yield row, None, 4096
-            row += 1
+    def has_more(self) -> bool:
+        """Whether any signals are left to take."""
+        return bool(self._ahead) or self._advance()
 
     def finish(self) -> None:
         """Read to the end, where a cut or a bad checksum shows, and report signals that no document took."""
@@ -180,14 +209,16 @@ class _SignalsJoin:
             raise ValueError("quality_signals is not an object")
         scores = self._scores_decoder.decode(record.quality_signals) if self._names else None
         row = _row_of(record.id, self._tag)
-        if row is None or row in self._seen:
-            raise ValueError(f"the id {record.id[:80]!r} " + ("is not of this file" if row is None else "comes twice"))
+        if row is None:
+            raise ValueError(f"the id {record.id[:80]!r} is not of this file")
+        if row in self._seen:
+            raise ValueError(f"the id {record.id[:80]!r} comes twice")
         self._seen.add(row)
         return row, Signals(record, scores)
 
 
 def duplicate_rows(file: File, tag: Tag, reader: Reader) -> set[int] | None:
-    """None where the file was skipped: to call its documents unique would hide the damage."""
+    """The rows that it lists, or None if it was skipped: to call its documents unique would hide the damage."""
     with reader.reading(file), reader.parquet(file) as parquet:
         if not parquet.metadata.num_rows:
             return set()
@@ -195,13 +226,13 @@ def duplicate_rows(file: File, tag: Tag, reader: Reader) -> set[int] | None:
             raise DataError(
                 f"{shown(file.url)} has no doc_id column, only {parquet.schema_arrow.names}. Fetch it again."
             )
-        ids = parquet.read(["doc_id"], use_threads=False)["doc_id"].to_pylist()
-        rows = {each: _row_of(str(each), tag) for each in ids}
-        for each, row in rows.items():
-            if row is None:
+        rows = set()
+        for each in parquet.read(["doc_id"], use_threads=False)["doc_id"].to_pylist():
+            if (row := _row_of(str(each), tag)) is None:
                 expected = doc_id(tag.shard_id, 0)
                 raise DataError(f"{shown(file.url)} lists {each!r}, not an id such as {expected!r}. Fetch it again.")
-        return {row for row in rows.values() if row is not None}
+            rows.add(row)
+        return rows
     return None
 
 

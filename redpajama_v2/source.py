@@ -22,12 +22,18 @@ from redpajama_v2.rules import Rule, parse_filters
 from redpajama_v2.selection import Selection
 from redpajama_v2.shard import Needs, Rows, components, read_tag
 
+FAILS = "fails "
+"""What stands before a rule in the ledger's reasons."""
 # A stream that spans more listings of a remote mirror than this fetches each only when it gets there.
 MAX_LISTINGS_AHEAD = 32
+# What the `corpora redpajama` commands say of a download that is too large.
+WAYS_ON = "Select less, as with --num-shards 1, or pass --allow-large."
 
 
 @dataclass(frozen=True, kw_only=True)
 class RedPajama(Selection, Source[Tag]):
+    """A unit is a tag. docs/redpajama.md describes the options."""
+
     text_field: ClassVar[str] = "raw_content"
     variant_option: ClassVar[str] = "name"
     credit: ClassVar[Credit] = CREDIT
@@ -40,8 +46,10 @@ class RedPajama(Selection, Source[Tag]):
     columns: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.name == "redpajama_v2":
+        if self.name == "redpajama_v2":  # the command's SOURCE without a variant
             object.__setattr__(self, "name", "default")
+        if self.name == "demo" and self.revision is not None:
+            raise OptionError("The demo is built in, and has no revisions. Leave out revision.")
         if self.name == "demo" and self.data_dir is None:
             from redpajama_v2.demo.mirror import demo_mirror
 
@@ -64,7 +72,7 @@ class RedPajama(Selection, Source[Tag]):
             self.drop_list.require_filters(self.rules, self.dedup, self.languages or LANGUAGES)
 
     def review(self, *, text_only: bool) -> None:
-        if text_only and not {*(self.columns or ())} <= {"raw_content", "doc_id"}:
+        if text_only and not set(self.columns or ()) <= {"raw_content", "doc_id"}:
             raise OptionError("A tokenizer replaces the documents' columns with input_ids. Leave out columns.")
         if self.is_local:
             self._review_folders(self.needs(text_only))
@@ -89,6 +97,7 @@ class RedPajama(Selection, Source[Tag]):
         return self._quantiles.resolve(parse_filters(self.filters), self.languages or LANGUAGES)
 
     def rules_of(self, *languages: str) -> list[Rule]:
+        """The rules that apply to any of these languages."""
         return [rule for rule in self.rules if rule.applies_to(*languages)]
 
     @cached_property
@@ -153,7 +162,7 @@ class RedPajama(Selection, Source[Tag]):
         if rules := self.rules_of(rows.tag.language):
             scores = rows.scores()
             checks["no signals"] = scores.present()
-            checks.update({f"fails {rule}": rule.holds(scores) for rule in rules})
+            checks.update({f"{FAILS}{rule}": rule.holds(scores) for rule in rules})
         if self.dedup:
             checks["duplicate"] = np.array([not mark for mark in rows.is_duplicate], bool)
         if exclusions:
@@ -192,7 +201,7 @@ class RedPajama(Selection, Source[Tag]):
     def _needs(self) -> dict[bool, Needs]:
         signals = [signal for rule in self.rules for signal in rule.signals]
         marks = ["is_duplicate"] if self.dedup else []
-        return {only: needs_of([*self._columns(only), *signals, *marks]) for only in (False, True)}
+        return {text_only: needs_of([*self._columns(text_only), *signals, *marks]) for text_only in (False, True)}
 
     @property
     def _column_types(self) -> dict[str, pa.DataType]:
@@ -203,8 +212,8 @@ class RedPajama(Selection, Source[Tag]):
 
     def _review_folders(self, needs: Needs) -> None:
         """A local mirror may have been made without side files. That gives nulls, unless an option depends on them."""
-        sides: list[tuple[Component, str, object, object]] = [
-            ("quality_signals", "filters", self.rules, needs.any_signals),
+        sides: list[tuple[Component, str, bool, bool]] = [
+            ("quality_signals", "filters", bool(self.rules), needs.any_signals),
             ("duplicates", "dedup", self.dedup, needs.duplicates),
         ]
         lacking = []

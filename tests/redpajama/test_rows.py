@@ -74,6 +74,24 @@ def test_files_that_no_column_needs_are_not_read(tmp_path, options, unread):
     assert ids_of(rows) == ids_of(expected)
 
 
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.unlink(),
+        lambda path: edit_lines(path, lambda lines: []),
+        lambda path: edit_lines(path, lambda lines: [*lines[:7], lines[7][:20]]),
+    ],
+)
+def test_signal_columns_alone_lose_no_document_to_a_damaged_or_empty_signals_file(tmp_path, damage):
+    expected = write_mirror(tmp_path)
+    damage(path_of(tmp_path, "signals"))
+    rows = load(tmp_path, typed=True, columns=["doc_id", "ccnet_nlines"], on_error="skip")
+    assert ids_of(rows) == ids_of(expected)
+    assert rows[19:24]["ccnet_nlines"] == [None] * 5
+    assert corpora.ledger(rows).notes == {"documents without signals": rows[:]["ccnet_nlines"].count(None)}
+
+
 @pytest.mark.parametrize("how", [{}, {"streaming": True}, {"num_proc": 2}])
 @pytest.mark.parametrize("component", ["documents", "signals", "duplicates"])
 @pytest.mark.builders

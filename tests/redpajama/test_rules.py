@@ -2,6 +2,7 @@ import json
 import math
 import random
 import statistics
+from pathlib import Path
 
 import pytest
 from kit.mirrors import ids_of, load, write_mirror
@@ -63,11 +64,10 @@ def test_aggregates_equal_a_plain_loop(function):
         ("(" * 999, "Cannot read"),
     ],
 )
-def test_a_bad_rule_is_explained_and_never_run(rule, message, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_bad_rule_is_explained_and_never_run(rule, message):
     with pytest.raises(OptionError, match=message):
         parse_rule(rule)
-    assert not list(tmp_path.iterdir())
+    assert not list(Path().iterdir())
 
 
 def test_recipes():

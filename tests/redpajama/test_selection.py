@@ -41,6 +41,7 @@ def test_a_selection_narrows(tmp_path, name, options, expected):
         ({"shards": [1], "num_shards": 1}, "one of them"),
         ({"num_shards": "1"}, "num_shards"),
         ({"name": "sample-10B", "shards": [3]}, "sample-10B"),
+        ({"name": "demo", "revision": "main"}, "no revisions"),
         ({"name": "small"}, "sample-1T"),
         ({"partition": "tail", "filters": "gopher"}, "no signals"),
         ({"partition": "tail", "dedup": True}, "no signals"),
