@@ -20,7 +20,7 @@ class Size(click.ParamType):  # type: ignore[type-arg]
         return round(float(match[1]) * (1024 if match[3] else 1000) ** ["", "K", "M", "G", "T"].index(match[2]))
 
 
-@click.command()
+@click.command(short_help="Find near duplicates, and write a drop list.")
 @click.option("--out", required=True, metavar="DIR", help="The drop list's folder.")
 @click.option("--similarity", required=True, type=float, help="0.7, 0.8, 0.9 or 1.0. The paper used 0.8.")
 @flags.name_flag
@@ -32,8 +32,11 @@ class Size(click.ParamType):  # type: ignore[type-arg]
 )
 @flags.executor_flags
 @flags.overwrite_flag
+@flags.allow_large_flag
 @flags.json_flag
-def dedup(out: str, similarity: float, memory: int, overwrite: bool, as_json: bool, **options: Any) -> None:
+def dedup(
+    out: str, similarity: float, memory: int, overwrite: bool, allow_large: bool, as_json: bool, **options: Any
+) -> None:
     """Find near duplicates from the MinHash signatures, and write a drop list for --exclude.
 
     With --filter or --dedup, only the documents that pass take part. Run it again to resume.
@@ -45,8 +48,10 @@ def dedup(out: str, similarity: float, memory: int, overwrite: bool, as_json: bo
 
     execution = flags.pop_executor(options)
     inputs = from_options(Inputs, flags.given(options))
-    summary = deduplicate(inputs, out, similarity=similarity, memory=memory, overwrite=overwrite, **execution)
+    summary = deduplicate(
+        inputs, out, similarity=similarity, memory=memory, overwrite=overwrite, allow_large=allow_large, **execution
+    )
     if as_json:
         flags.print_json({**summary.ledger, "num_clusters": summary.num_clusters})
     else:
-        click.echo(f"{Ledger(**summary.ledger)}\nclusters: {summary.num_clusters:,}")
+        click.echo(f"{out}: {summary.num_clusters:,} cluster(s)\n{Ledger(**summary.ledger)}")

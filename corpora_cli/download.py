@@ -14,18 +14,15 @@ from corpora_cli import flags
 @flags.several(
     "--components", help="Of documents, quality_signals, duplicates and minhash.  [default: the first three]"
 )
-@flags.reading_flags
-@click.option("--workers", type=int, help="Files at a time.  [default: 4]")
-@flags.switch("--allow-large", help="Go ahead with a download of over 100 GB.")
-def download(out: str, **options: Any) -> None:
+@flags.fetching_flags
+@click.option("--workers", type=int, default=4, show_default=True, help="Files at a time.")
+@flags.allow_large_flag
+def download(out: str, workers: int, allow_large: bool, **options: Any) -> None:
     """Copy a selection of RedPajama-V2 to a local mirror for --data-dir. Run the same command again to resume."""
-    from corpora.sources.catalog import make_source
-    from redpajama_v2.download import download
+    from corpora.options import from_options
+    from redpajama_v2.download import Original, download
 
-    given = flags.given(options)
-    own = {name: given.pop(name) for name in ("components", "workers", "allow_large") if name in given}
-    source: Any = make_source("redpajama_v2", given)
-    ledger = download(source, out, **own)
+    ledger = download(from_options(Original, flags.given(options)), out, workers=workers, allow_large=allow_large)
     click.echo(f"{out}: {ledger.files_read:,} files, all checked")
     for name, number in ledger.notes.items():
         click.echo(f"{name}: {number:,}")

@@ -67,16 +67,20 @@ def pop_executor(options: dict[str, Any]) -> dict[str, Any]:
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+allow_large_flag = click.option("--allow-large", is_flag=True, help="Go ahead with a download of over 100 GB.")
 overwrite_flag = click.option("--overwrite", is_flag=True, help="Start anew, removing only our own files from --out.")
 
 name_flag = click.option(
     "--name", default="default", help="default, sample, sample-10B, sample-100B, sample-1T or demo."
 )
 
-reading_flags = together(
+fetching_flags = together(
     click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout."),
     click.option("--revision", help="The revision of the source's Hub repository."),
     click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row."),
+)
+reading_flags = together(
+    fetching_flags,
     click.option("--max-line-bytes", type=Count(), help="The longest line that is read.  [default: 256 MiB]"),
 )
 selection_flags = together(

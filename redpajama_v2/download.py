@@ -1,8 +1,10 @@
 """`corpora redpajama download`: a local mirror of a selection, which can be stopped and picked up within a file."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -16,110 +18,127 @@ from corpora.io.records import Reader
 from corpora.io.storage import MISSING_FILE, Storage
 from corpora.options import require_positive
 from corpora.progress import progress_bar
-from corpora.sources.base import LARGE_BYTES
-from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Tag, Tags
+from corpora.sources.base import refuse_large
+from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
 from redpajama_v2.mirror import SAMPLE_LISTING, Mirror
 from redpajama_v2.shard import LISTED_AS_MISSING
-from redpajama_v2.source import RedPajama
+from redpajama_v2.source import WAYS_ON, RedPajama
 
-DEFAULT_COMPONENTS: tuple[Component, ...] = ("documents", "quality_signals", "duplicates")
+DEFAULT_COMPONENTS = ("documents", "quality_signals", "duplicates")
 CHECKED_NAME = ".corpora-checked"
+_FILES_AT_ONCE = 4096  # a pool queues all that it is given, and a selection may have millions
 
 
-def download(
-    source: RedPajama,
-    out: str | Path,
-    *,
-    components: Sequence[Component] | None = None,
-    workers: int = 4,
-    allow_large: bool = False,
-) -> Ledger:
-    """Copy `components` of the selected tags to `out`. A file gets its name only once it has been read through."""
+@dataclass(frozen=True, kw_only=True)
+class Original(RedPajama):
+    """What is copied: a selection, and which of its components."""
+
+    components: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for component in self.components or ():
+            if component not in SUFFIXES:
+                raise unknown("component", component, SUFFIXES)
+        if self.partition == "tail" and "documents" not in (self.components or DEFAULT_COMPONENTS):
+            raise OptionError("The tail has nothing but documents. Add them to --components, or change --partition.")
+
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+        return self.typical_bytes(self._copied)
+
+    def components_of(self, group: Group) -> list[Component]:
+        return [each for each in self._copied if each == "documents" or group.partition != "tail"]
+
+    @cached_property
+    def _copied(self) -> list[Component]:
+        """A local mirror may have been made without side files. Its copy is then too, unless they are asked for."""
+        copied = []
+        for component in (each for each in SUFFIXES if each in (self.components or DEFAULT_COMPONENTS)):
+            if component == "documents" or not self.mirror.lacks(component):
+                copied.append(component)
+            elif self.components:
+                raise OptionError(f"{self.mirror.root} has no {component}/. Leave it out of --components.")
+            else:
+                warn(f"{self.mirror.root} has no {component}/, so the copy has none.")
+        return copied
+
+
+def download(source: Original, out: str | Path, *, workers: int, allow_large: bool = False) -> Ledger:
+    """Copy `source` to `out`, `workers` files at a time. A file gets its name only once it has been read through."""
     require_positive(workers=workers)
-    out, components, tags = output_folder(out), _components(source, components), source.units("train")
+    out = output_folder(out)
     if source.is_local and Path(source.mirror.root).resolve() == out.resolve():
         raise OptionError("--out and --data-dir are the same folder. Name the mirror to copy from, and a new one.")
-    if not (allow_large or source.is_local) and (size := tags.typical_bytes(components)) > LARGE_BYTES:
-        raise OptionError(
-            f"This would download about {size / 1e9:,.0f} GB. Select less (--num-shards 1), or pass --allow-large."
-        )
+    if not allow_large:
+        refuse_large([(source, "train")], WAYS_ON)
+    num_files = sum(len(codes) * len(source.components_of(group)) for group, codes in source.units("train").groups)
     with locked(out):
-        _copy_lists(source, tags, out)
-        copier, ledger = _Copier(source, out, components), Ledger()
-        try:
-            with ThreadPool(workers) as pool, progress_bar("download", "tag", len(tags)) as bar:
-                for group, codes in tags.groups:  # the pool would queue millions at once
-                    for counts in pool.imap_unordered(copier.copy_tag, map(group.tag, codes.tolist())):
-                        ledger = total([ledger, counts])
-                        bar.update()
-        finally:
-            copier.stop.set()
-    return ledger
+        _write_lists(source, out)
+        return total(_copy_files(source, out, workers, num_files))
 
 
-def _components(source: RedPajama, given: Sequence[Component] | None) -> tuple[Component, ...]:
-    """A local mirror may have been made without side files. Its copy is then too, unless they are asked for."""
-    components = []
-    for component in dict.fromkeys(given or DEFAULT_COMPONENTS):
-        if component not in SUFFIXES:
-            raise unknown("component", component, SUFFIXES)
-        if component == "documents" or not source.mirror.lacks(component):
-            components.append(component)
-        elif given:
-            raise OptionError(f"{source.mirror.root} has no {component}/. Leave it out of --components.")
-        else:
-            warn(f"{source.mirror.root} has no {component}/, so the copy has none.")
-    return tuple(components)
-
-
-def _copy_lists(source: RedPajama, tags: Tags, out: Path) -> None:
+def _write_lists(source: Original, out: Path) -> None:
     """The listings come first, so that reading an unfinished mirror is an error, and not a smaller corpus."""
-    lists = {path: source.storage.read(join(source.mirror.lists_root, path)) for path in MISSING_LISTS.values()}
+
+    def write(path: str, content: bytes) -> None:
+        (out / path).parent.mkdir(exist_ok=True)
+        write_atomically(out / path, content)
+
+    for path in MISSING_LISTS.values():
+        if (content := source.storage.read(join(source.mirror.lists_root, path))) is not None:
+            write(path, content)
+    tags = source.units("train")
     held = Mirror(Storage(), str(out), str(out)).offered([group for group, _ in tags.groups])
     for (group, codes), earlier in zip(tags.groups, held, strict=True):
         merged = sorted({*codes.tolist(), *([] if earlier is None else earlier.tolist())})
-        lists[group.listing] = "".join(f"{group.tag(code)}\n" for code in merged).encode()
+        write(group.listing, "".join(f"{group.tag(code)}\n" for code in merged).encode())
     if source.name == "sample":
         earlier_sample = (Storage().read(str(out / SAMPLE_LISTING)) or b"").decode().split()
-        lists[SAMPLE_LISTING] = "".join(f"{tag}\n" for tag in sorted({*map(str, tags), *earlier_sample})).encode()
-    for path, content in lists.items():
-        if content is not None:
-            (out / path).parent.mkdir(exist_ok=True)
-            write_atomically(out / path, content)
+        write(SAMPLE_LISTING, "".join(f"{tag}\n" for tag in sorted({*map(str, tags), *earlier_sample})).encode())
 
 
-@dataclass
+def _copy_files(source: Original, out: Path, workers: int, num_files: int) -> Iterator[Ledger]:
+    """Yield each file's counts as it ends."""
+    copier = _Copier(source, out)
+    files = ((tag, component) for tag in source.units("train") for component in source.components_of(tag.group))
+    # Not a ThreadPoolExecutor, which would hold up Ctrl-C until its threads had sat out their pauses.
+    with ThreadPool(workers) as pool, progress_bar("download", "file", num_files) as bar:
+        try:
+            while batch := list(islice(files, _FILES_AT_ONCE)):
+                for ledger in pool.imap_unordered(lambda file: copier.copy(*file), batch):
+                    bar.update()
+                    yield ledger
+        finally:
+            copier.stop.set()
+
+
 class _Copier:
-    source: RedPajama
-    out: Path
-    components: tuple[Component, ...]
-    stop: threading.Event = field(default_factory=threading.Event)
+    """Copies one file at a time in each thread that calls it."""
 
-    def __post_init__(self) -> None:
-        # The name, size and time of each file that has passed its check, so that a second run need not read it.
-        (self.out / CHECKED_NAME).touch()
-        with open(self.out / CHECKED_NAME) as lines:
+    def __init__(self, source: Original, out: Path) -> None:
+        self.source, self.out, self.stop = source, out, threading.Event()
+        # The stamp of each file that has passed its check, so that a second run need not read it. There may be
+        # millions, so only their hashes are held.
+        (out / CHECKED_NAME).touch()
+        with open(out / CHECKED_NAME) as lines:
             self._checked = set(map(hash, lines))
 
-    def copy_tag(self, tag: Tag) -> Ledger:
-        ledger = Ledger()
-        for file in self._files(tag, ledger):
-            with self.source.reader(ledger).reading(file):
-                self._copy(file, ledger)
+    def copy(self, tag: Tag, component: Component) -> Ledger:
+        ledger, mirror = Ledger(), self.source.mirror
+        if mirror.is_missing("documents", tag) or mirror.is_missing(component, tag):
+            count(ledger.files_skipped, LISTED_AS_MISSING)
+            return ledger
+        file = mirror.file(component, tag)
+        with self.source.reader(ledger).reading(file):
+            if (self.out / file.name).exists() and hash(self._stamp(file)) in self._checked:
+                count(ledger.notes, "files already there")
+            else:
+                self._complete(file, ledger)
         return ledger
 
-    def _files(self, tag: Tag, ledger: Ledger) -> Iterator[File]:
-        mirror = self.source.mirror
-        for component in self.components:
-            if mirror.is_missing("documents", tag) or mirror.is_missing(component, tag):
-                count(ledger.files_skipped, LISTED_AS_MISSING)
-            elif component == "documents" or tag.bucket != "tail":
-                yield mirror.file(component, tag)
-
-    def _copy(self, file: File, ledger: Ledger) -> None:
+    def _complete(self, file: File, ledger: Ledger) -> None:
+        """Go on from what there is of a file, and start it again if that does not pass the check."""
         path = self.out / file.name
-        if path.exists() and hash(self._stamp(file)) in self._checked:
-            return count(ledger.notes, "files already there")
         partial = path.with_name(f".{path.name}.partial")
         # A file that is there unchecked is someone else's copy, or one that was cut: it may only lack its end.
         begun = next((each for each in (path, partial) if each.exists()), None)
@@ -132,7 +151,6 @@ class _Copier:
         commit(partial, path)
         with open(self.out / CHECKED_NAME, "a") as checked:
             checked.write(self._stamp(file))
-        return None
 
     def _fetch_and_check(self, file: File, begun: Path | None, partial: Path, ledger: Ledger) -> None:
         with self.source.storage.open(file.url, begun.stat().st_size if begun else 0) as remote:

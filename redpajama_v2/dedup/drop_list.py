@@ -65,6 +65,8 @@ class Part(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """`dedup.json`."""
+
     format_version: int = FORMAT_VERSION
     settings: Settings
     inputs_digest: str
@@ -139,6 +141,7 @@ class DropList:
         return {"similarity": self.summary.settings.similarity, "digest": self.summary.content_digest}
 
     def require_filters(self, rules: Sequence[Rule], dedup: bool, languages: Sequence[str]) -> None:
+        """Refuse options that would let in documents that took no part."""
         settings = self.summary.settings
         needed = [rule for rule in parse_filters(settings.filters) if rule.applies_to(*languages)]
         lacking = [f"the filter {str(rule)!r}" for rule in needed if rule not in rules]
@@ -174,7 +177,7 @@ class DropList:
 
     def exclusions(self, tag: Tag) -> Exclusions:
         """Reads one file's footer, and the one row group of this shard."""
-        import pyarrow.parquet as pq
+        import pyarrow.parquet as pq  # which a build without a drop list need not load
 
         self.require_coverage(Tags([(tag.group, np.array([tag.code]))]))
         first, codes = self._covered[tag.group]

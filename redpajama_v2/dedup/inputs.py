@@ -9,7 +9,7 @@ from corpora.errors import OptionError
 from corpora.io.locations import File, shown
 from corpora.options import digest
 from corpora.sources.base import stamp
-from redpajama_v2.catalog import Component, Tag, Tags
+from redpajama_v2.catalog import BANDS, Component, Tag, Tags
 from redpajama_v2.source import RedPajama
 
 
@@ -28,6 +28,10 @@ class Inputs(RedPajama):
                 "Fetch it with `corpora redpajama download --components minhash`."
             )
         super().review(text_only=text_only)
+
+    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+        # A signatures file has a column for each similarity, of nearly one size, and only one is read.
+        return self.typical_bytes(["minhash"]) // len(BANDS) + self.typical_bytes(self._screened_by)
 
     @cached_property
     def tags(self) -> Tags:
@@ -51,5 +55,10 @@ class Inputs(RedPajama):
         return [digest([stamp(file) for tag in self.tags_of(task) for file in self._files(tag)]) for task in self.tasks]
 
     def _files(self, tag: Tag) -> list[File]:
-        wanted: dict[Component, object] = {"minhash": True, "quality_signals": self.rules, "duplicates": self.dedup}
-        return [self.mirror.file(component, tag) for component, is_wanted in wanted.items() if is_wanted]
+        return [self.mirror.file(component, tag) for component in ("minhash", *self._screened_by)]
+
+    @property
+    def _screened_by(self) -> list[Component]:
+        """The side files that say which documents take part."""
+        is_read: dict[Component, bool] = {"quality_signals": bool(self.rules), "duplicates": self.dedup}
+        return [component for component in is_read if is_read[component]]

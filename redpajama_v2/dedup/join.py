@@ -101,12 +101,13 @@ def _repeats(records: Array) -> tuple[Array, Array]:
     packed.sort()
     repeats, edges = [np.empty(0, np.int64)], [np.empty((0, 2), np.uint64)]
     # Each round settles the first key among those that share their high bits. A second round is rare.
-    while len(later := np.flatnonzero(packed[1:] ^ packed[:-1] <= mask) + 1):
-        leaders = np.maximum.accumulate((later - 1) * (np.diff(later, prepend=-1) != 1))
+    while len(later := np.flatnonzero((packed[1:] ^ packed[:-1]) <= mask) + 1):
+        follows_leader = np.diff(later, prepend=-1) != 1
+        leaders = np.maximum.accumulate((later - 1) * follows_leader)
         positions = (packed.take(np.stack([later, leaders])) & mask).view(np.int64)
         followers, firsts = records.take(positions, axis=0, mode="clip")  # twice as quick as "raise"
         gaps = followers ^ firsts
-        is_equal = gaps[:, 0] | gaps[:, 1] >> NUMBER_BITS == 0
+        is_equal = (gaps[:, 0] | (gaps[:, 1] >> NUMBER_BITS)) == 0  # the same hash and the same check
         repeats.append(positions[0].compress(is_equal))
         edges.append(np.stack([followers[:, 1], firsts[:, 1]], axis=1).compress(is_equal, axis=0))
         packed = packed[later[~is_equal]]

@@ -33,6 +33,8 @@ _ROW_GROUP = 1 << 16
 
 
 class Written(msgspec.Struct):
+    """What a task leaves for the summary."""
+
     part: Part
     content_digest: str
     num_clusters: int

@@ -1,7 +1,6 @@
 """`corpora redpajama dedup`: share out the memory, run the stages, and write the summary last."""
 
 import math
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from corpora.errors import BuildError, OptionError, unknown, warn
 from corpora.io.atomic import sha256_of
 from corpora.io.locations import shown
 from corpora.options import digest
+from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import BANDS
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.components import Components, bytes_needed
@@ -30,6 +30,7 @@ from redpajama_v2.dedup.inputs import Inputs
 from redpajama_v2.dedup.join import Join
 from redpajama_v2.dedup.output import FOLDERS, Output, Written
 from redpajama_v2.dedup.scan import UNLISTED, Scan, Scanned, count_numbers, filed_by
+from redpajama_v2.source import WAYS_ON
 
 PROCESS_BYTES = 190 * 10**6
 """What a process takes before it holds any keys: Python, its libraries, and the batch that it is reading."""
@@ -44,6 +45,7 @@ def deduplicate(
     similarity: float,
     memory: int,
     overwrite: bool = False,
+    allow_large: bool = False,
     executor: str = "local",
     workers: int | None = None,
     slurm: dict[str, Any] | None = None,
@@ -53,12 +55,14 @@ def deduplicate(
     `memory` is in bytes, for all processes together: of this machine, or of each Slurm job.
     """
     out = output_folder(out)
-    if str(float(similarity)) not in BANDS:
+    if (level := str(float(similarity))) not in BANDS:
         raise unknown("similarity", similarity, sorted(BANDS))
     runner, working_memory = _share_memory(memory, executor, workers, slurm)
     inputs.review(text_only=True)
+    if not allow_large:
+        refuse_large([(inputs, "train")], WAYS_ON)
     settings = Settings(
-        similarity=str(float(similarity)),
+        similarity=level,
         filters=sorted(map(str, inputs.rules)),
         dedup=inputs.dedup,
         shards=[Coverage.of(group, codes) for group, codes in inputs.tags.groups],
@@ -106,9 +110,11 @@ def _share_memory(memory: int, name: str, workers: int | None, slurm: dict[str, 
 
 def _run_stages(scan: Scan, out: Path, executor: Executor, memory: int) -> Output:
     def run(stage: Scan | Join | Components | Output) -> None:
-        deque(run_pending(executor, stage, stage.tasks), maxlen=0)
+        for _ in run_pending(executor, stage, stage.tasks):
+            pass
 
     key = digest(scan.inputs.digests)
+    # A work file's name ends in the digest of the inputs that it came from. Those of inputs that have changed go.
     for path in scan.folder.glob(f"*{spill.SUFFIX}"):
         if path.stem.rpartition("-")[2] not in (key, *scan.inputs.digests):
             path.unlink()
@@ -152,7 +158,8 @@ def _plan(settings: Settings) -> dict[str, Any]:
     shards = {
         f"{each.snapshot}/{each.language}": {"head": each.head, "middle": each.middle} for each in settings.shards
     }
-    return msgspec.json.decode(msgspec.json.encode({**msgspec.structs.asdict(settings), "shards": shards}))
+    plan = {**msgspec.structs.asdict(settings), "shards": shards}
+    return msgspec.json.decode(msgspec.json.encode(plan))  # tuples become lists, as in a plan that was stored
 
 
 def _is_current(out: Path, inputs: Inputs) -> bool:

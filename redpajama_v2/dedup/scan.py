@@ -1,6 +1,6 @@
 """The first stage: read the signatures of the documents that take part, and file their keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, ClassVar, NamedTuple
 
@@ -16,7 +16,7 @@ from redpajama_v2.dedup.drop_list import UNCHECKED
 from redpajama_v2.dedup.inputs import Inputs
 from redpajama_v2.dedup.runs import Run, RunWriter
 from redpajama_v2.dedup.signatures import open_signatures
-from redpajama_v2.shard import LISTED_AS_MISSING, Needs, duplicate_rows, read_tag
+from redpajama_v2.shard import Needs, count_as_missing, duplicate_rows, read_tag
 
 UNLISTED = "rows left out of their signatures file"
 
@@ -44,6 +44,8 @@ class Scanned(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Scan:
+    """A task's file holds its runs, the `DOCUMENT`s of each of its shards, and a `Scanned`."""
+
     name: ClassVar[str] = "scan"
 
     folder: Path
@@ -69,7 +71,8 @@ class Scan:
             shards, void, ledgers = [], [], []
             for tag in self.inputs.tags_of(task):
                 ledgers.append(Ledger())
-                shards.append(shard := self._scan(tag, self.inputs.reader(ledgers[-1]), writer, file))
+                shard = self._scan(tag, self.inputs.reader(ledgers[-1]), writer, file)
+                shards.append(shard)
                 if shard.first_number + shard.num_documents < writer.num_documents:
                     void.append((shard.first_number, writer.num_documents))
             writer.flush()
@@ -78,8 +81,7 @@ class Scan:
     def _scan(self, tag: Tag, reader: Reader, writer: RunWriter, out: BinaryIO) -> ScannedShard:
         ledger, first_number = reader.ledger, writer.num_documents
         if self.inputs.mirror.is_missing("documents", tag):  # a survivor in there would never be read
-            count(ledger.files_skipped, LISTED_AS_MISSING)
-            ledger.skipped[tag.path("documents")] = {LISTED_AS_MISSING: 1}
+            count_as_missing(tag, ledger)
             return ScannedShard(0, first_number, 0, num_rows=0)
         screen = _Screen.of(self.inputs, tag, reader)
         file = self.inputs.mirror.file("minhash", tag)
@@ -89,7 +91,7 @@ class Scan:
             takes_part = screen.passes(rows)
             for keys in signatures.keys(rows):
                 passes = takes_part[keys.span]
-                chosen = slice(None) if passes.all() else passes[keys.is_signed]
+                chosen = slice(None) if passes.all() else passes[keys.is_signed]  # a slice copies nothing
                 writer.add(keys.hashes[chosen], keys.checks[chosen])
                 takes_part[keys.span] &= keys.is_signed
             num_signed = writer.num_documents - first_number
@@ -100,9 +102,8 @@ class Scan:
         if file.name not in ledger.skipped:
             return shard
         # Only the documents file still knows how many documents the skipped file stood for.
-        numbers = [
-            row for rows in read_tag(self.inputs.mirror, tag, Needs(), _side_reader(reader)) for row in rows.numbers
-        ]
+        batches = read_tag(self.inputs.mirror, tag, Needs(), _side_reader(reader))
+        numbers = [row for batch in batches for row in batch.numbers]
         count(ledger.notes, UNCHECKED, screen.tally(np.array(numbers, np.uint32), ledger))
         return ScannedShard(0, first_number, 0, num_rows=0)
 
@@ -148,7 +149,7 @@ class _Screen(NamedTuple):
 def _side_reader(reader: Reader) -> Reader:
     """A reader that reports skipped files as `reader` does, but whose count of documents is thrown away."""
     ledger = Ledger(files_skipped=reader.ledger.files_skipped, skipped=reader.ledger.skipped)
-    return Reader(reader.storage, ledger, reader.skip, reader.max_line_bytes)
+    return replace(reader, ledger=ledger)
 
 
 class Filed(NamedTuple):
@@ -172,4 +173,5 @@ def filed_by(scan: Scan) -> list[Filed]:
 
 
 def count_numbers(filed: list[Filed]) -> int:
+    """How many document numbers the scan gave out."""
     return filed[-1].first_number + filed[-1].num_numbers

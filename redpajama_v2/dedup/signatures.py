@@ -57,8 +57,9 @@ class Signatures:
                 ids, id_ints = _as(pa.string(), batch["id"]), _as(pa.uint64(), batch["id_int"])
                 if ids.null_count or id_ints.null_count:
                     raise ValueError("an id or an id_int is null")
-                parts.append(part := np.empty(len(batch), DOCUMENT))
+                part = np.empty(len(batch), DOCUMENT)
                 part["row"], part["id_int"] = _rows(ids, self.tag), to_numpy(id_ints, np.uint64)
+                parts.append(part)
         documents = np.concatenate(parts)
         rows = np.sort(documents["row"])
         if len(repeated := rows[1:][rows[1:] == rows[:-1]]):
@@ -87,7 +88,8 @@ class Signatures:
         _, stored_bounds, stored_data = bands.buffers()
         bounds = np.frombuffer(stored_bounds or bytes(4), np.int32, len(bands) + 1, 4 * bands.offset)
         is_signed = lengths != 0
-        is_wrong, is_wrong_band = is_signed & (lengths != num_bands), bounds[1:] - bounds[:-1] != 4 * num_values
+        is_wrong = is_signed & (lengths != num_bands)
+        is_wrong_band = bounds[1:] - bounds[:-1] != 4 * num_values
         if is_wrong.any() or is_wrong_band.any():
             is_wrong[np.searchsorted(offsets, offsets[0] + np.flatnonzero(is_wrong_band), "right") - 1] = True
             culprit = doc_id(self.tag.shard_id, rows[is_wrong.argmax()])

@@ -1,22 +1,24 @@
 import shutil
+import threading
 import time
 
 import pytest
 from kit.builds import files_of
 from kit.command import corpora
-from kit.mirrors import TAGS, TAIL, load, parsed, path_of, write_list, write_mirror
+from kit.mirrors import SELECTION, TAGS, TAIL, load, parsed, path_of, write_list, write_mirror
 from kit.server import serve
 
-from corpora import CorporaWarning, DataError, OptionError
-from redpajama_v2.download import download
-from redpajama_v2.source import RedPajama
+from corpora import CorporaWarning, DataError, NetworkError, OptionError
+from corpora.options import from_options
+from redpajama_v2.download import Original, download
 
 FLAGS = ["--snapshots", "2023-06", "--languages", "en", "--partition", "head_middle", "--num-shards", 2]
 
 
-def fetch(server, out, *, shards=(0, 1), partition="head_middle", on_error="raise", **options):
-    selection = {"snapshots": ("2023-06",), "languages": ("en",), "partition": partition, "shards": shards}
-    return download(RedPajama(name="default", data_dir=server.url, on_error=on_error, **selection), out, **options)
+def fetch(origin, out, *, workers=4, **options):
+    """From a server or a folder."""
+    options = {"data_dir": getattr(origin, "url", origin), **SELECTION, "shards": (0, 1), **options}
+    return download(from_options(Original, options), out, workers=workers)
 
 
 def data_files(root):
@@ -46,6 +48,35 @@ def test_a_second_selection_adds_to_the_mirror_and_fetches_nothing_twice(tmp_pat
     assert len(fetched(server)) == len(set(fetched(server))) == 13
     assert data_files(tmp_path / "near") == data_files(tmp_path / "far")
     assert parsed(load(tmp_path / "near", partition="all")) == expected
+
+
+def test_every_worker_is_busy_when_each_snapshot_has_few_files(tmp_path):
+    snapshots = ["2023-06", "2023-14"]
+    write_mirror(tmp_path / "far", [f"{each}/0000/en_{bucket}" for each in snapshots for bucket in ("head", "middle")])
+    all_asked = threading.Barrier(12, timeout=20)
+
+    def answer_together(name):
+        if not name.endswith(".txt"):
+            all_asked.wait()
+
+    with serve(tmp_path / "far", fault=answer_together) as server:
+        assert fetch(server, tmp_path / "near", snapshots=snapshots, shards=0, workers=12).files_read == 12
+
+
+def test_a_run_that_gave_up_within_a_file_is_resumed_there(tmp_path):
+    write_mirror(tmp_path / "far")
+    options = {"shards": 0, "components": "documents", "workers": 1}
+    faults = iter(["drop"])
+    with serve(tmp_path / "far", fault=lambda name: None if name.endswith(".txt") else next(faults, 503)) as server:
+        with pytest.raises(NetworkError, match="gave up"):
+            fetch(server, tmp_path / "near", **options)
+        with pytest.raises(DataError, match="does not exist"):
+            load(tmp_path / "near", columns="raw_content")
+    with serve(tmp_path / "far") as server:
+        fetch(server, tmp_path / "near", **options)
+    size = path_of(tmp_path / "far", "documents", TAGS[0]).stat().st_size
+    assert [span for _, span in fetched(server)] == [f"bytes={size // 2}-", None]
+    assert len(load(tmp_path / "near", columns="raw_content")) == 24
 
 
 @pytest.mark.parametrize(("start", "requests"), [(lambda data: data[:100], 1), (lambda data: bytes(100), 2)])
@@ -106,10 +137,38 @@ def test_a_file_that_is_there_keeps_its_name_when_the_source_lacks_it(tmp_path):
 def test_a_mirror_without_a_side_folder_is_copied_without_it(tmp_path):
     write_mirror(tmp_path / "far")
     shutil.rmtree(tmp_path / "far/duplicates")
-    source = RedPajama(name="default", data_dir=str(tmp_path / "far"))
     with pytest.raises(OptionError, match="no duplicates/"):
-        download(source, tmp_path / "near", components=["duplicates"])
+        fetch(tmp_path / "far", tmp_path / "near", components=["duplicates"])
     with pytest.warns(CorporaWarning, match="no duplicates/"):
-        download(source, tmp_path / "near")
+        fetch(tmp_path / "far", tmp_path / "near")
     assert data_files(tmp_path / "near") == data_files(tmp_path / "far")
     assert not (tmp_path / "near/duplicates").exists()
+
+
+def test_a_copy_of_the_sample_is_read_as_the_sample(tmp_path):
+    expected = write_mirror(tmp_path / "far/sample")
+    write_list(tmp_path / "far", "sample/sample_listings.txt", TAGS[1:])
+    for shard in (1, 0):
+        fetch(tmp_path / "far", tmp_path / "near", name="sample", shards=shard)
+    assert parsed(load(tmp_path / "near", "sample")) == expected[12:]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"components": "signals"}, "Valid: documents, quality_signals"),
+        ({"components": "minhash", "partition": "tail"}, "nothing but documents"),
+        ({"shards": None}, "about 852 GB.*--allow-large"),
+        ({"workers": 0}, "workers must be"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(tmp_path, options, message):
+    with serve(tmp_path) as server, pytest.raises(OptionError, match=message):
+        fetch(server, tmp_path / "near", **options)
+    assert not (tmp_path / "near").exists()
+
+
+def test_a_mirror_is_not_copied_onto_itself(tmp_path):
+    write_mirror(tmp_path)
+    with pytest.raises(OptionError, match="the same folder"):
+        fetch(tmp_path, tmp_path)

@@ -199,11 +199,10 @@ def test_rows_that_a_file_leaves_out_are_counted(root, out):
     assert clusters_in(out) == brute_force(bands)
 
 
-def test_a_remote_out_is_refused(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_remote_out_is_refused(tmp_path):
     with pytest.raises(OptionError, match="must be a local folder"):
         dedup(tmp_path, "memory://bucket/near")
-    assert not list(tmp_path.iterdir())
+    assert not os.listdir()
 
 
 def test_no_signed_document_at_all(root, out):
@@ -219,6 +218,14 @@ def test_over_http_only_signatures_are_fetched(root, out):
         dedup(server.url, out, snapshots="2023-06", languages="en", num_shards=2)
     assert clusters_in(out) == brute_force(bands)
     assert {name.partition("/")[0] for name, _ in server.requests} == {"minhash", "listings", "urls"}
+
+
+def test_a_large_download_must_be_allowed(tmp_path, out):
+    flags = ["redpajama", "dedup", "--snapshots", "2023-06", "--similarity", 0.8, "--workers", 1, "--out", out]
+    with serve(tmp_path) as server:
+        assert "about 185 GB" in corpora(*flags, "--data-dir", server.url, ok=False).stderr
+        assert not out.exists()
+        assert "does not exist" in corpora(*flags, "--data-dir", server.url, "--allow-large", ok=False).stderr
 
 
 def test_a_finished_folder_is_kept_repaired_or_refused(root, out):
@@ -282,20 +289,8 @@ def test_a_filter_that_passes_nothing_is_an_error(root, out):
 
 def test_the_command_on_the_demo_stays_light(out):
     flags = ["--name", "demo", "--similarity", "0.8", "--filter", "gopher", "--dedup", "--memory", "0.5GiB", "--json"]
-    done = run(
-        sys.executable,
-        "-X",
-        "importtime",
-        "-c",
-        "from corpora_cli.main import main; main()",
-        "redpajama",
-        "dedup",
-        *flags,
-        "--out",
-        out,
-        "--workers",
-        1,
-    )
+    python = [sys.executable, "-X", "importtime", "-c", "from corpora_cli.main import main; main()"]
+    done = run(*python, "redpajama", "dedup", *flags, "--out", out, "--workers", 1)
     counts = json.loads(done.stdout)
     assert set(counts["documents_dropped"]) == {"fails a filter", "duplicate", "near duplicate"}
     assert counts["num_clusters"] > 3

@@ -34,12 +34,11 @@ def test_one_document_of_each_cluster_stays_and_the_others_are_counted(mirror):
 
 
 def test_version_1_stays_readable(mirror):
-    """`version_1` is what release 1.0 made of this mirror. It must never be made again."""
+    """`version_1` is what the first release made of this mirror. It must never be made again."""
     root, bands, _ = mirror
-    folder = Path(__file__).parent / "version_1"
-    assert ids_of(load(root, exclude=folder, dedup=True, filters=RULE, **EVERYTHING)) == survivors(
-        taking_part := {each: bands[each] for each in ids_of(load(root, dedup=True, filters=RULE, **EVERYTHING))}
-    )
+    folder, options = Path(__file__).parent / "version_1", {"dedup": True, "filters": RULE, **EVERYTHING}
+    taking_part = {each: bands[each] for each in ids_of(load(root, **options))}
+    assert ids_of(load(root, exclude=folder, **options)) == survivors(taking_part)
     assert clusters_in(folder) == brute_force(taking_part) != {}
 
 
@@ -124,9 +123,11 @@ def flip_a_row(out):
 
 
 def edit_summary(**changes):
-    return lambda out: (out / "dedup.json").write_text(
-        json.dumps(json.loads((out / "dedup.json").read_text()) | changes)
-    )
+    def edit(out):
+        path = out / "dedup.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
 
 
 @pytest.mark.parametrize(
