@@ -8,14 +8,14 @@ from corpora_cli import flags
 
 
 @click.command(short_help="Write a page for choosing filters.")
-@click.option("--out", required=True, type=click.Path(dir_okay=False), help="The HTML page to write.")
+@click.option("--out", required=True, metavar="PAGE", help="The HTML page to write.")
 @flags.name_flag
 @flags.selection_flags
 @flags.filter_flags
 @click.option("--exclude", metavar="DIR", help="Count what a drop list of `corpora redpajama dedup` removes, too.")
 @flags.reading_flags
 @click.option("--workers", type=int, help="Processes on this machine.  [default: every core]")
-@click.option("--allow-large", is_flag=True, help="Go ahead with a download of over 100 GB.")
+@flags.allow_large_flag
 @flags.json_flag
 def report(out: str, workers: int | None, allow_large: bool, as_json: bool, **options: Any) -> None:
     """Show each signal's distribution and what each filter removes, on a page that works offline.

@@ -18,6 +18,7 @@ from redpajama_v2.rules import Rule
 SAMPLE_SIZE = 4000
 NUM_EXAMPLES = 3
 NUM_BROWSED = 100
+_RANDOM = "random"
 
 
 class Sample(NamedTuple):
@@ -44,6 +45,10 @@ class Pick(NamedTuple):
     row: int
     values: Array
 
+    @property
+    def doc_id(self) -> str:
+        return doc_id(self.tag.shard_id, self.row)
+
 
 class Side(NamedTuple):
     """One side of one threshold. A rule without bounds has a single threshold."""
@@ -60,11 +65,13 @@ class Picks(NamedTuple):
 
     def plus(self, other: "Picks") -> "Picks":
         examples = {side: sorted(picks + other.examples[side])[:NUM_EXAMPLES] for side, picks in self.examples.items()}
-        browsed = {name: sorted(picks + other.browsed[name]) for name, picks in self.browsed.items()}
-        shard = min((picks[0].shard for picks in browsed.values() if picks), default=None)
-        return Picks(
-            examples, {name: [p for p in picks[: _number(name)] if p.shard == shard] for name, picks in browsed.items()}
-        )
+        merged = {name: sorted(picks + other.browsed[name]) for name, picks in self.browsed.items()}
+        first_shard = min((picks[0].shard for picks in merged.values() if picks), default=None)
+        browsed = {}
+        for name, picks in merged.items():
+            most = NUM_BROWSED if name == _RANDOM else 1
+            browsed[name] = [pick for pick in picks[:most] if pick.shard == first_shard]
+        return Picks(examples, browsed)
 
     def documents(self) -> list[Pick]:
         """Each once, in the order of the files."""
@@ -73,15 +80,15 @@ class Picks(NamedTuple):
 
 
 def choose(subject: Subject, measured: Measured) -> tuple[Sample, Picks]:
+    """One shard's candidates."""
     tag, shard_id = measured.tag, measured.tag.shard_id
-    hashes = np.array(
-        [xxhash.xxh3_64_intdigest(doc_id(shard_id, row).encode()) for row in measured.rows.tolist()], "u8"
-    )
-    *columns, has_signals, _, _ = measured.values.T
-    columns_by_term = dict(zip(subject.terms, columns, strict=True))
+    ids = (doc_id(shard_id, row).encode() for row in measured.rows.tolist())
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, ids), np.uint64)
+    has_signals = measured.mark("has_signals") == 1
+    columns_by_term = dict(zip(subject.terms, measured.term_columns, strict=True))
 
     def nearest(distances: Array, among: Array, number: int) -> list[Pick]:
-        indices = np.flatnonzero(among & (has_signals == 1))
+        indices = np.flatnonzero(among & has_signals)
         distances = np.nan_to_num(distances[indices], nan=np.inf)
         first = np.argsort(distances, kind="stable")[:number]
         return [
@@ -94,7 +101,7 @@ def choose(subject: Subject, measured: Measured) -> tuple[Sample, Picks]:
         for rule in subject.rules_of(tag.language)
         for side, distances, among in _sides(rule, columns_by_term[rule.term])
     }
-    browsed = {"random": nearest(hashes.astype(float), has_signals == 1, NUM_BROWSED)}
+    browsed = {_RANDOM: nearest(hashes.astype(float), has_signals, NUM_BROWSED)}
     for term, values in columns_by_term.items():
         browsed[f"least {term}"] = nearest(values, ~np.isnan(values), 1)
         browsed[f"greatest {term}"] = nearest(-values, ~np.isnan(values), 1)
@@ -110,7 +117,3 @@ def _sides(rule: Rule, values: Array) -> list[tuple[Side, Array, Array]]:
         for index, (distances, fails) in enumerate(thresholds or [(np.zeros(len(values)), ~holds)])
         for is_kept in (True, False)
     ]
-
-
-def _number(name: str) -> int:
-    return NUM_BROWSED if name == "random" else 1

@@ -11,6 +11,7 @@ from redpajama_v2.catalog import Tag
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, Exclusions
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.shard import Rows, read_tag
+from redpajama_v2.source import FAILS
 
 MARKS = ("has_signals", "is_duplicate", "is_near_duplicate")
 
@@ -28,6 +29,13 @@ class Measured(NamedTuple):
     """A column for each of `reasons`."""
     domains: list[str | None]
 
+    @property
+    def term_columns(self) -> Array:
+        return self.values.T[: -len(MARKS)]
+
+    def mark(self, name: str) -> Array:
+        return self.values[:, MARKS.index(name) - len(MARKS)]
+
     def domain_counts(self) -> list[tuple[str, int, int]]:
         """Each domain's documents, and how many of them are kept."""
         read = Counter(filter(None, self.domains))
@@ -37,14 +45,15 @@ class Measured(NamedTuple):
 
 def reasons(subject: Subject, language: str) -> list[str]:
     """What may remove a document of this language, in the loader's order."""
-    nothing = Rows(Tag("", 0, language, ""), [], [], [], [])
-    names = [reason.removeprefix("fails ") for reason in subject.checks(nothing, None)]
+    checks = subject.checks(Rows.empty(Tag("", 0, language, "")), None)
+    names = [reason.removeprefix(FAILS) for reason in checks]
     return [*names, NEAR_DUPLICATE] if subject.drop_list else names
 
 
 def measure(subject: Subject, tag: Tag, ledger: Ledger) -> Measured:
+    """A whole shard. `ledger` gets the counts that loading it would give."""
     exclusions = subject.drop_list.exclusions(tag) if subject.drop_list else None
-    batches = [_measure_batch(subject, Rows(tag, [], [], [], []), ledger, exclusions)]  # so that none is also a table
+    batches = [_measure_batch(subject, Rows.empty(tag), ledger, exclusions)]  # gives an empty shard its columns
     for rows in read_tag(subject.mirror, tag, subject.needs(text_only=False), subject.reader(ledger)):
         batches.append(_measure_batch(subject, rows, ledger, exclusions))
     _, *columns, domains = zip(*batches, strict=True)
@@ -59,7 +68,7 @@ def _measure_batch(subject: Subject, rows: Rows, ledger: Ledger, exclusions: Exc
     scores, checks = rows.scores(), subject.checks(rows, exclusions)
     present = scores.present()
     # A document without signals is counted under that reason, and not under every rule as well.
-    fails = [~passes & present if reason.startswith("fails ") else ~passes for reason, passes in checks.items()]
+    fails = [~passes & present if reason.startswith(FAILS) else ~passes for reason, passes in checks.items()]
     marks = [present, np.array(rows.is_duplicate, float), ~checks.get(NEAR_DUPLICATE, np.ones_like(present))]
     return Measured(
         tag=rows.tag,
@@ -68,7 +77,5 @@ def _measure_batch(subject: Subject, rows: Rows, ledger: Ledger, exclusions: Exc
         words=np.nan_to_num(scores.numbers("rps_doc_word_count")).astype(np.int64),
         kept=subject.passing(rows, ledger, exclusions),
         fails=np.array(fails, bool).reshape(len(fails), len(present)).T,
-        domains=[
-            each.record.metadata.source_domain if each and each.record.metadata else None for each in rows.signals
-        ],
+        domains=[signals.domain if signals else None for signals in rows.signals],
     )

@@ -9,21 +9,19 @@ from typing import Any
 
 import msgspec
 
-from corpora.sources.base import doc_id
-from redpajama_v2.catalog import Tag
 from redpajama_v2.recipes import RECIPES
 from redpajama_v2.report.measuring import MARKS
 from redpajama_v2.report.saved import Report
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally
-from redpajama_v2.report.texts import Text
+from redpajama_v2.report.texts import Texts
 from redpajama_v2.rules import Rule, parse_filters
 
 _STYLES = ("page.css", "explorer.css", "narrow.css")
 _SCRIPTS = ("elements.js", "meanings.js", "filters.js", "overview.js", "chart.js", "explorer.js", "page.js")
 
 
-def explorer_data(subject: Subject, tallies: Mapping[str, Tally], texts: Mapping[tuple[Tag, int], Text]) -> Any:
+def explorer_data(subject: Subject, tallies: Mapping[str, Tally], texts: Texts) -> Any:
     """What the page needs to try other thresholds. Only its own scripts read this, so it has no version."""
     return {
         "columns": [*map(str, subject.terms), *MARKS],
@@ -33,7 +31,7 @@ def explorer_data(subject: Subject, tallies: Mapping[str, Tally], texts: Mapping
             code: {
                 "sample": tally.sample.values.T.tolist(),
                 "documents": [
-                    {"id": doc_id(pick.tag.shard_id, pick.row), "values": pick.values.tolist(), **text._asdict()}
+                    {"id": pick.doc_id, "values": pick.values.tolist(), **text._asdict()}
                     for pick in tally.picks.documents()
                     if (text := texts.get((pick.tag, pick.row)))
                 ],
@@ -44,6 +42,7 @@ def explorer_data(subject: Subject, tallies: Mapping[str, Tally], texts: Mapping
 
 
 def render(report: Report, explorer: Any) -> bytes:
+    """The page of a report and its `explorer_data`."""
     script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("page.html")).substitute(
         style="\n".join(map(_asset, _STYLES)),

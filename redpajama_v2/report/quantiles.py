@@ -16,16 +16,24 @@ class Quantiles:
 
     @classmethod
     def open(cls, location: str | None) -> "Quantiles":
+        """Without a report, only rules that have no quantile can be resolved."""
         languages = {} if location is None else read_report(location).languages
-        return cls(
-            location, {code: {t: s.quantiles for t, s in one.signals.items()} for code, one in languages.items()}
-        )
+        percentiles = {
+            code: {term: signal.quantiles for term, signal in language.signals.items()}
+            for code, language in languages.items()
+        }
+        return cls(location, percentiles)
 
     def resolve(self, rules: Sequence[Rule], languages: Sequence[str]) -> tuple[Rule, ...]:
         """Each quantile rule becomes one for each of `languages` that the report has numbers for.
 
         A selection may name more languages than its mirror holds, so it is `require` that refuses the others.
         """
+        if self.location is not None and not any(rule.has_quantiles for rule in rules):
+            raise OptionError(
+                "report= (--report) only gives numbers to rules such as 'ccnet_perplexity < p30', and there is none. "
+                "To apply a page's thresholds, copy its --filter flags; or leave the report out."
+            )
         resolved = []
         for rule in rules:
             if not rule.has_quantiles:
@@ -44,8 +52,8 @@ class Quantiles:
 
     def require(self, rules: Sequence[Rule], languages: Sequence[str]) -> None:
         """Refuse a quantile rule that has no number for one of the languages that will be read."""
-        for rule in rules:
-            for language in filter(rule.applies_to, languages) if rule.has_quantiles else ():
+        for rule in (rule for rule in rules if rule.has_quantiles):
+            for language in filter(rule.applies_to, languages):
                 if problem := self._problem(language, str(rule.term)):
                     raise OptionError(f"The report {self.location} cannot resolve {str(rule)!r}: {problem}.")
 

@@ -3,6 +3,7 @@
 import math
 import sqlite3
 import tempfile
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -13,35 +14,28 @@ from corpora.builds.executors import Executor, make_executor
 from corpora.errors import BuildError, OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.locations import absolute, is_local, shown
-from corpora.sources.base import LARGE_BYTES, doc_id
-from redpajama_v2.catalog import LANGUAGES, Tag
+from corpora.sources.base import refuse_large
+from redpajama_v2.catalog import LANGUAGES
 from redpajama_v2.report.choosing import Side
 from redpajama_v2.report.domains import DomainCounts
 from redpajama_v2.report.measuring import reasons
 from redpajama_v2.report.page import explorer_data, render
 from redpajama_v2.report.saved import Example, Language, Removal, Report, Threshold
-from redpajama_v2.report.scan import scan
+from redpajama_v2.report.scan import Scanned, scan
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally
-from redpajama_v2.report.texts import Text, fetch_texts
-from redpajama_v2.rules import Rule
-
-Texts = dict[tuple[Tag, int], Text]
+from redpajama_v2.report.texts import Texts, fetch_texts
+from redpajama_v2.rules import Rule, Term
+from redpajama_v2.source import WAYS_ON
 
 
 def write_report(subject: Subject, out: str | Path, *, workers: int | None = None, allow_large: bool = False) -> Report:
     """Write the page, whole or not at all, and return its numbers. The bytes are the same for any number of workers."""
-    if not is_local(str(out)):
-        raise OptionError(f"--out must be a local file, not {shown(str(out))}. Write there, and then copy it.")
+    out = _page_path(out)
     executor = make_executor("local", workers, None)
     subject.review(text_only=False)
-    size = 0 if subject.is_local or allow_large else subject.units("train").typical_bytes(["quality_signals"])
-    if size > LARGE_BYTES:
-        raise OptionError(
-            f"This would download about {size / 1e9:,.0f} GB of signals. A few shards are enough to choose thresholds "
-            "by: select less (--num-shards 1), or pass --allow-large."
-        )
-    out = Path(absolute(str(out)))
+    if not allow_large:
+        refuse_large([(subject, "train")], f"A few shards are enough to choose thresholds by. {WAYS_ON}")
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(out) as page, tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
         page.touch()  # so that a folder without permission shows before the scan
@@ -53,17 +47,28 @@ def write_report(subject: Subject, out: str | Path, *, workers: int | None = Non
     return report
 
 
+def _page_path(out: str | Path) -> Path:
+    location = absolute(str(out))
+    if not is_local(location):
+        raise OptionError(f"--out must be a local file, not {shown(location)}. Write there, and then copy it.")
+    if Path(location).is_dir():
+        raise OptionError(f"{out} is a folder. Give --out a file, such as {Path(location, 'report.html')}.")
+    return Path(location)
+
+
 def _make(subject: Subject, executor: Executor, folder: Path) -> tuple[Report, bytes]:
     tallies: dict[str, Tally] = {}
-    ledger = Ledger()
+
+    def add(shard: Scanned) -> Ledger:
+        if shard.language in tallies:
+            tallies[shard.language].add(shard.tally)
+        else:
+            tallies[shard.language] = shard.tally
+        domains.add(shard.language, shard.domains)
+        return shard.ledger
+
     with closing(DomainCounts(folder / "domains.sqlite")) as domains:
-        for language, tally, domain_counts, counted in scan(subject, executor, folder):
-            if language in tallies:
-                tallies[language].add(tally)
-            else:
-                tallies[language] = tally
-            domains.add(language, domain_counts)
-            ledger = total([ledger, counted])
+        ledger = total(add(shard) for shard in scan(subject, executor, folder))
         tallies = {code: tallies[code] for code in LANGUAGES if code in tallies and tallies[code].counts.read[0]}
         if not tallies:
             raise empty_result(f"The selection from {shown(subject.mirror.root)}", ledger)
@@ -98,7 +103,7 @@ def _language(subject: Subject, code: str, tally: Tally, domains: DomainCounts, 
         )
     ]
     signals = {
-        str(term): distribution.summary([b.number for rule in rules.values() if rule.term == term for b in rule.bounds])
+        str(term): distribution.summary(_limits(term, rules.values()))
         for term, distribution in zip(subject.terms, tally.distributions, strict=True)
     }
     return Language(
@@ -116,6 +121,10 @@ def _language(subject: Subject, code: str, tally: Tally, domains: DomainCounts, 
     )
 
 
+def _limits(term: Term, rules: Iterable[Rule]) -> list[float]:
+    return [bound.number for rule in rules if rule.term == term for bound in rule.bounds]
+
+
 def _thresholds(subject: Subject, rule: Rule, tally: Tally, texts: Texts) -> list[Threshold]:
     column = subject.terms.index(rule.term)
 
@@ -124,9 +133,7 @@ def _thresholds(subject: Subject, rule: Rule, tally: Tally, texts: Texts) -> lis
         for pick in tally.picks.examples[Side(str(rule), threshold, is_kept)]:
             score = float(pick.values[column])
             if text := texts.get((pick.tag, pick.row)):
-                found.append(
-                    Example(doc_id(pick.tag.shard_id, pick.row), score if math.isfinite(score) else None, *text)
-                )
+                found.append(Example(pick.doc_id, score if math.isfinite(score) else None, *text))
         return found
 
     numbers: list[float | None] = [bound.number for bound in rule.bounds]

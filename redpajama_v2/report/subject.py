@@ -14,6 +14,8 @@ from redpajama_v2.source import RedPajama
 
 @dataclass(frozen=True, kw_only=True)
 class Subject(RedPajama):
+    """It reads every signal and duplicate mark, whatever the filters need, and no text."""
+
     @property
     def drops_documents(self) -> bool:
         return True  # which leaves out the tail, as a filter does

@@ -34,7 +34,7 @@ class Tally:
 
     @classmethod
     def of(cls, subject: Subject, measured: Measured) -> "Tally":
-        *columns, _, is_duplicate, _ = measured.values.T
+        is_duplicate = measured.mark("is_duplicate")
         sizes = np.column_stack([np.ones_like(measured.words), measured.words])
         fails = measured.fails.T.astype(np.int64)
         counts = Counts(
@@ -46,7 +46,7 @@ class Tally:
             duplicates=np.sum(is_duplicate == 1),
             unmarked=np.sum(np.isnan(is_duplicate)),
         )
-        return cls(counts, list(map(Distribution.of, columns)), *choose(subject, measured))
+        return cls(counts, list(map(Distribution.of, measured.term_columns)), *choose(subject, measured))
 
     def add(self, other: "Tally") -> None:
         self.counts = Counts(*(mine + theirs for mine, theirs in zip(self.counts, other.counts, strict=True)))

@@ -50,11 +50,17 @@ def _kept(counts: Report | Language) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
+    """Names to the left and numbers to the right. Without rows, there is no header either."""
+    if not rows:
+        return []
     first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in (header, *rows) if rows]
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in (header, *rows)]
 
 
 def _domains(domains: Sequence[Domain]) -> str:
     # A name from the web may hold a terminal's control codes.
-    names = (each.domain if each.domain.isprintable() else ascii(each.domain) for each in domains[:3])
-    return ", ".join(f"{name} ({each.documents_kept:,})" for name, each in zip(names, domains, strict=False)) or "none"
+    entries = []
+    for each in domains[:3]:
+        name = each.domain if each.domain.isprintable() else ascii(each.domain)
+        entries.append(f"{name} ({each.documents_kept:,})")
+    return ", ".join(entries) or "none"

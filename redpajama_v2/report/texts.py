@@ -24,13 +24,16 @@ class Text(NamedTuple):
     excerpt: str
 
 
+Texts = dict[tuple[Tag, int], Text]
+
+
 class _Document(msgspec.Struct):
     raw_content: str
     url: str | None = None
     title: str | None = None
 
 
-def fetch_texts(subject: Subject, picks: Iterable[Pick]) -> dict[tuple[Tag, int], Text]:
+def fetch_texts(subject: Subject, picks: Iterable[Pick]) -> Texts:
     """A file that cannot be read costs only its examples: no count depends on it, and the scan may have taken hours."""
     if subject.mirror.lacks("documents"):
         warn(f"{shown(subject.mirror.root)} has no documents/, so the report shows no examples.")
@@ -53,7 +56,7 @@ def _read(subject: Subject, tag: Tag, rows: set[int]) -> dict[int, Text]:
     file, reader = subject.mirror.file("documents", tag), subject.reader(Ledger())
     decode, last, texts = msgspec.json.Decoder(_Document).decode, max(rows), {}
     with open_decompressed(subject.storage, file) as stream:
-        for row, line, _ in reader.json_records(file, reader.lines(stream), bytes):
+        for row, line in enumerate(reader.lines(stream)):  # ids count lines, and only those that are shown are parsed
             if row in rows:
                 for _, document, _ in reader.json_records(file, [line], decode, first_row=row, first_line=row + 1):
                     url, title = (_cut(label or "", _LABEL_LENGTH) for label in (document.url, document.title))

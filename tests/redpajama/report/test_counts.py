@@ -112,9 +112,8 @@ def test_a_distribution_agrees_with_numpy_in_any_order(seed):
 
 def test_a_distribution_stops_growing():
     random = np.random.default_rng(0)
-    assert (
-        len(reduce(Distribution.plus, (Distribution.of(1 + 9 * random.random(20_000)) for _ in range(9))).least) <= 9000
-    )
+    parts = (Distribution.of(1 + 9 * random.random(20_000)) for _ in range(9))
+    assert len(reduce(Distribution.plus, parts).least) <= 9000
 
 
 def test_documents_without_signals_are_counted_once(tmp_path):
@@ -147,6 +146,16 @@ def test_a_bad_documents_file_costs_only_its_examples(tmp_path, change):
         assert make_report(tmp_path, tmp_path / "page.html")["documents_read"] == 48
 
 
+def test_a_blank_line_does_not_give_an_example_another_documents_text(tmp_path):
+    texts = {row["doc_id"]: row["raw_content"] for row in write_mirror(tmp_path, TAGS[1:2])}
+    edit_lines(path_of(tmp_path, "documents"), lambda lines: [b"\n", *lines[1:]])
+    report = make_report(tmp_path, tmp_path / "page.html", filters="ccnet_perplexity < 300")
+    (threshold,) = report["languages"]["en"]["removals"][1]["thresholds"]
+    assert threshold["kept"]
+    for each in threshold["kept"] + threshold["removed"]:
+        assert texts[each["doc_id"]].startswith(each["excerpt"].removesuffix("…"))
+
+
 def test_what_cannot_be_reported_is_refused(tmp_path):
     write_mirror(tmp_path, TAIL)
     with pytest.raises(OptionError, match="The tail has no signals"):
@@ -154,18 +163,21 @@ def test_what_cannot_be_reported_is_refused(tmp_path):
     write_mirror(tmp_path)
     with pytest.raises(OptionError, match="must be a local file"):
         make_report(tmp_path, "memory://bucket/page.html")
+    with pytest.raises(OptionError, match="is a folder"):
+        make_report(tmp_path, tmp_path)
     (tmp_path / "quality_signals").rename(tmp_path / "elsewhere")
     with pytest.raises(OptionError, match="no quality_signals/"):
         make_report(tmp_path, tmp_path / "page.html")
-    with serve(tmp_path) as server, pytest.raises(OptionError, match="GB of signals.*--allow-large"):
+    with serve(tmp_path) as server, pytest.raises(OptionError, match="about 246 GB.*--allow-large"):
         make_report(server.url, tmp_path / "page.html", snapshots="2023-06", languages="en")
 
 
 def test_the_command_prints_json_or_a_summary_without_control_codes(tmp_path):
     write_mirror(tmp_path, TAGS[1:2])
     edit_lines(path_of(tmp_path, "signals"), lambda lines: [line.replace(b"site", b"\\u001b[2J") for line in lines])
-    flags = ["redpajama", "report", "--data-dir", tmp_path, "--dedup", "--out", tmp_path / "new/page.html"]
+    flags = ["redpajama", "report", "--data-dir", tmp_path, "--dedup", "--out", f"file://{tmp_path}/new/page.html"]
     assert json.loads(command(*flags, "--json").stdout)["documents_kept"] == 10
+    assert (tmp_path / "new/page.html").exists()
     printed = command(*flags).stdout
     assert "en: keeps 10 of 12 documents (83.3%)" in printed
     assert "\\x1b[2J0.example" in printed

@@ -88,6 +88,7 @@ def test_a_version_1_report_is_still_read():
     ("options", "message"),
     [
         ({"report": None}, "needs a saved report"),
+        ({"filters": "c4"}, "copy its --filter flags"),
         ({"report": "nowhere.html"}, "Cannot read the report nowhere.html"),
         ({"report": __file__}, "is not a report"),
         ({"report": VERSION_1, "languages": None}, "covers en, not de"),
