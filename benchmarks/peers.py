@@ -85,11 +85,10 @@ def time_steps(folder, tokenizer, build, result):
     from measure import cpu_seconds
 
     from corpora import Ledger
-    from corpora.arrays import strings
     from corpora.builds.plan import Plan
 
     (source,) = Plan.create(files_of(folder), tokenizer, {}).inputs
-    source.pipeline.tokenizer.encode(strings(["Making the engine is part of the start-up."]))
+    source.pipeline.tokenizer.make_engine()  # which is part of the start-up
     tokens = b"".join(path.read_bytes() for path in Path(build).glob("*.bin"))
 
     def inflate():

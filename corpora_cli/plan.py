@@ -20,12 +20,13 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
     It takes the flags of `corpora build`.
     """
     from corpora.builds.estimate import estimate, free_bytes, num_workers
+    from corpora.builds.folder import workspace_of
     from corpora.builds.plan import DEFAULT_TOKENIZER, Plan
-    from corpora.builds.run import workspace_of
 
     execution = flags.pop_executor(options)
     sources, arguments = library_arguments(options)
-    tokenizer, is_output = arguments.pop("tokenizer", DEFAULT_TOKENIZER), workspace_of(out).owns if out else None
+    tokenizer = arguments.pop("tokenizer", DEFAULT_TOKENIZER)
+    is_output = workspace_of(out).owns if out else None
     *each, total = estimate(Plan.create(sources, tokenizer, arguments, is_output))
     workers = max(1, min(num_workers(**execution), total.units))
     seconds = round(total.worker_seconds / workers, 1)

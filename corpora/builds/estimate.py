@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from corpora.accounting import Ledger
-from corpora.arrays import strings
 from corpora.builds.executors import num_cores
 from corpora.builds.plan import Plan
 from corpora.builds.slurm import SlurmExecutor
@@ -48,7 +47,7 @@ class Estimate:
 def estimate(plan: Plan) -> list[Estimate]:
     """An estimate for each source, and then their total, which honours `max_tokens`."""
     if plan.tokenizer:
-        plan.tokenizer.encode(strings(["Making the engine is no part of the rate."]))
+        plan.tokenizer.make_engine()  # which is no part of the rate
     each = [_estimate(plan, source) for source in plan.inputs]
     sums: dict[str, Any] = {name: sum(vars(one)[name] for one in each) for name in vars(each[0]) if name != "source"}
     limit = plan.settings.max_tokens

@@ -3,7 +3,7 @@
 A part is a run of Arrow record batches. Its record is small, and outlives it: shards are cut from the records alone.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
@@ -85,6 +85,12 @@ class Parts:
         record, path = self.record(task), self.path(task)
         return record is not None and path.exists() and path.stat().st_size == sum(each.size for each in record.chunks)
 
+    def prepare(self, tasks: Sequence[int]) -> None:
+        """Do once what each worker of these tasks would otherwise do again."""
+        self.tasks.locate(tasks)
+        if tasks and self.plan.tokenizer:
+            self.plan.tokenizer.make_engine()
+
     def run(self, task: int) -> None:
         ledger, chunks, lengths, splits = Ledger(), [], bytearray(), bytearray()
         limit, num_tokens = self.plan.settings.max_tokens, 0
@@ -142,8 +148,12 @@ class Parts:
         batch, rows = pa.ipc.read_record_batch(pa.py_buffer(data), self._schema), np.flatnonzero(keep)
         is_run = rows[-1] - rows[0] + 1 == len(rows)
         columns = (batch.slice(rows[0], len(rows)) if is_run else batch.filter(to_arrow(keep))).columns
-        origins = pa.Table.from_arrays(columns[: len(TABLE_SCHEMA)], schema=TABLE_SCHEMA)
-        return ShardBatch(origins, pa.Table.from_arrays(columns[len(TABLE_SCHEMA) :], schema=self.plan.content_schema))
+        # The origins wait for a whole row group. As views of `data`, they would keep the shard's tokens in memory.
+        origins = [pa.concat_arrays([column]) for column in columns[: len(TABLE_SCHEMA)]]
+        return ShardBatch(
+            pa.Table.from_arrays(origins, schema=TABLE_SCHEMA),
+            pa.Table.from_arrays(columns[len(TABLE_SCHEMA) :], schema=self.plan.content_schema),
+        )
 
     def _batches(self, task: int, ledger: Ledger) -> Generator[tuple[Input, _Batch], None, None]:
         for source, unit in self.tasks.units(task):

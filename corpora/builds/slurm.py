@@ -24,6 +24,7 @@ from corpora.options import digest, require_positive
 TRIES = 3
 """The rounds of jobs in a row that may end without finishing any task."""
 MAX_ARRAY_SIZE = 1000  # Slurm's default limit
+_JOBS_FOLDER = "slurm"
 _OUR_OPTIONS = ("array", "job-name", "output", "error")
 
 
@@ -50,8 +51,9 @@ class SlurmExecutor:
             raise OptionError("sbatch and squeue are not on the PATH. Run this on a login node, or --executor local.")
 
     def run(self, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
-        name, pending, fruitless = f"corpora-{stage.name}-{digest(str(stage.folder.resolve()))[:10]}", list(tasks), 0
-        if _is_queued(name):
+        name = f"corpora-{stage.name}-{_mark(stage.folder)}"
+        pending, fruitless = list(tasks), 0
+        if name in _queued_names():
             warn(f"Picking up the jobs {name}, which are still in the queue.")
         try:
             pending = yield from _follow(stage, pending, name, [])
@@ -71,7 +73,7 @@ class SlurmExecutor:
         import submitit
 
         count = min(self.jobs, MAX_ARRAY_SIZE, math.ceil(len(tasks) / self.workers))
-        executor = submitit.SlurmExecutor(stage.folder / "slurm")
+        executor = submitit.SlurmExecutor(stage.folder / _JOBS_FOLDER)
         executor.update_parameters(
             job_name=name,
             cpus_per_task=self.workers,
@@ -94,6 +96,21 @@ class SlurmExecutor:
         named = {"partition": self.partition, "account": self.account, "time": self.time, "mem": self.memory}
         given = {**named, **{key.lstrip("-").replace("_", "-"): value for key, value in pairs}}
         return {key: value for key, value in given.items() if value is not None}
+
+
+def cancel_jobs(work: Path) -> None:
+    """End the jobs that a dead command left at work in this folder, and wait until none can write any more."""
+    if not ((work / _JOBS_FOLDER).exists() and shutil.which("squeue")):
+        return
+    while names := [name for name in _queued_names() if name.endswith(f"-{_mark(work)}")]:
+        for name in names:
+            _cancel(name)
+        time.sleep(1)
+
+
+def _mark(work: Path) -> str:
+    """How the names of a folder's jobs end."""
+    return digest(str(work.resolve()))[:10]
 
 
 def _split_option(text: str) -> tuple[str, str | bool]:
@@ -126,7 +143,7 @@ def _follow(stage: Stage, pending: list[int], name: str, jobs: list[Any]) -> Gen
     """Yield tasks as they end, until the queue holds no job called `name`. Returns the others."""
     started = time.monotonic()
     while True:
-        is_queued = _is_queued(name)
+        is_queued = name in _queued_names()
         ended = set(filter(stage.is_done, pending))
         yield from sorted(ended)
         pending = [task for task in pending if task not in ended]
@@ -144,12 +161,13 @@ def _follow(stage: Stage, pending: list[int], name: str, jobs: list[Any]) -> Gen
         time.sleep(min(0.5 + (time.monotonic() - started) / 20, 30))  # the controller serves the whole cluster
 
 
-def _is_queued(name: str) -> bool:
+def _queued_names() -> set[str]:
+    """The names of this user's jobs that wait or run."""
+    command = ["squeue", "--me", "--all", "--noheader", "--format=%j"]
     for wait in (1, 5, 30, 0):  # a busy controller times out now and then
-        command = ["squeue", "--me", "--all", "--noheader", "--format=%i", f"--name={name}"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if not done.returncode:
-            return bool(done.stdout.strip())
+            return set(done.stdout.splitlines())
         time.sleep(wait)
     raise BuildError(
         f"squeue keeps failing: {done.stderr.strip()}. The jobs go on; run the same command to follow them."

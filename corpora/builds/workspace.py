@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from corpora.builds.slurm import cancel_jobs
 from corpora.errors import BuildError, CorporaError, OptionError
 from corpora.io.atomic import TEMPORARY_PATTERN, write_atomically
 from corpora.io.locations import is_local, shown
@@ -97,8 +98,13 @@ class Workspace:
         return relative in (".", *self.folders) or re.fullmatch(self.own_files, relative) is not None
 
     def _tidy(self) -> None:
+        self._cancel_jobs()
         self._remove(lambda path: path.match(TEMPORARY_PATTERN))
         shutil.rmtree(self.out / WORK_FOLDER, ignore_errors=True)
+
+    def _cancel_jobs(self) -> None:
+        for work in (self.out / WORK_FOLDER).glob("*"):
+            cancel_jobs(work)
 
     def _enter(
         self,
@@ -126,6 +132,7 @@ class Workspace:
         root.mkdir(exist_ok=True)
         if found is None or overwrite:
             started = None
+            self._cancel_jobs()  # one that is sealing would put an old shard among the new
             # From here until the new plan is written, the folder reads as "ours, with nothing worth keeping".
             self._remove(lambda path: self._is_own(path) and path.suffix == ".json")
             (root / _PLAN_NAME).unlink(missing_ok=True)

@@ -27,13 +27,13 @@ class Guard:
 
     def doubtful(self, texts: Sequence[bytes]) -> Array:
         """The indices of the UTF-8 texts that hold such a character, with repeats."""
+        texts = [b"" if text.isascii() else text for text in texts]
         data = np.frombuffer(b"".join(texts), np.uint8)
-        beyond_ascii = data >= 0x80
-        characters = data[beyond_ascii].tobytes().decode()
+        characters = data[data >= 0x80].tobytes().decode()
         points = np.frombuffer(characters.encode("utf-32-le"), "<u4")
-        for point in set(points[self._verdicts[points] == _UNJUDGED].tolist()):
+        for point in set(points[self._verdicts.take(points) == _UNJUDGED].tolist()):
             self._verdicts[point] = _DOUBTFUL if self._is_doubtful(chr(point)) else _SAFE
-        found = np.flatnonzero(self._verdicts[points] == _DOUBTFUL)
+        found = np.flatnonzero(self._verdicts.take(points) == _DOUBTFUL)
         if not len(found):
             return found
         places = np.flatnonzero(data >= 0xC0)[found]

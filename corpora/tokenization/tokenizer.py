@@ -47,6 +47,10 @@ class Tokenizer:
         del parts
         return encoder.template.around(Tokens(ids, offsets))
 
+    def make_engine(self) -> None:
+        """Make it now, and not on first use. Processes that fork later inherit it."""
+        self._encoder()
+
     def decode(self, ids: Iterable[int]) -> str:
         """The text of some ids, special tokens included."""
         return self.definition.decode(list(map(int, ids)))

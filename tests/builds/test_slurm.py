@@ -13,6 +13,7 @@ from kit.mirrors import path_of, write_mirror
 from kit.server import serve
 
 on_slurm = pytest.mark.skipif("CORPORA_TEST_SLURM" not in os.environ, reason="needs .ci/with-slurm")
+slow = pytest.mark.skipif("SLURM_TIMEOUT" not in os.environ, reason="waits for Slurm's least time limit, a minute")
 SLURM = ["--executor", "slurm", "--slurm-jobs", 2, "--slurm-time", 10]
 
 
@@ -52,15 +53,18 @@ def local_files(site, out):
 
 
 @on_slurm
-def test_a_cancelled_job_is_retried_and_the_bytes_are_a_local_builds(site, tmp_path):
+@pytest.mark.parametrize("ending", ["cancelled", pytest.param("timed out", marks=slow)])
+def test_a_job_that_is_ended_is_retried_and_the_bytes_are_a_local_builds(site, tmp_path, ending):
     options = ["--slurm-partition", "main", "--slurm-memory", "1G", "--slurm-option", "comment=two words"]
     process = start(site, "--out", tmp_path / "out", *SLURM, *options)
     details = subprocess.check_output(["squeue", "--noheader", "--format=%P %m %l %k"], text=True)
     assert details.splitlines() == ["main 1G 10:00 two words"] * 2
     victim = queue()[0]
-    subprocess.run(["scancel", victim], check=True)
+    shorten = ["scontrol", "update", f"JobId={victim}", "TimeLimit=1"]
+    subprocess.run(["scancel", victim] if ending == "cancelled" else shorten, check=True)
     while victim in queue():
         time.sleep(0.1)
+    assert ("TIMEOUT" in subprocess.getoutput("squeue --states=all --format=%T")) == (ending == "timed out")
     site.gate.set()
     assert "submitted again" in process.communicate(timeout=300)[1]
     assert files_of(tmp_path / "out") == local_files(site, tmp_path / "local")
@@ -80,6 +84,16 @@ def test_a_second_command_picks_up_the_jobs_of_one_that_died(site, tmp_path):
     names = [name for name, _ in site.server.requests if name.startswith("documents")]
     assert len(names) == len(set(names)) == 8
     assert files_of(tmp_path / "out") == local_files(site, tmp_path / "local")
+
+
+@on_slurm
+def test_overwriting_cancels_the_jobs_of_a_command_that_died(site, tmp_path):
+    first = start(site, "--out", tmp_path / "out", *SLURM)
+    first.kill()
+    first.communicate()
+    assert queue()
+    corpora("build", "redpajama_v2:demo", "--tokenizer", tmp_path / "gpt2", "--out", tmp_path / "out", "--overwrite")
+    assert not queue()
 
 
 @on_slurm

@@ -1,0 +1,85 @@
+"""A build's output folder: which files are the build's, and how what is there differs from what is asked for."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from corpora.builds.listing import LISTING_NAME, Listing, changed_inputs
+from corpora.builds.shards import TABLE_FOLDER
+from corpora.builds.workspace import Workspace, output_folder
+from corpora.errors import BuildError, warn
+from corpora.io.atomic import write_atomically
+from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, WORK_FOLDER, read_manifest
+from corpora.options import differences
+
+_SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)
+_OWN_FILES = (
+    rf"((train|validation)/)?(({TABLE_FOLDER}/)?shard-\d{{5,}}\.(bin|idx|parquet)|{MANIFEST_NAME}|{LISTING_NAME})"
+)
+
+
+def workspace_of(out: str | os.PathLike[str]) -> Workspace:
+    folders = tuple(str(Path(split, name)) for split in _SPLIT_FOLDERS for name in ("", TABLE_FOLDER))[1:]
+    return Workspace(output_folder(out), _OWN_FILES, folders)
+
+
+@contextmanager
+def claim_folder(
+    workspace: Workspace, header: dict[str, Any], listing: Listing, folders: list[Path], *, overwrite: bool
+) -> Iterator[Path]:
+    """Hold the folder for this build, put the listing into each split's folder, and yield the folder for its work."""
+    root = workspace.out
+    if (left := _without_manifest(root)) and _holds(left, listing):
+        warn(f"{left} has lost its {MANIFEST_NAME}, and is made again from the same inputs.")
+        overwrite = True
+    compare = partial(_differences, folders[0], listing)
+    with workspace.claim(header, partial(_finished_header, root), overwrite=overwrite, compare=compare) as work:
+        for folder in folders:
+            folder.mkdir(exist_ok=True)
+            if not _holds(folder, listing):
+                write_atomically(folder / LISTING_NAME, listing.compressed)
+        yield work
+
+
+def _holds(folder: Path, listing: Listing) -> bool:
+    return (folder / LISTING_NAME).exists() and (folder / LISTING_NAME).read_bytes() == listing.compressed
+
+
+def _finished_header(root: Path) -> dict[str, Any] | None:
+    for folder in (root / split for split in _SPLIT_FOLDERS):
+        if (folder / MANIFEST_NAME).exists():
+            try:
+                manifest = msgspec.to_builtins(read_manifest(folder))
+            except BuildError:
+                if (folder / TABLE_FOLDER).exists() or (folder / LISTING_NAME).exists():
+                    raise
+                return None  # another program's manifest.json
+            return {name: manifest[name] for name in manifest.keys() - {"inputs", "shards", "shares", "ledger"}}
+    if left := _without_manifest(root):
+        raise BuildError(f"{left} has lost its {MANIFEST_NAME}, and had other inputs. Replace it with --overwrite.")
+    return None
+
+
+def _without_manifest(root: Path) -> Path | None:
+    """The folder of a build that was finished, and whose manifest was deleted or not copied."""
+    folders = [root / split for split in _SPLIT_FOLDERS]
+    if (root / WORK_FOLDER).exists() or any((folder / MANIFEST_NAME).exists() for folder in folders):
+        return None
+    return next((each for each in folders if (each / LISTING_NAME).exists() and (each / TABLE_FOLDER).exists()), None)
+
+
+def _differences(folder: Path, listing: Listing, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    lines = differences({**old, "inputs_digest": None}, {**new, "inputs_digest": None})
+    # The same tokenizer may go by another name. And work that met no error is the same when errors are skipped.
+    if all(line.startswith("tokenizer.name:") for line in lines if line.startswith("tokenizer.")):
+        lines = [line for line in lines if not line.startswith("tokenizer.")]
+    if not (folder / MANIFEST_NAME).exists():
+        lines = [line for line in lines if not line.endswith('.on_error: was "raise", is "skip"')]
+    if old["inputs_digest"] != new["inputs_digest"]:
+        lines += changed_inputs(folder / LISTING_NAME, listing)
+    return lines
