@@ -12,6 +12,7 @@ from corpora.options import from_options, option_names, whole_number
 
 _GSM = {"c_thought": 2, "epochs_per_stage": 3, "max_latent_stage": 3, "num_epochs": 25, "resume": 3}
 _LOGIC = {"c_thought": 1, "epochs_per_stage": 5, "max_latent_stage": 6, "num_epochs": 50}
+_MAX_COUNT = 2**31 - 1  # so that the product of two fits numpy's integers
 _REQUIRED_IN_FILES = ("c_thought", "epochs_per_stage", "max_latent_stage")
 
 
@@ -54,7 +55,7 @@ class Curriculum:
         for name in ("epochs_per_stage", "num_epochs"):
             whole_number(name, getattr(self, name), least=1)
         for name in ("c_thought", "max_latent_stage", "first_stage", "resume"):
-            whole_number(name, getattr(self, name), least=0)
+            whole_number(name, getattr(self, name), least=0, most=_MAX_COUNT)
         if not 0 <= self.uniform_prob <= 1:
             raise OptionError(f"uniform_prob must be from 0 to 1, but it is {self.uniform_prob}.")
         if self.no_thoughts:

@@ -9,6 +9,7 @@ import numpy as np
 from coconut_data.curriculum import Curriculum
 from coconut_data.stages import plan
 from coconut_data.tokenizer import END, LATENT, START
+from corpora.errors import warn
 from corpora.packing.boundaries import IGNORED_LABEL
 
 _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
@@ -16,6 +17,8 @@ _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
 
 def schedule(curriculum: Curriculum, num_steps: int | None = None) -> list[dict[str, int | str]]:
     """Each epoch's stage, latents and steps kept: of a record with `num_steps`, or in words for any record."""
+    if not curriculum.epochs:
+        warn(f"No epoch is trained, since resume is {curriculum.resume} and num_epochs is {curriculum.num_epochs}.")
     stages = np.array([curriculum.stage(epoch) for epoch in curriculum.epochs], np.int64)
     steps = curriculum.max_latent_stage + 1 if num_steps is None else num_steps
     latents, kept = (column.tolist() for column in plan(curriculum, stages, np.full(len(stages), steps)))

@@ -1,9 +1,11 @@
 import json
 
+import pytest
 from click.testing import CliRunner
 from kit.coconut import write_json
 from kit.command import corpora
 
+from corpora import CorporaWarning
 from corpora_cli.coconut import coconut
 
 
@@ -22,6 +24,11 @@ def test_schedule():
         "4      4      6        none",
     ]
     assert "Did you mean 'prosqa_cot'" in corpora("coconut", "schedule", "prosqacot", ok=False).stderr
+
+
+def test_a_schedule_without_epochs_says_why():
+    with pytest.warns(CorporaWarning, match="resume is 3 and num_epochs is 2"):
+        assert len(invoke("schedule", "gsm_coconut", "--num-epochs", 2)) == 1
 
 
 def test_schedule_of_a_file_for_a_short_record(tmp_path):
