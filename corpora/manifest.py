@@ -1,6 +1,7 @@
 """`manifest.json`: what a finished build holds. docs/build-format.md specifies it."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,10 @@ FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 WORK_FOLDER = ".corpora-work"
 VALIDATION_SPLITS = ("train", "validation")
-_FIRST_TABLE = "documents/shard-00000.parquet"
+LISTING_NAME = "inputs.jsonl.gz"
+TABLE_FOLDER = "documents"
+_FIRST_TABLE = f"{TABLE_FOLDER}/shard-00000.parquet"
+_DESCRIPTION = re.compile(rf"(.*)/({MANIFEST_NAME}|{LISTING_NAME}|{TABLE_FOLDER}/shard-\d+\.parquet)")
 _REBUILD = "Build again with --overwrite."
 
 Format = Literal["megatron", "llmc", "parquet"]
@@ -110,6 +114,12 @@ def is_build(folder: str | os.PathLike[str]) -> bool:
     if Path(folder).name in VALIDATION_SPLITS:
         marks.append(Path(folder).parent / WORK_FOLDER)
     return any(mark.exists() for mark in marks)
+
+
+def describes_build(path: str) -> bool:
+    """Whether a file is a build's manifest, list of inputs or document table, and not one of its shards."""
+    match = _DESCRIPTION.fullmatch(path)
+    return match is not None and Path(match[1], _FIRST_TABLE).exists()
 
 
 def refuse_unfinished(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,10 @@ from corpora.arrays import lists, single, string_offsets
 from corpora.io.locations import File
 from corpora.options import from_options, option_names, refuse_without
 from corpora.packing.blocks import Packing
-from corpora.ragged import Tokens
+from corpora.ragged import Eos, Tokens
 from corpora.sources.base import Documents, Source
 from corpora.tokenization.documents import encode_documents, require_eos
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
-
-Eos = Literal["after", "before", "none"]
 
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("doc_id", pa.string())])
 

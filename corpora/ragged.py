@@ -1,12 +1,14 @@
 """Rows of unequal length, as flat values and offsets. It needs only numpy, so token files open without pyarrow."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Eos = Literal["after", "before", "none"]
+"""Where each document's EOS is."""
 
 
 class Tokens(NamedTuple):

@@ -60,7 +60,7 @@ build_flags = flags.together(
 @click.command(short_help="Write sources as token files.")
 @click.option("--out", required=True, metavar="DIR", help="The build's folder.")
 @build_flags
-@flags.switch("--allow-large", help="Go ahead with a download of over 100 GB.")
+@flags.allow_large_flag
 @flags.overwrite_flag
 @flags.executor_flags
 def build(out: str, **options: Any) -> None:

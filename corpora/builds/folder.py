@@ -9,12 +9,11 @@ from typing import Any
 
 import msgspec
 
-from corpora.builds.listing import LISTING_NAME, Listing, changed_inputs
-from corpora.builds.shards import TABLE_FOLDER
+from corpora.builds.listing import Listing, changed_inputs
 from corpora.builds.workspace import Workspace, output_folder
 from corpora.errors import BuildError, warn
 from corpora.io.atomic import write_atomically
-from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, WORK_FOLDER, read_manifest
+from corpora.manifest import LISTING_NAME, MANIFEST_NAME, TABLE_FOLDER, VALIDATION_SPLITS, WORK_FOLDER, read_manifest
 from corpora.options import differences
 
 _SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)

@@ -17,8 +17,6 @@ from corpora.builds.sources import Input
 from corpora.ragged import Array
 from corpora.sources.base import stamp
 
-LISTING_NAME = "inputs.jsonl.gz"
-
 
 class Listing(NamedTuple):
     compressed: bytes

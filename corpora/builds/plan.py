@@ -19,7 +19,6 @@ from corpora.options import from_options, option_names, require_positive
 from corpora.pipeline import Tokenizing
 from corpora.ragged import Array, offsets_of
 from corpora.shuffling import permutation
-from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
@@ -153,8 +152,6 @@ class Tasks:
             yield self._inputs[number], self._units[number][index - int(self._starts[number])]
 
     def locate(self, tasks: Sequence[int]) -> None:
-        """Find where these tasks start within users' large files, which each worker would otherwise do again."""
+        """Have each source locate its units of these tasks."""
         for each in self._inputs:
-            if isinstance(each.pipeline.source, Files):
-                units = (unit for task in tasks for owner, unit in self.units(task) if owner is each)
-                each.pipeline.source.locate(units)
+            each.pipeline.source.locate(unit for task in tasks for owner, unit in self.units(task) if owner is each)

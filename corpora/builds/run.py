@@ -12,7 +12,7 @@ from corpora.accounting import Ledger, empty_result
 from corpora.builds.cuts import lay_out
 from corpora.builds.executors import Executor, make_executor
 from corpora.builds.folder import claim_folder, workspace_of
-from corpora.builds.listing import LISTING_NAME, list_inputs
+from corpora.builds.listing import list_inputs
 from corpora.builds.parts import Parts, changed_under_us
 from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
 from corpora.builds.sealing import Target, is_intact
@@ -20,7 +20,7 @@ from corpora.builds.shards import shard_name, stored_file
 from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import read_parts, require_record, seal_shards
 from corpora.errors import warn
-from corpora.manifest import MANIFEST_NAME, Manifest, Shard, read_manifest, write_manifest
+from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, Shard, read_manifest, write_manifest
 from corpora.sources.base import refuse_large
 
 _WAYS_ON = "Select less, as with --num-shards 1; or set --max-tokens; or pass --allow-large. `corpora plan` says more."

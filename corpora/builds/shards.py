@@ -12,12 +12,11 @@ import pyarrow.parquet as pq
 from corpora.arrays import single, strings, to_numpy
 from corpora.io.atomic import atomic_path, sha256_of
 from corpora.llmc.shards import header
-from corpora.manifest import Cut, Format, Shard, StoredFile
+from corpora.manifest import TABLE_FOLDER, Cut, Format, Shard, StoredFile
 from corpora.megatron.index import write_index
 from corpora.ragged import Array
 from corpora.sources.base import doc_id
 
-TABLE_FOLDER = "documents"
 TABLE_SCHEMA = pa.schema([("source", pa.string()), ("file", pa.string()), ("row", pa.int64()), ("length", pa.int64())])
 MAX_GROUP_ROWS = 65_536
 _GROUP_BYTES = 32 << 20

@@ -9,7 +9,8 @@ from typing import Any
 from corpora.errors import OptionError, unknown
 from corpora.manifest import SourceRecord
 from corpora.options import from_options, option_names, refuse_unknown
-from corpora.pipeline import Eos, Pipeline
+from corpora.pipeline import Pipeline
+from corpora.ragged import Eos
 from corpora.sources.catalog import parse_source, source_class
 from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer
@@ -35,9 +36,7 @@ class Input:
 
     @property
     def units(self) -> Sequence[Any]:
-        """Listing them reads no document. `Tasks.locate` goes through a user's large file, once it is needed."""
-        source = self.pipeline.source
-        return source.stream_units(self.record.split) if isinstance(source, Files) else source.units(self.record.split)
+        return self.pipeline.source.units(self.record.split)
 
 
 def make_inputs(

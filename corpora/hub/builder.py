@@ -142,6 +142,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         source, generators = self._pipeline.source, []
         for split in self._splits():
             self._units[split] = source.stream_units(split) if self._is_streaming else source.units(split)
+            if not self._is_streaming:
+                source.locate(self._units[split])
             ranges = unit_ranges(len(self._units[split]))
             self._streamed[split] = _Streamed(unseen=set(ranges))
             generators.append(datasets.SplitGenerator(name=split, gen_kwargs={"split": split, "ranges": ranges}))

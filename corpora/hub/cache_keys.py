@@ -19,6 +19,6 @@ def cache_key(pipeline: Pipeline, splits: Iterable[str], *extra: object) -> str:
     source, inputs = pipeline.source, xxhash.xxh3_128()
     if source.is_local:
         for split in splits:
-            for unit in source.stream_units(split):  # which, unlike `units`, reads no file
+            for unit in source.units(split):
                 inputs.update(msgspec.json.encode([split, *map(stamp, pipeline.files(unit))]))
     return digest([__version__, pipeline.settings(), source.locations(), inputs.hexdigest(), *extra])[:20]

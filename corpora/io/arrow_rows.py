@@ -89,7 +89,10 @@ def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
 def _values(column: pa.Array) -> list[Any]:
     """Strings come as bytes, since no reader has checked that they are UTF-8, and one bad value spoils only its row."""
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    return column.view(_AS_BYTES.get(column.type, column.type)).to_pylist()
+    try:
+        return column.view(_AS_BYTES.get(column.type, column.type)).to_pylist()
+    except OverflowError:  # a date that Python cannot hold
+        raise pa.ArrowInvalid(f"a column holds {column.type}, not text") from None
 
 
 def _decode(request: Request, values: dict[str, Any]) -> Any:

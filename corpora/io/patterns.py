@@ -96,7 +96,7 @@ def _matches(
         if is_output(pattern) and not (files or unsifted):  # a shell's `data/*` names the output from the second run on
             return {}
     files.update((url, size) for url, size in unsifted.items() if wanted(url.partition("::")[0]))
-    others = sorted(posixpath.basename(url.partition("::")[0]) for url in unsifted if url not in files)
+    others = _passed_over(unsifted, files)
     listed = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
     if not files:
         cause = f"holds no file of a known format, only {listed}" if others else "matches no file"
@@ -105,6 +105,13 @@ def _matches(
     if others:
         warn(f"{shown(pattern)} also holds {listed}, not read as data. A pattern such as *.ext says what to read.")
     return dict(sorted(files.items()))
+
+
+def _passed_over(found: Sizes, taken: Sizes) -> list[str]:
+    """The names of the files that were found and not taken."""
+    urls = [url for url in found if url not in taken]
+    names = _names(found) if urls else {}
+    return sorted(names[url] for url in urls)
 
 
 def _expand_local(pattern: str) -> tuple[Sizes, list[str]]:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
@@ -18,7 +18,7 @@ from corpora.io.locations import File, absolute, is_local, shown
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
 from corpora.options import require_positive
-from corpora.ragged import Array
+from corpora.ragged import Array, Eos
 
 Unit = TypeVar("Unit")
 
@@ -133,8 +133,11 @@ class Source(ABC, Generic[Unit]):
         """The same documents as `units`, for a source that can start sooner by including units that prove empty."""
         return self.units(split)
 
+    def locate(self, units: Iterable[Unit]) -> None:
+        """Find where these units start, if that takes reading, so that the workers need not each do it."""
+
     @property
-    def default_eos(self) -> Literal["after", "before", "none"]:
+    def default_eos(self) -> Eos:
         return "after"
 
     @property

@@ -1,9 +1,11 @@
 """Users' own files: JSON, Parquet, Arrow, CSV, TSV and text, plain or compressed, here or at a URL."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,11 +18,13 @@ from corpora.io.formats import is_data_file, read_records, require_format
 from corpora.io.locations import File, is_local
 from corpora.io.patterns import Patterns, resolve_splits, split_patterns
 from corpora.io.rows import Dialect, Format, SampleBy
+from corpora.manifest import describes_build, refuse_unfinished
 from corpora.sources.base import PRIVATE, Documents, Source, stamp
 from corpora.sources.texts import Located, text_batches
 
 UNIT_BYTES = 4 << 20
 """Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""
+_SHARD = re.compile(r"/shard-\d{5,}\.parquet$")
 
 
 class Span(NamedTuple):
@@ -75,18 +79,6 @@ class Files(Source[Span]):
         return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
 
     def units(self, split: str) -> Sequence[Span]:
-        """As `stream_units`, after one pass over each file that is cut, which spares every worker its own."""
-        if split not in self._units:
-            self._units[split] = self.stream_units(split)
-            self.locate(self._units[split])
-        return self._units[split]
-
-    def locate(self, units: Iterable[Span]) -> None:
-        """Find where these units start, with one pass over each cut file, as far as the last of its pieces here."""
-        for file, piece in dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece)).items():
-            self._cut(file).scan(self.reader(Ledger()), _record_type(self.text_column), piece)
-
-    def stream_units(self, split: str) -> Sequence[Span]:
         """Files share a unit until it holds `UNIT_BYTES` as stored. A file that is cut shares none."""
         files = self._files[split]
         units: list[Span] = []
@@ -101,6 +93,12 @@ class Files(Source[Span]):
                 units.append(Span(split, start, index + 1))
                 start, size = index + 1, 0
         return units
+
+    def locate(self, units: Iterable[Span]) -> None:
+        """It takes one pass over each cut file, as far as the last of its pieces here."""
+        last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
+        for file, piece in last_pieces.items():
+            self._cut(file).scan(self.reader(Ledger()), _record_type(self.text_column), piece)
 
     def files(self, unit: Span, *, text_only: bool = False) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
@@ -121,6 +119,10 @@ class Files(Source[Span]):
             for row, document, _ in records:
                 yield file.name, row, document.text
 
+    def _is_data(self, path: str) -> bool:
+        """Whether a file that lies in a folder of data is to be read."""
+        return not describes_build(path) and (self.file_format is not None or is_data_file(path))
+
     def _cut(self, file: File) -> CutFile:
         if file not in self._cut_files:
             self._cut_files[file] = CutFile(file, self._dialect)
@@ -129,10 +131,6 @@ class Files(Source[Span]):
     @property
     def _patterns(self) -> Patterns:
         return self.data_files or split_patterns(None, self.data_dir)
-
-    @cached_property
-    def _units(self) -> dict[str, Sequence[Span]]:
-        return {}
 
     @cached_property
     def _cut_files(self) -> dict[File, CutFile]:
@@ -145,11 +143,14 @@ class Files(Source[Span]):
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:
-        wanted = bool if self.file_format else is_data_file
-        splits = resolve_splits(self.storage, self.data_files, self.data_dir, wanted=wanted, is_output=self._is_output)
+        splits = resolve_splits(
+            self.storage, self.data_files, self.data_dir, wanted=self._is_data, is_output=self._is_output
+        )
         for files in splits.values():
             for file in files:
                 require_format(file, self._dialect)
+                if _SHARD.search(file.url) and is_local(file.url):
+                    refuse_unfinished(Path(file.url).parent)
         return splits
 
 

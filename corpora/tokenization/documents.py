@@ -1,22 +1,20 @@
 """A document's tokens: what the tokenizer gives, and one EOS."""
 
-from typing import Literal
+from typing import get_args
 
 import pyarrow as pa
 
 from corpora.accounting import Ledger
 from corpora.errors import OptionError, unknown
-from corpora.ragged import Tokens
+from corpora.ragged import Eos, Tokens
 from corpora.tokenization.template import Template
 from corpora.tokenization.tokenizer import Tokenizer
-
-Eos = Literal["after", "before", "none"]
 
 
 def require_eos(tokenizer: Tokenizer, eos: str) -> None:
     """Refuse an `eos` that this tokenizer cannot give, before any work is done."""
-    if eos not in ("after", "before", "none"):
-        raise unknown("eos", eos, ("after", "before", "none"))
+    if eos not in get_args(Eos):
+        raise unknown("eos", eos, get_args(Eos))
     if eos != "none" and tokenizer.eos_id is None:
         raise OptionError(
             f"The tokenizer {tokenizer.name} has no EOS token to put {eos} each document. "

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import tracemalloc
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -16,6 +17,8 @@ from kit.server import serve
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.accounting import imbalances
+from corpora.builds.sealing import Sealing
+from corpora.io import records
 from corpora_cli.build import library_arguments
 
 
@@ -170,6 +173,34 @@ def test_without_a_tokenizer_the_documents_keep_their_columns(tmp_path, mirror):
     ]
     assert [(row["text"], row["raw_content"]) for row in stored[-2:]] == [("mine", None), ("", None)]
     assert ids_of(stored) == stored_ids(tmp_path / "out")
+
+
+def test_a_build_without_a_tokenizer_is_an_input_once_it_is_finished(tmp_path):
+    source = write_texts(tmp_path / "a.jsonl", make_texts(30))
+    corpora.build(source, tmp_path / "direct")
+    corpora.build(source, tmp_path / "text", tokenizer=None, shard_size=2000)
+    with pytest.warns(CorporaWarning, match="also holds documents/shard-00000.parquet"):
+        corpora.build(tmp_path / "text", tmp_path / "out")
+    assert documents_of(tmp_path / "out") == documents_of(tmp_path / "direct")
+    (tmp_path / "text/manifest.json").unlink()
+    (tmp_path / "text/.corpora-work").mkdir()
+    with pytest.raises(corpora.BuildError, match="unfinished"):
+        corpora.build(tmp_path / "text/*.parquet", tmp_path / "partial")
+
+
+def test_sealing_holds_no_whole_shard_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BATCH_BYTES", 1 << 16)
+    peaks, seal = [], Sealing.run
+
+    def watched(self, task):
+        tracemalloc.start()
+        seal(self, task)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    monkeypatch.setattr(Sealing, "run", watched)
+    corpora.build(write_texts(tmp_path / "a.jsonl", ["a " * 20_000] * 250), tmp_path / "out", workers=1)
+    assert max(peaks) < (tmp_path / "out/shard-00000.bin").stat().st_size / 3
 
 
 def test_an_empty_result_says_why_and_leaves_the_folder_free(tmp_path, mirror):

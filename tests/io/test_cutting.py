@@ -29,7 +29,7 @@ def read_every_way(path, **options):
     scanned, fresh = (Files(name="files", data_files=str(path), **options) for _ in range(2))
     units = scanned.units("train")
     assert len(units) > 2
-    assert fresh.stream_units("train") == units
+    scanned.locate(units)
     blank, (rows, ledger) = pickle.dumps(fresh), read_units(pickle.loads(pickle.dumps(scanned)), units)
     assert read_units(fresh, units) == (rows, ledger)
     shared = pickle.loads(blank)
@@ -75,7 +75,7 @@ def test_a_stream_opens_each_piece_once_and_scans_nothing(tmp_path):
     write(tmp_path / "a.jsonl", encode("lines.jsonl", make_texts(80)))
     with serve(tmp_path) as server:
         source = Files(name="files", data_files=f"{server.url}/a.jsonl")
-        units = source.stream_units("train")
+        units = source.units("train")
         assert len(server.requests) == 1
         read_units(source, units)
     offsets = [headers["Range"] for _, headers in server.requests if "Range" in headers]

@@ -180,6 +180,12 @@ def test_a_compressed_file_without_the_extension(tmp_path):
         texts_of(write(tmp_path / "a.txt", gzip.compress(b"words")))
 
 
+def test_a_text_column_of_impossible_dates_is_named(tmp_path):
+    pq.write_table(pa.table({"text": pa.array([2**60], pa.timestamp("ms"))}), tmp_path / "a.parquet")
+    with pytest.raises(DataError, match="a.parquet.*timestamp"):
+        texts_of(tmp_path / "a.parquet")
+
+
 def test_parquet_that_is_named_after_its_inner_compression(tmp_path):
     assert texts_of(write(tmp_path / "a.parquet.gzip", encode("groups.parquet", TEXTS))) == TEXTS
 

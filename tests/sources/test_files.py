@@ -21,7 +21,7 @@ def units_of(folder, sizes, **options):
         with open(folder / name, "wb") as file:
             file.truncate(size)
     source = Files(name="files", data_files=[folder / name for name in sizes], **options)
-    return ["".join(file.name[0] for file in source.files(unit)) for unit in source.stream_units("train")]
+    return ["".join(file.name[0] for file in source.files(unit)) for unit in source.units("train")]
 
 
 def test_the_rule_of_units_never_changes(tmp_path):
