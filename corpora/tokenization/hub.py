@@ -42,6 +42,9 @@ def _download(name: str, token: str | bool | None) -> Path | None:
             # Without the Hub, what the cache holds is all there is, for `transformers` too.
             if not (_repository(name) / "snapshots").is_dir():
                 raise _unreachable(name, error) from None
+            # The client reports a mirror's 404, which lacks the Hub's error code, as if it had had no answer.
+            if isinstance(error.__cause__, errors.HfHubHTTPError) and error.__cause__.response.status_code == 404:
+                absent.append(file)
         except errors.EntryNotFoundError:
             if file == TOKENIZER_FILE:
                 return None

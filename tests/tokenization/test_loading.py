@@ -12,7 +12,7 @@ import tokenizers
 from kit import families
 from kit.families import PUBLISHED, hard_texts
 from kit.inputs import EOS, GPT2
-from kit.server import serve
+from kit.server import FileHandler, serve
 
 from corpora.arrays import strings
 from corpora.errors import CorporaWarning, DataError, OptionError
@@ -78,6 +78,27 @@ print([name for name in ("transformers", "pandas", "torch", "datasets", "awkward
         env = os.environ | {"HF_ENDPOINT": hub.url}
         assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "[15496   995]\n[]\n"
     assert hub.requests == []
+
+
+def test_a_mirrors_bare_404_is_asked_for_once(small, tmp_path):
+    folder = tmp_path / "user/name/resolve/main"
+    folder.parent.mkdir(parents=True)
+    write_folder(folder, small)
+
+    class Mirror(FileHandler):
+        def answer(self, status, headers, body=b"", fault=None):
+            known = {"X-Repo-Commit": "0" * 40, "ETag": "1"} if status == 200 else {}
+            super().answer(status, headers | known, body)
+
+        do_HEAD = FileHandler.do_GET
+
+    program = "from corpora.tokenization.tokenizer import load_tokenizer; load_tokenizer('user/name')"
+    with serve(tmp_path, handler=Mirror) as mirror:
+        env = os.environ | {"HF_ENDPOINT": mirror.url, "HF_HUB_CACHE": str(tmp_path / "cache")}
+        subprocess.run([sys.executable, "-c", program], env=env, check=True)
+        num_requests = len(mirror.requests)
+        subprocess.run([sys.executable, "-c", program], env=env, check=True)
+    assert len(mirror.requests) == num_requests > 0
 
 
 @pytest.mark.parametrize(
