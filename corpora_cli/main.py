@@ -11,6 +11,7 @@ import click
 
 from corpora import CorporaError, OptionError
 from corpora.registry import resolve
+from corpora_cli.terminal import print_lines
 
 # Command modules import only click at the top, and the library inside their functions, so that --help is instant.
 COMMANDS = {
@@ -82,5 +83,4 @@ def main() -> None:
 
 
 def _say(message: str) -> None:
-    """Messages quote files' names and contents, which must not steer the terminal."""
-    click.echo("".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in message), err=True)
+    print_lines(message.split("\n"), err=True)

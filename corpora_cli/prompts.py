@@ -20,7 +20,7 @@ from corpora_cli.flags import Count, given, switch
 @switch("--discard-overlong", help="Drop and count the rows that do not fit one sample.")
 @click.option("--prompt-field", metavar="NAME", help="The field that holds the prompt.  [default: prompt]")
 @click.option("--code-field", metavar="NAME", help="The field that holds the code.  [default: code]")
-@click.option("--eos-token", metavar="TOKEN", help="The token that ends and pads the code.  [default: the EOS]")
+@click.option("--eos-token", metavar="TEXT", help="The token that ends and pads the code.  [default: the EOS]")
 @click.option(
     "--add-special-tokens/--no-add-special-tokens",
     default=True,

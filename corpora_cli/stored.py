@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from corpora_cli.flags import json_flag, print_json, together
+from corpora_cli.terminal import print_lines
 
 BAR_WIDTH = 40
 
@@ -16,7 +17,7 @@ file_flags = together(
     click.option("--dtype", metavar="TYPE", help="What a headerless .bin holds, such as uint16."),
 )
 separator_flags = together(
-    click.option("--eos-id", type=int, help="The id between documents, in files without boundaries."),
+    click.option("--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries."),
     click.option(
         "--eos",
         type=click.Choice(["after", "before"]),
@@ -41,9 +42,10 @@ def inspect(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **opti
     if as_json:
         print_json(report)
     elif "splits" in report:
-        _print([line for name, split in report["splits"].items() for line in ("", f"{name}:", *_lines(split))][1:])
+        train, validation = report["splits"].values()
+        print_lines(["train:", *_lines(train), "", "validation:", *_lines(validation)])
     else:
-        _print(list(_lines(report)))
+        print_lines(_lines(report))
 
 
 @click.command()
@@ -66,30 +68,28 @@ def verify(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **optio
     if as_json:
         print_json(dataclasses.asdict(verdict))
     elif verdict.problems:
-        _print(verdict.problems)
+        print_lines(verdict.problems)
     else:
         checks = ", ".join(verdict.checks)
-        _print([f"OK: {_counted(verdict.num_files, 'file')}, {verdict.num_tokens:,} tokens. Checked {checks}."])
+        print_lines([f"OK: {_counted(verdict.num_files, 'file')}, {verdict.num_tokens:,} tokens. Checked {checks}."])
     if verdict.problems:
         raise click.ClickException(f"Found {_counted(len(verdict.problems), 'problem')}.")
 
 
 @click.command()
-@click.option(
-    "--format", "format_", type=click.Choice(["megatron", "llmc", "parquet"]), required=True, help="Write this."
-)
+@click.option("--format", type=click.Choice(["megatron", "llmc", "parquet"]), required=True, help="The new format.")
 @click.option("--out", metavar="DIR", required=True, help="The folder to write to. Nothing in it is overwritten.")
 @file_flags
 @separator_flags
-def convert(paths: tuple[str, ...], format_: Any, out: str, tokenizer: str | None, **options: Any) -> None:
+def convert(paths: tuple[str, ...], out: str, tokenizer: str | None, **options: Any) -> None:
     """Write a build or token files in another format.
 
     Every token is kept, and every boundary that the new format can hold. A build stays a build.
     """
     from corpora.stored import conversion
 
-    num_tokens = conversion.convert(paths, out, format=format_, tokenizer=_loaded(tokenizer), **options)
-    _print([f"Wrote {num_tokens:,} tokens to {out}, as {format_}."])
+    num_tokens = conversion.convert(paths, out, tokenizer=_loaded(tokenizer), **options)
+    print_lines([f"Wrote {num_tokens:,} tokens to {out}, as {options['format']}."])
 
 
 def _loaded(name: str | None) -> Any:
@@ -103,15 +103,10 @@ def _loaded(name: str | None) -> Any:
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     from corpora.accounting import Ledger
 
-    shown = {name: report.get(name) for name in ("format", "dtype")}
-    shown["tokenizer"] = (report.get("tokenizer") or {}).get("name")
-    for name in ("shards", "examples", "documents", "tokens"):
-        if f"num_{name}" in report and (name != "tokens" or report["dtype"]):
-            count = report[f"num_{name}"]
-            shown[name] = "not recorded; --eos-id or --tokenizer finds them" if count is None else f"{count:,}"
-    yield from (f"{name:<11}{value}" for name, value in shown.items() if value)
-    if "format_version" in report:
-        yield from ["", *str(Ledger(**{name: report[name] for name in Ledger()})).split("\n")]
+    yield from (f"{name:<11}{value}" for name, value in _summary(report).items() if value)
+    if "format_version" in report:  # a build
+        ledger = Ledger(**{name: report[name] for name in Ledger()})
+        yield from ["", *str(ledger).split("\n")]
     if len(report.get("shares", ())) > 1:
         yield ""
         for share in report["shares"]:
@@ -125,6 +120,18 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield from ["", sample["where"], f"  {sample['ids'] if sample['text'] is None else repr(sample['text'])}"]
 
 
+def _summary(report: dict[str, Any]) -> dict[str, str | None]:
+    tokenizer = report.get("tokenizer")
+    summary = {"format": report["format"], "dtype": report["dtype"], "tokenizer": tokenizer and tokenizer["name"]}
+    for name in ("shards", "examples", "documents", "tokens"):
+        if f"num_{name}" in report:
+            count = report[f"num_{name}"]
+            summary[name] = "not recorded; --eos-id or --tokenizer finds them" if count is None else f"{count:,}"
+    if report["dtype"] is None:  # a build of text
+        del summary["tokens"]
+    return summary
+
+
 def _histogram(buckets: list[dict[str, int]]) -> Iterator[str]:
     most = max(bucket["count"] for bucket in buckets)
     width, count_width = len(f"{buckets[-1]['to']:,}"), len(f"{most:,}")
@@ -136,9 +143,3 @@ def _histogram(buckets: list[dict[str, int]]) -> Iterator[str]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _print(lines: list[str]) -> None:
-    """Texts and file names come from anywhere, and must not steer the terminal."""
-    for line in lines:
-        click.echo("".join(each if each.isprintable() else repr(each)[1:-1] for each in line))

@@ -3,11 +3,13 @@
 import dataclasses
 import json
 import os
+from collections.abc import Collection
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from corpora_cli.flags import Count, given, json_flag, print_json
+from corpora_cli.terminal import print_lines
 
 if TYPE_CHECKING:
     from corpora.training.run import Run
@@ -26,7 +28,9 @@ EXCERPT = 60
 @click.option("--rank", type=int, help="With --step: only this rank's slice.")
 @click.option("--world-size", type=int, help="With --rank: the number of data-parallel ranks.")
 @click.option("--tokenizer", metavar="NAME", help="With --step: decodes the text.  [default: a build's own]")
-@click.option("--text", type=click.Choice(["short", "full", "none"]), help="How much to show.  [default: short]")
+@click.option(
+    "--text", type=click.Choice(["short", "full", "none"]), help="With --step: how much text to show.  [default: short]"
+)
 @click.option(
     "--state", type=click.File("rb"), help="A loader's saved state, or trainer_state.json: the run's settings."
 )
@@ -36,8 +40,8 @@ EXCERPT = 60
 @click.option("--shuffle/--no-shuffle", default=None, help="Shuffle, or keep the stored order.  [default: shuffle]")
 @click.option("--max-epochs", multiple=True, metavar="[PATH=]N", help="A cap on every source's epochs, or on one's.")
 @click.option("--weights-at", multiple=True, metavar="TOKENS=W,W", help="The sources' weights from a token count on.")
-@click.option("--eos-id", type=int, help="Cuts files without boundaries into documents.")
-@click.option("--dtype", metavar="TYPE", help="The ids' type in files without a header, such as uint16.")
+@click.option("--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries.")
+@click.option("--dtype", metavar="TYPE", help="What a headerless .bin holds, such as uint16.")
 @json_flag
 def trace(
     sources: tuple[str, ...],
@@ -70,14 +74,16 @@ def trace(
         if as_json:
             print_json({**dataclasses.asdict(planned), "sources": [each._asdict() for each in planned.sources]})
         else:
-            click.echo(planned)
+            print_lines(str(planned).split("\n"))
     elif doc_id is not None:
         epoch = epoch or 0
         found = tracing.find(run, doc_id, epoch, source)
         if as_json:
             print_json({"doc_id": doc_id, "epoch": epoch, "steps": found})
+        elif found:
+            print_lines(map(str, found))
         else:
-            click.echo("\n".join(map(str, found)) or f"No step holds it in epoch {epoch}.", err=not found)
+            print_lines([f"No step holds it in epoch {epoch}."], err=True)
     elif step is not None:
         _show_step(run, _rows(run, step, rank, world_size), tokenizer, text, as_json)
 
@@ -92,17 +98,11 @@ def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "Run":
     from corpora.training.settings import make_settings
 
     weights = _weights(sources)
-    caps = dict(_split(cap) if "=" in cap else ("", _number(cap)) for cap in settings.pop("max_epochs", ()))
-    max_epochs: dict[str, Any] = dict.fromkeys(weights, caps.pop("", None)) | caps
-    changes = {}
-    for change in settings.pop("weights_at", ()):
-        tokens, _, listed = change.partition("=")
-        if len(listed.split(",")) != len(weights):
-            raise click.UsageError(f"--weights-at {change} needs a token count, =, and {len(weights)} weights.")
-        changes[Count().convert(tokens, None, None)] = dict(zip(weights, map(_number, listed.split(",")), strict=True))
-    size = settings.pop("global_batch_size", 512)
-    made = make_settings(weights, **{"seq_len": 1024, **settings}, weight_changes=changes, max_epochs=max_epochs)
-    return Run.start(*made, size)
+    caps = _caps(settings.pop("max_epochs", ()), weights)
+    changes = dict(_change(text, weights) for text in settings.pop("weights_at", ()))
+    seq_len, size = settings.pop("seq_len", 1024), settings.pop("global_batch_size", 512)
+    made, opened = make_settings(weights, seq_len=seq_len, weight_changes=changes, max_epochs=caps, **settings)
+    return Run.start(made, opened, size)
 
 
 def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, Any]) -> "Run":
@@ -126,6 +126,21 @@ def _weights(sources: tuple[str, ...]) -> dict[str, float]:
     return dict(pairs)
 
 
+def _caps(texts: tuple[str, ...], names: Collection[str]) -> dict[str, float]:
+    """From `--max-epochs`. A source's own cap holds over that of all."""
+    of_all = {name: click.FLOAT(text) for text in texts if "=" not in text for name in names}
+    return of_all | dict(_split(text) for text in texts if "=" in text)
+
+
+def _change(text: str, names: Collection[str]) -> tuple[int, dict[str, float]]:
+    """From one `--weights-at`."""
+    tokens, _, listed = text.partition("=")
+    weights = listed.split(",")
+    if len(weights) != len(names):
+        raise click.UsageError(f"--weights-at {text} needs a token count, =, and {len(names)} weights.")
+    return Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
+
+
 def _has_weight(source: str) -> bool:
     """Folders such as `lang=en` and `year=2024` have an = of their own."""
     is_path = os.path.exists(source) or os.path.exists(f"{source}.idx")
@@ -134,11 +149,7 @@ def _has_weight(source: str) -> bool:
 
 def _split(pair: str) -> tuple[str, float]:
     name, _, value = pair.rpartition("=")
-    return name, _number(value)
-
-
-def _number(text: str) -> float:
-    return click.FLOAT(text)
+    return name, click.FLOAT(value)
 
 
 def _rows(run: "Run", step: int, rank: int | None, world_size: int | None) -> range:
@@ -171,7 +182,5 @@ def _show_step(run: "Run", rows: range, tokenizer: str | None, text: str | None,
         print_json(spans)
         return
     for span in spans:
-        # Through repr, so that a document's control characters do not reach the terminal.
-        name = span["doc_id"] if span["doc_id"].isprintable() else repr(span["doc_id"])
-        shown = f"  {span['text']!r}" if "text" in span else ""
-        click.echo(f"row {span['row']}  {span['source']}  {name}  {span['start']}:{span['end']}{shown}")
+        place = "row {row}  {source}  {doc_id}  {start}:{end}".format_map(span)
+        print_lines([f"{place}  {span['text']!r}" if "text" in span else place])

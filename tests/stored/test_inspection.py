@@ -80,6 +80,7 @@ def test_the_commands_print_results_and_keep_text_from_steering_the_terminal(bui
     printed = corpora("inspect", "a\x1b[2J", "--tokenizer", GPT2).stdout
     assert r"'\x1b[31mred\x07<|endoftext|>'" in printed and r"a\x1b[2J.bin/0" in printed and "\x1b" not in printed
     assert "validation:\nformat     megatron" in corpora("inspect", "split").stdout
+    assert "documents  61\n\nfiles read" in corpora("inspect", "text").stdout
     assert "to out, as llmc" in corpora("convert", "parquet", "--format", "llmc", "--out", "out").stdout
     assert json.loads(corpora("inspect", "out", "--json").stdout)["documents_written"] == 60
     assert corpora("verify", "out").stdout.startswith("OK")

@@ -89,9 +89,11 @@ def test_a_plan_counts_what_the_run_will_read(make, web, code):
 
 def test_the_command_traces_finds_and_plans(make, built, code):
     loader = make(
-        sources={str(built()): 3, code: 1}, weight_changes={1000: {str(built()): 1, code: 0}}, max_epochs={code: 2}
+        sources={str(built()): 3, code: 1},
+        weight_changes={1000: {str(built()): 1, code: 0}},
+        max_epochs={str(built()): 900, code: 2},
     )
-    flags = [f"{built()}=3", code, *FLAGS, "--weights-at", "1K=1,0", "--max-epochs", f"{code}=2"]
+    flags = [f"{built()}=3", code, *FLAGS, "--weights-at", "1K=1,0", "--max-epochs", f"{code}=2", "--max-epochs", 900]
     spans = json.loads(command("trace", *flags, "--step", 9, "--json").stdout)
     assert spans == [
         {**span._asdict(), "text": text} for span, text in zip(loader.trace(9), loader.decode(9), strict=True)
