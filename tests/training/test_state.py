@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -151,7 +152,7 @@ def test_a_new_seed_starts_a_new_epoch(make):
     assert take(loader, 1) == take(make(seed=4, global_batch_size=rows_per_epoch + 12), 1)[rows_per_epoch:]
 
 
-def test_a_state_of_version_1_loads_and_gives_the_same_rows(tmp_path):
+def test_a_state_of_version_1_loads_and_gives_the_same_rows(tmp_path, monkeypatch):
     """The file is never written again: every release must go on from it with these rows."""
     write_numbered(tmp_path / "documents", [1 + number % 9 for number in range(2000)], num_shards=2)
     llmc.write_datafile(tmp_path / "blocks.bin", np.arange(20_000, 20_500))
@@ -168,9 +169,15 @@ def test_a_state_of_version_1_loads_and_gives_the_same_rows(tmp_path):
     state = json.loads(Path(__file__).with_name("state-v1.json").read_text())
     loader.load_state_dict(state)
     assert loader.state_dict() == state
-    assert take(loader, 2) == [
+    rows = [
         [20292, 20293, 20294, 20295],
         [2906, 2907, 7155, 6975],
         [20268, 20269, 20270, 20271],
         [7881, 7882, 7883, 7884],
     ]
+    assert take(loader, 2) == rows
+    # So must the form in which a StatefulDataLoader's worker saves it.
+    monkeypatch.setattr("corpora.training.loader.worker_info", lambda: SimpleNamespace(id=0, num_workers=1))
+    worker = iter(loader)
+    worker.load_state_dict({"turns": [1, 4, 2, 1], "next": state})
+    assert take(worker, 2) == rows
