@@ -54,7 +54,7 @@ def speed_row(family: str, texts: list[str]) -> list[object]:
     ours = texts if engine == "gigatoken" else sample
     batches = [strings(ours[first : first + 1000]) for first in range(0, len(ours), 1000)]
     speed = megabytes(ours) / cpu_seconds(lambda: deque(map(tokenizer.encode, batches), 0))
-    reference = megabytes(sample) / cpu_seconds(lambda: [row.ids for row in backend.encode_batch(sample)])
+    reference = megabytes(sample) / cpu_seconds(lambda: [row.ids for row in backend.encode_batch_fast(sample)])
     return [family, engine, speed, reference, speed / reference]
 
 

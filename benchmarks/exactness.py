@@ -5,9 +5,6 @@ python benchmarks/exactness.py text FOLDER        every document of FOLDER/*.jso
 """
 
 import argparse
-import os
-import pickle
-import subprocess
 import sys
 import unicodedata
 import zlib
@@ -37,12 +34,7 @@ def unicode_texts() -> Iterator[str]:
             yield from map(families.in_contexts, run)
 
 
-def reference_checksums(backend: Any, texts: list[str], quick: Path | None) -> Iterator[int]:
-    if quick:
-        command = [sys.executable, Path(__file__).with_name("quick_reference.py")]
-        request, env = pickle.dumps((backend.to_str(), texts)), {**os.environ, "PYTHONPATH": str(quick)}
-        yield from pickle.loads(subprocess.check_output(command, input=request, env=env))
-        return
+def reference_checksums(backend: Any, texts: list[str]) -> Iterator[int]:
     for first in range(0, len(texts), 500):
         yield from (zlib.crc32(array("i", row.ids)) for row in backend.encode_batch_fast(texts[first : first + 500]))
 
@@ -64,7 +56,6 @@ def main() -> int:
     parser.add_argument("sweep", choices=["unicode", "text"])
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--family", action="append", choices=FAST_FAMILIES)
-    parser.add_argument("--quick", type=Path, metavar="DIR", help="after: pip install --target DIR tokenizers==1.0.0")
     args = parser.parse_args()
     if args.sweep == "text" and not args.folder:
         parser.error("text needs a FOLDER")
@@ -76,7 +67,7 @@ def main() -> int:
             spec = backend = families.split_detector(family)
         else:
             spec, backend = make_backend(family, texts)
-        found = list(mismatches(spec, reference_checksums(backend, texts, args.quick), texts))
+        found = list(mismatches(spec, reference_checksums(backend, texts), texts))
         print(f"{family}: {len(found):,} mismatches", *(ascii(text[:80]) for text in found[:5]), flush=True)
         failed |= bool(found)
     return failed

@@ -29,8 +29,10 @@ class ReferenceEngine:
         return _encode_with(self._rows, texts)
 
     def _rows(self, texts: list[str]) -> list[list[int]]:
-        # Workers already share out the cores, and a pool of threads that was made before a fork hangs after it.
-        if self._threads and os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
+        # The batch call is the quicker one, but it uses a pool of threads unless that is switched off. Workers already
+        # share out the cores, and a pool that was made before a fork hangs after it.
+        is_main = os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None
+        if (self._threads and is_main) or os.environ.get("TOKENIZERS_PARALLELISM") == "false":
             return [row.ids for row in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
         return [self._backend.encode(text, add_special_tokens=False).ids for text in texts]
 
