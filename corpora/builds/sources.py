@@ -11,7 +11,7 @@ from corpora.manifest import SourceRecord
 from corpora.options import from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
 from corpora.ragged import Eos
-from corpora.sources.catalog import parse_source, source_class
+from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -55,6 +55,7 @@ def make_inputs(
     for label, kind, own in entries:
         options = {"name": kind, **{name: value for name, value in shared.items() if name in taken[kind]}, **own}
         use = from_options(_Use, {name: options.pop(name) for name in option_names(_Use) if name in options})
+        refuse_other_name(kind, options["name"])
         source = from_options(source_class(kind), options)
         if isinstance(source, Files):
             source = dataclasses.replace(source, _is_output=is_output)

@@ -10,6 +10,7 @@ from kit.hub import fake_hub
 from kit.records import COMPRESSORS, json_lines, parquet, read, read_units, write
 from kit.server import serve
 
+import corpora
 from corpora.accounting import Ledger
 from corpora.errors import CorporaWarning, DataError, NetworkError, OptionError
 from corpora.sources.catalog import make_source
@@ -214,11 +215,14 @@ def test_mistakes(name, options, message):
         make_source(name, options)
 
 
+def test_a_build_does_not_take_a_subset_for_a_name(tmp_path):
+    with pytest.raises(OptionError, match="not a config of c4. Pass subset="):
+        corpora.build("c4", "out", tokenizer=None, name="realnewslike", data_dir=mirror(tmp_path, C4_FILES))
+
+
 @pytest.mark.builders
 def test_through_load_dataset(hub):
     from datasets import load_dataset
-
-    import corpora
 
     commit = hub.seed("allenai/c4", C4_FILES, private=True, revision="v1")
     with pytest.raises(OptionError, match="about 327 GB"):
