@@ -9,7 +9,7 @@ import msgspec
 
 from corpora.accounting import Ledger
 from corpora.errors import BuildError
-from corpora.io.atomic import write_atomically
+from corpora.io.atomic import sha256_of, write_atomically
 from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 1
@@ -18,6 +18,7 @@ WORK_FOLDER = ".corpora-work"
 VALIDATION_SPLITS = ("train", "validation")
 LISTING_NAME = "inputs.jsonl.gz"
 TABLE_FOLDER = "documents"
+REPAIR = "Run the build's `corpora build` command again to repair it"
 _FIRST_TABLE = f"{TABLE_FOLDER}/shard-00000.parquet"
 _DESCRIPTION = re.compile(rf"(.*)/({MANIFEST_NAME}|{LISTING_NAME}|{TABLE_FOLDER}/shard-\d+\.parquet)")
 _REBUILD = "Build again with --overwrite."
@@ -156,11 +157,20 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_atomically(folder / MANIFEST_NAME, msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")))
 
 
+def damage_of(folder: str | os.PathLike[str], file: StoredFile, *, by_hash: bool = True) -> str | None:
+    """What is wrong with one of a build's files, by its size and its hash."""
+    path = Path(folder, file.path)
+    if not path.is_file():
+        return f"{path} is missing. {REPAIR}."
+    if (size := path.stat().st_size) != file.size:
+        return f"{path} has {size:,} bytes, but the manifest says {file.size:,}. {REPAIR}."
+    if by_hash and sha256_of(path) != file.sha256:
+        return f"{path} has changed: its SHA-256 is not the manifest's. {REPAIR}."
+    return None
+
+
 def check_sizes(folder: str | os.PathLike[str], manifest: Manifest) -> None:
     """Refuse a build with a missing or cut file. It reads no content: hashes are for `corpora verify`."""
     for file in manifest.stored_files():
-        path = Path(folder, file.path)
-        size = path.stat().st_size if path.is_file() else None
-        if size != file.size:
-            found = "is missing" if size is None else f"has {size:,} bytes, but the manifest says {file.size:,}"
-            raise BuildError(f"{path} {found}. Run the build's `corpora build` command again to repair it.")
+        if problem := damage_of(folder, file, by_hash=False):
+            raise BuildError(problem)

@@ -27,9 +27,13 @@ build_flags = flags.together(
     click.option("--split", help="The split of each source.  [default: train]"),
     click.option("--tokenizer", metavar="NAME", help="A Hub name, folder or file.  [default: openai-community/gpt2]"),
     click.option("--no-tokenizer", is_flag=True, help="Write the documents themselves, as Parquet."),
-    click.option("--format", type=click.Choice(["megatron", "llmc", "parquet"]), help="[default: megatron]"),
-    click.option("--eos", type=click.Choice(["after", "before", "none"]), help="Where a document's EOS goes."),
-    click.option("--eos-token", metavar="TEXT", help="The EOS, for a tokenizer that names none."),
+    click.option(
+        "--format", type=click.Choice(["megatron", "llmc", "parquet"]), help="Of the shards.  [default: megatron]"
+    ),
+    click.option(
+        "--eos", type=click.Choice(["after", "before", "none"]), help="Where a document's EOS goes.  [default: after]"
+    ),
+    flags.eos_token_flag,
     click.option(
         "--add-special-tokens/--no-add-special-tokens", default=None, help="The tokenizer's template.  [default: on]"
     ),

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from corpora_cli.flags import given, json_flag, print_json, switch, together
+from corpora_cli import flags
 
-curriculum_flags = together(
+curriculum_flags = flags.together(
     click.option("--c-thought", type=int, help="Latent tokens for each step that is replaced."),
     click.option("--max-latent-stage", type=int, help="The last stage that adds latents."),
     click.option("--pad-latent-to-max/--no-pad-latent-to-max", default=None, help="Give short records every latent."),
@@ -26,7 +26,7 @@ def coconut() -> None:
 @click.option("--resume", type=int, help="The first epoch.")
 @click.option("--num-epochs", type=int, help="The epoch before which training ends.")
 @click.option("--num-steps", type=click.IntRange(0), help="Give the numbers for a record with this many steps.")
-@json_flag
+@flags.json_flag
 def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: Any) -> None:
     """Print each epoch's stage, latents and steps kept.
 
@@ -37,7 +37,7 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
 
     resolved = resolve_curriculum(curriculum, **changes)
     if as_json:
-        print_json(views.schedule(resolved, num_steps))
+        flags.print_json(views.schedule(resolved, num_steps))
     else:
         click.echo(views.draw_schedule(resolved, num_steps))
 
@@ -47,7 +47,7 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
 @click.option("--curriculum", metavar="NAME", help="A preset or a YAML file.  [default: the source's, or gsm_coconut]")
 @click.option("--stage", type=int, help="The stage.  [default: that of the curriculum's first epoch]")
 @curriculum_flags
-@switch("--prompts", help="Generation prompts in place of training rows.")
+@flags.switch("--prompts", help="Generation prompts in place of training rows.")
 @click.option("--batch-size", type=click.IntRange(1), default=3, show_default=True, help="The first N records.")
 @click.option(
     "--tokenizer",
@@ -56,11 +56,11 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
     metavar="NAME",
     help="A Hub name, folder or file.",
 )
-@click.option("--eos-token", metavar="TEXT", help="The EOS, for a tokenizer that names none.")
+@flags.eos_token_flag
 @click.option("--seed", type=int, help="Decides which rows --uniform-prob picks.  [default: 0]")
 @click.option("--split", default="train", show_default=True, help="The split of a named source.")
 @click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout.")
-@click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row.")
+@flags.on_error_flag
 def show(source: str, split: str, batch_size: int, **options: Any) -> None:
     """Draw a collated batch with its padding, labels and positions.
 
@@ -68,4 +68,4 @@ def show(source: str, split: str, batch_size: int, **options: Any) -> None:
     """
     from coconut_data.preview import preview
 
-    click.echo(preview(source, split, batch_size, given(options)))
+    click.echo(preview(source, split, batch_size, flags.given(options)))

@@ -69,6 +69,17 @@ def pop_executor(options: dict[str, Any]) -> dict[str, Any]:
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 allow_large_flag = click.option("--allow-large", is_flag=True, help="Go ahead with a download of over 100 GB.")
 overwrite_flag = click.option("--overwrite", is_flag=True, help="Start anew, removing only our own files from --out.")
+on_error_flag = click.option(
+    "--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row.  [default: raise]"
+)
+max_line_bytes_flag = click.option(
+    "--max-line-bytes", type=Count(), help="The longest line that is read.  [default: 256 MiB]"
+)
+eos_token_flag = click.option("--eos-token", metavar="TEXT", help="The EOS, for a tokenizer that names none.")
+eos_id_flag = click.option(
+    "--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries."
+)
+dtype_flag = click.option("--dtype", metavar="TYPE", help="What a headerless .bin holds, such as uint16.")
 
 name_flag = click.option(
     "--name", default="default", help="default, sample, sample-10B, sample-100B, sample-1T or demo."
@@ -77,11 +88,11 @@ name_flag = click.option(
 fetching_flags = together(
     click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout."),
     click.option("--revision", help="The revision of the source's Hub repository."),
-    click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row."),
+    on_error_flag,
 )
 reading_flags = together(
     fetching_flags,
-    click.option("--max-line-bytes", type=Count(), help="The longest line that is read.  [default: 256 MiB]"),
+    max_line_bytes_flag,
 )
 selection_flags = together(
     several("--snapshots", help="RedPajama-V2 snapshots, such as 2023-06."),
@@ -98,13 +109,20 @@ filter_flags = together(
     switch("--dedup", help="Drop RedPajama-V2's published exact duplicates."),
 )
 executor_flags = together(
-    click.option("--workers", type=int, help="Processes on this machine, or in each job.  [default: every core; 1]"),
-    click.option("--executor", type=click.Choice(["local", "slurm"]), default="local", help="Where the tasks run."),
+    click.option("--workers", type=int, help="Processes here, or in each job.  [default: every core; on Slurm, 1]"),
+    click.option(
+        "--executor",
+        type=click.Choice(["local", "slurm"]),
+        default="local",
+        help="Where the tasks run.  [default: local]",
+    ),
     click.option("--slurm-partition", metavar="NAME", help="The jobs' partition."),
     click.option("--slurm-account", metavar="NAME", help="The account to charge."),
-    click.option("--slurm-time", metavar="TIME", help="Each job's time limit: minutes, or [D-]HH:MM:SS."),
+    click.option(
+        "--slurm-time", metavar="TIME", help="Each job's time limit: minutes, or [D-]HH:MM:SS.  [default: 240]"
+    ),
     click.option("--slurm-memory", metavar="SIZE", help="Each job's memory, such as 4G."),
-    click.option("--slurm-jobs", type=int, help="The most jobs at once."),
+    click.option("--slurm-jobs", type=int, help="The most jobs at once.  [default: 64]"),
     click.option(
         "--slurm-option", "slurm_options", multiple=True, metavar="KEY=VALUE", help="Any other sbatch option."
     ),

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from corpora_cli.flags import Count, given, switch
+from corpora_cli import flags
 
 
 @click.command()
@@ -17,7 +17,7 @@ from corpora_cli.flags import Count, given, switch
 )
 @click.option("--language", metavar="KEY", help="Put CodeGeeX's tag before the code: python, cpp, go and so on.")
 @click.option("--sliding-stride", type=int, help="Tokens between the windows of a long row.  [default: up to 200]")
-@switch("--discard-overlong", help="Drop and count the rows that do not fit one sample.")
+@flags.switch("--discard-overlong", help="Drop and count the rows that do not fit one sample.")
 @click.option("--prompt-field", metavar="NAME", help="The field that holds the prompt.  [default: prompt]")
 @click.option("--code-field", metavar="NAME", help="The field that holds the code.  [default: code]")
 @click.option("--eos-token", metavar="TEXT", help="The token that ends and pads the code.  [default: the EOS]")
@@ -27,8 +27,8 @@ from corpora_cli.flags import Count, given, switch
     help="Open each row with the tokenizer's BOS, if it adds one.  [default: yes]",
 )
 @click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of the files.  [default: utf-8]")
-@click.option("--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row.")
-@click.option("--max-line-bytes", type=Count(), help="The longest line that is read.  [default: 256 MiB]")
+@flags.on_error_flag
+@flags.max_line_bytes_flag
 def prompts(
     files: tuple[str, ...],
     out: str,
@@ -46,6 +46,6 @@ def prompts(
     from corpora.prompts import Prompts, write_triple
     from corpora.tokenization.tokenizer import load_tokenizer
 
-    settings, dialect = Prompts(**given(options)), Dialect(encoding=encoding)
+    settings, dialect = Prompts(**flags.given(options)), Dialect(encoding=encoding)
     loaded = load_tokenizer(tokenizer, add_special_tokens=add_special_tokens, eos_token=eos_token)
     click.echo(write_triple(files, out, loaded, settings, dialect))

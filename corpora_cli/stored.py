@@ -6,18 +6,18 @@ from typing import Any
 
 import click
 
-from corpora_cli.flags import json_flag, print_json, together
+from corpora_cli import flags
 from corpora_cli.terminal import print_lines
 
 BAR_WIDTH = 40
 
-file_flags = together(
+file_flags = flags.together(
     click.argument("paths", metavar="PATH...", nargs=-1, required=True),
     click.option("--tokenizer", metavar="NAME", help="The files' tokenizer. Other programs' files have no default."),
-    click.option("--dtype", metavar="TYPE", help="What a headerless .bin holds, such as uint16."),
+    flags.dtype_flag,
 )
-separator_flags = together(
-    click.option("--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries."),
+separator_flags = flags.together(
+    flags.eos_id_flag,
     click.option(
         "--eos",
         type=click.Choice(["after", "before"]),
@@ -30,7 +30,7 @@ separator_flags = together(
 @file_flags
 @separator_flags
 @click.option("--samples", "num_samples", type=click.IntRange(0), default=3, show_default=True, help="Samples to show.")
-@json_flag
+@flags.json_flag
 def inspect(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **options: Any) -> None:
     """Show what a build or token files hold.
 
@@ -40,7 +40,7 @@ def inspect(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **opti
 
     report = inspection.inspect(paths, tokenizer=_loaded(tokenizer), **options)
     if as_json:
-        print_json(report)
+        flags.print_json(report)
     elif "splits" in report:
         train, validation = report["splits"].values()
         print_lines(["train:", *_lines(train), "", "validation:", *_lines(validation)])
@@ -55,7 +55,7 @@ def inspect(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **opti
     type=click.Choice(["after", "before", "none"]),
     help="Where each document must have the tokenizer's EOS.  [default: all after, or all before]",
 )
-@json_flag
+@flags.json_flag
 def verify(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **options: Any) -> None:
     """Check a build or token files for damage.
 
@@ -66,7 +66,7 @@ def verify(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **optio
 
     verdict = verification.verify(paths, tokenizer=_loaded(tokenizer), **options)
     if as_json:
-        print_json(dataclasses.asdict(verdict))
+        flags.print_json(dataclasses.asdict(verdict))
     elif verdict.problems:
         print_lines(verdict.problems)
     else:

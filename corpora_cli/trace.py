@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from corpora_cli.flags import Count, given, json_flag, print_json
+from corpora_cli import flags
 from corpora_cli.terminal import print_lines
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ EXCERPT = 60
 @click.option("--step", type=int, help="Show the documents and the text of this step.")
 @click.option("--find", "doc_id", metavar="DOC_ID", help="Show the steps that hold this document.")
 @click.option("--plan", is_flag=True, help="Show each source's share, tokens and epochs.")
-@click.option("--steps", type=Count(), help="With --plan: the length of the run.  [default: one epoch]")
+@click.option("--steps", type=flags.Count(), help="With --plan: the length of the run.  [default: one epoch]")
 @click.option("--epoch", type=int, help="With --find: the epoch of its source.  [default: 0]")
 @click.option("--source", metavar="PATH", help="With --find: its source, where ids collide.")
 @click.option("--rank", type=int, help="With --step: only this rank's slice.")
@@ -40,9 +40,9 @@ EXCERPT = 60
 @click.option("--shuffle/--no-shuffle", default=None, help="Shuffle, or keep the stored order.  [default: shuffle]")
 @click.option("--max-epochs", multiple=True, metavar="[PATH=]N", help="A cap on every source's epochs, or on one's.")
 @click.option("--weights-at", multiple=True, metavar="TOKENS=W,W", help="The sources' weights from a token count on.")
-@click.option("--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries.")
-@click.option("--dtype", metavar="TYPE", help="What a headerless .bin holds, such as uint16.")
-@json_flag
+@flags.eos_id_flag
+@flags.dtype_flag
+@flags.json_flag
 def trace(
     sources: tuple[str, ...],
     step: int | None,
@@ -68,18 +68,18 @@ def trace(
     _only_with("--plan", plan, steps=steps)
     _only_with("--find", doc_id is not None, epoch=epoch, source=source)
     _only_with("--step", step is not None, rank=rank, world_size=world_size, tokenizer=tokenizer, text=text)
-    run = _restored(sources, state, given(settings)) if state else _started(sources, given(settings))
+    run = _restored(sources, state, flags.given(settings)) if state else _started(sources, flags.given(settings))
     if plan:
         planned = describe(run, steps)
         if as_json:
-            print_json({**dataclasses.asdict(planned), "sources": [each._asdict() for each in planned.sources]})
+            flags.print_json({**dataclasses.asdict(planned), "sources": [each._asdict() for each in planned.sources]})
         else:
             print_lines(str(planned).split("\n"))
     elif doc_id is not None:
         epoch = epoch or 0
         found = tracing.find(run, doc_id, epoch, source)
         if as_json:
-            print_json({"doc_id": doc_id, "epoch": epoch, "steps": found})
+            flags.print_json({"doc_id": doc_id, "epoch": epoch, "steps": found})
         elif found:
             print_lines(map(str, found))
         else:
@@ -88,8 +88,8 @@ def trace(
         _show_step(run, _rows(run, step, rank, world_size), tokenizer, text, as_json)
 
 
-def _only_with(mode: str, is_chosen: bool, **flags: Any) -> None:
-    if not is_chosen and (name := next(iter(given(flags)), None)):
+def _only_with(mode: str, is_chosen: bool, **dependent: Any) -> None:
+    if not is_chosen and (name := next(iter(flags.given(dependent)), None)):
         raise click.UsageError(f"--{name.replace('_', '-')} goes with {mode}.")
 
 
@@ -138,7 +138,7 @@ def _change(text: str, names: Collection[str]) -> tuple[int, dict[str, float]]:
     weights = listed.split(",")
     if len(weights) != len(names):
         raise click.UsageError(f"--weights-at {text} needs a token count, =, and {len(names)} weights.")
-    return Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
+    return flags.Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
 
 
 def _has_weight(source: str) -> bool:
@@ -179,7 +179,7 @@ def _show_step(run: "Run", rows: range, tokenizer: str | None, text: str | None,
     for span, decoded in zip(spans, texts, strict=False):
         span["text"] = decoded if is_whole or len(decoded) <= EXCERPT else f"{decoded[:EXCERPT]}..."
     if as_json:
-        print_json(spans)
+        flags.print_json(spans)
         return
     for span in spans:
         place = "row {row}  {source}  {doc_id}  {start}:{end}".format_map(span)

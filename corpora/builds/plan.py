@@ -10,11 +10,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
 from corpora.errors import OptionError
-from corpora.llmc.shards import dtype_for as llmc_dtype
 from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format
-from corpora.megatron.index import dtype_for as megatron_dtype
 from corpora.options import from_options, option_names, require_positive
 from corpora.pipeline import Tokenizing
 from corpora.ragged import Array, offsets_of
@@ -88,11 +87,7 @@ class Plan:
 
     @property
     def dtype(self) -> "np.dtype[Any] | None":
-        if self.tokenizer is None:
-            return None
-        if self.settings.format == "parquet":
-            return np.dtype(np.int32)
-        return (llmc_dtype if self.settings.format == "llmc" else megatron_dtype)(self.tokenizer.vocab_size)
+        return None if self.tokenizer is None else dtype_for(self.settings.format, self.tokenizer.vocab_size)
 
     @cached_property
     def content_schema(self) -> pa.Schema:

@@ -8,8 +8,8 @@ import msgspec
 
 from corpora.builds.parts import DamagedPart, Parts
 from corpora.builds.shards import write_shard
-from corpora.io.atomic import sha256_of, write_atomically
-from corpora.manifest import Cut, Shard
+from corpora.io.atomic import write_atomically
+from corpora.manifest import Cut, Shard, damage_of
 
 
 class Target(NamedTuple):
@@ -75,8 +75,6 @@ def is_intact(folder: Path, shard: Shard, record: Path) -> bool:
     written = record.stat().st_mtime_ns
     for file in (*shard.files, shard.table):
         path = folder / file.path
-        if not path.is_file() or (status := path.stat()).st_size != file.size:
-            return False
-        if status.st_ctime_ns >= written and sha256_of(path) != file.sha256:
+        if damage_of(folder, file, by_hash=path.exists() and path.stat().st_ctime_ns >= written):
             return False
     return True

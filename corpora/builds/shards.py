@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from corpora.arrays import single, strings, to_numpy
 from corpora.io.atomic import atomic_path, sha256_of
-from corpora.llmc.shards import header
+from corpora.llmc import shards as llmc
 from corpora.manifest import TABLE_FOLDER, Cut, Format, Shard, StoredFile
-from corpora.megatron.index import write_index
+from corpora.megatron import index as megatron
 from corpora.ragged import Array
 from corpora.sources.base import doc_id
 
@@ -33,6 +33,13 @@ class ShardBatch(NamedTuple):
 def shard_name(number: int, num_shards: int) -> str:
     """All of a build's names are equally long, so that they sort in order."""
     return f"shard-{number:0{max(5, len(str(num_shards - 1)))}d}"
+
+
+def dtype_for(format: Format, vocab_size: int) -> np.dtype[Any]:
+    """How a build of this format stores its ids."""
+    if format == "parquet":
+        return np.dtype(np.int32)
+    return llmc.dtype_for(vocab_size) if format == "llmc" else megatron.dtype_for(vocab_size)
 
 
 def stored_file(folder: Path, path: str) -> StoredFile:
@@ -57,7 +64,7 @@ def write_shard(
             rows = stack.enter_context(_parquet(folder / paths[0]))
         else:
             data = stack.enter_context(open(stack.enter_context(atomic_path(folder / paths[0])), "wb"))
-            data.write(header(dtype, 0) if format == "llmc" else b"")
+            data.write(llmc.header(dtype, 0) if format == "llmc" else b"")
         for origins, content in batches:
             table.add(origins)
             each_lengths.append(to_numpy(origins["length"], np.int64).copy())
@@ -72,9 +79,9 @@ def write_shard(
         num_tokens = 0 if dtype is None else int(lengths.sum())
         if format == "llmc":
             data.seek(0)
-            data.write(header(dtype, num_tokens))
+            data.write(llmc.header(dtype, num_tokens))
         if format == "megatron":
-            write_index(folder / paths[1], dtype, lengths)
+            megatron.write_index(folder / paths[1], dtype, lengths)
     files = [stored_file(folder, path) for path in paths]
     stored_table = stored_file(folder, table_path)
     return Shard(name=name, num_documents=len(lengths), num_tokens=num_tokens, files=files, table=stored_table, cut=cut)

@@ -11,13 +11,22 @@ import pyarrow as pa
 
 from corpora.accounting import Ledger
 from corpora.arrays import lists, strings, to_arrow
-from corpora.builds.shards import TABLE_SCHEMA, ShardBatch, shard_name, write_shard
+from corpora.builds.shards import TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
 from corpora.errors import BuildError
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import chunks
 from corpora.llmc import shards as llmc
-from corpora.manifest import Format, Manifest, Shard, Share, SourceRecord, StoredFile, TokenizerRecord, write_manifest
-from corpora.megatron import index as megatron
+from corpora.manifest import (
+    Format,
+    Manifest,
+    Shard,
+    Share,
+    SourceRecord,
+    StoredFile,
+    TokenizerRecord,
+    damage_of,
+    write_manifest,
+)
 from corpora.options import digest
 from corpora.ragged import Array
 from corpora.stored.decoding import require_vocabulary
@@ -26,7 +35,6 @@ from corpora.stored.opening import StoredTokens
 from corpora.stored.parquet import parquet_file
 from corpora.stored.plain_files import Advance
 from corpora.stored.shard import StoredShard
-from corpora.stored.verification import damage_of
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
@@ -48,7 +56,7 @@ def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokeniz
     for shard in stored.shards:
         if format == "llmc" and shard.num_tokens > llmc.MAX_TOKENS:
             raise BuildError(f"{shard.path} is too large for an llm.c shard. Build again with a smaller --shard-size.")
-    dtype, shards = _dtype(stored, format, manifest.tokenizer), []
+    dtype, shards = dtype_for(format, _vocab_size(stored, manifest.tokenizer)), []
     out.mkdir(exist_ok=True)
     if manifest.inputs:
         _require_sound(folder, manifest.inputs)
@@ -108,15 +116,11 @@ def _table(file: str, first_row: int, lengths: Array) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=TABLE_SCHEMA)
 
 
-def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | None) -> np.dtype[Any]:
-    """What `corpora build` would choose. Without a tokenizer on record, the largest id stands for the vocabulary."""
-    if format == "parquet":
-        return np.dtype(np.int32)
+def _vocab_size(stored: StoredTokens, tokenizer: TokenizerRecord | None) -> int:
+    """Without a tokenizer on record, the largest id stands for the vocabulary."""
     if tokenizer is not None:
-        vocab_size = tokenizer.vocab_size
-    else:
-        vocab_size = 1 + max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
-    return llmc.dtype_for(vocab_size) if format == "llmc" else megatron.dtype_for(vocab_size)
+        return tokenizer.vocab_size
+    return 1 + max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
 
 
 def _require_sound(folder: Path, *files: StoredFile) -> None:

@@ -14,9 +14,17 @@ from numpy.typing import DTypeLike
 from corpora.accounting import imbalances
 from corpora.arrays import strings, to_numpy
 from corpora.errors import BuildError, DataError, OptionError
-from corpora.io.atomic import sha256_of
 from corpora.llmc.evalfiles import EvalFile
-from corpora.manifest import MANIFEST_NAME, Manifest, Shard, StoredFile, TokenizerRecord, read_manifest
+from corpora.manifest import (
+    MANIFEST_NAME,
+    REPAIR,
+    Manifest,
+    Shard,
+    StoredFile,
+    TokenizerRecord,
+    damage_of,
+    read_manifest,
+)
 from corpora.progress import progress_bar
 from corpora.ragged import Array
 from corpora.stored.opening import open_files, open_shard
@@ -35,8 +43,6 @@ from corpora.stored.shard import StoredShard
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
-
-REPAIR = "Run the build's command again to repair it"
 
 
 @dataclass
@@ -89,18 +95,6 @@ def verify(
         _check_contents([shard for shard in shards if shard.path not in members], tokenizer, eos, verdict)
         _check_contents([shard for shard in shards if shard.path in ids], tokenizer, "none", verdict)
     return verdict
-
-
-def damage_of(folder: Path, file: StoredFile) -> str | None:
-    """What is wrong with one of a build's files, by its size and hash."""
-    path = folder / file.path
-    if not path.is_file():
-        return f"{path} is missing. {REPAIR}."
-    if (size := path.stat().st_size) != file.size:
-        return f"{path} has {size:,} bytes, but the manifest says {file.size:,}. {REPAIR}."
-    if sha256_of(path) != file.sha256:
-        return f"{path} has changed: its SHA-256 is not the manifest's. {REPAIR}."
-    return None
 
 
 def _check_build(folder: Path, tokenizer: "Tokenizer | None", verdict: Verdict) -> None:
