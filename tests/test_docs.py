@@ -1,7 +1,11 @@
-"""Runs the code of the README and of each page of the docs, in order, in an empty folder."""
+"""Runs the code of the README and of each page of the docs, in order, in an empty folder.
+
+A command must print what the page shows below it, but for estimates, and sizes that depend on a compressor's version.
+"""
 
 import os
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -11,6 +15,8 @@ from kit.command import BIN
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"(<!-- needs: .*? -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+UNSTEADY = re.compile(r"(about|bytes fetched:) [\d,.]+|[\d.]+ kB")
+COMMAND = re.compile(r"^\$ (corpora .*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -22,10 +28,16 @@ def test_the_code_runs(page):
             if not needs:
                 exec(compiled, namespace)
         elif language == "console" and not needs:
-            for command in re.findall(r"^\$ (corpora .*)", code.replace("\\\n", " "), re.MULTILINE):
+            for command, shown in COMMAND.findall(code.replace("\\\n", " ")):
                 env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
                 done = subprocess.run(command, shell=True, capture_output=True, text=True, env=env)
                 assert done.returncode == 0, f"{command}\n{done.stderr}"
+                assert UNSTEADY.sub("", done.stdout) == UNSTEADY.sub("", shown), command
+
+
+def test_the_readme_shows_what_the_main_job_prints(capsys):
+    runpy.run_path(ROOT / "examples/redpajama_demo.py")
+    assert f"```\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,11 +8,11 @@ import torch
 from kit import questions
 from kit.command import corpora
 from kit.inputs import write_jsonl
+from kit.records import make_source
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from corpora import DataError, llmc
 from corpora.evalfile import write_questions
-from corpora.sources.catalog import make_source
 from corpora.tokenization.tokenizer import load_tokenizer
 
 EXAMPLE = Path(__file__).parent.parent / "examples/score_multiple_choice.py"

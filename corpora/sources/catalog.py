@@ -1,11 +1,9 @@
 """From what users call a source to the source itself."""
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from corpora.errors import OptionError, unknown
-from corpora.options import from_options
 from corpora.registry import SOURCES, resolve
 from corpora.sources.base import Source
 
@@ -40,9 +38,3 @@ def refuse_other_name(kind: str, name: object) -> None:
     if option != "name" and SOURCES.get(str(name)) != SOURCES[kind]:
         remedy = f"Pass {option}= in its place" if option else "Leave out name"
         raise OptionError(f"The option name is {name!r}, which is not a config of {kind}. {remedy}.")
-
-
-def make_source(spec: str | os.PathLike[str], options: Mapping[str, Any]) -> Source[Any]:
-    """The source of a SOURCE and its own options."""
-    kind, implied = parse_source(spec)
-    return from_options(source_class(kind), {"name": kind, **implied, **options})

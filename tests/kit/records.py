@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpora.accounting import Ledger, imbalances
-from corpora.sources.catalog import make_source
+from corpora.options import from_options
+from corpora.sources.catalog import parse_source, source_class
 
 COMPRESSORS = {
     ".gz": gzip.compress,
@@ -80,6 +81,11 @@ def read_units(source, units):
     assert not imbalances(ledger)
     assert ledger.documents_written == len(rows)
     return rows, ledger
+
+
+def make_source(name, options):
+    kind, implied = parse_source(name)
+    return from_options(source_class(kind), {"name": kind, **implied, **options})
 
 
 def read(name, split="train", **options):

@@ -4,11 +4,11 @@ from kit import questions
 from kit.hub import fake_hub
 from kit.inputs import write_jsonl
 from kit.questions import QUESTION_ROWS, STORIES, STORY_ROWS
+from kit.records import make_source
 from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, Ledger, OptionError
-from corpora.sources.catalog import make_source
 from corpora.sources.multiple_choice import MMLU_SUBJECTS
 
 

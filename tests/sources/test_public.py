@@ -7,13 +7,12 @@ from contextlib import ExitStack
 import pytest
 from kit import command
 from kit.hub import fake_hub
-from kit.records import COMPRESSORS, json_lines, parquet, read, read_units, write
+from kit.records import COMPRESSORS, json_lines, make_source, parquet, read, read_units, write
 from kit.server import serve
 
 import corpora
 from corpora.accounting import Ledger
 from corpora.errors import CorporaWarning, DataError, NetworkError, OptionError
-from corpora.sources.catalog import make_source
 
 WIKI = "wikitext-2-raw-v1"
 ARTICLES = [
