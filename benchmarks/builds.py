@@ -1,10 +1,13 @@
 """How builds scale: python benchmarks/builds.py
 
-Workers, ten times the input, a rerun, and planning all of RedPajama-V2's head and middle. The text is generated: 500 MB
-of words drawn from a Zipf law over two million, so that no document repeats and the tokenizer keeps meeting new words.
+Workers, ten times the input, a rerun, and planning all of RedPajama-V2's head and middle. The text is generated: words
+drawn from a Zipf law over two million, so that no document repeats and the tokenizer keeps meeting new words. It needs
+10 GB in the temporary folder.
 """
 
 import json
+import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
@@ -13,25 +16,32 @@ from pathlib import Path
 from measure import CORPORA, print_table, run_process
 
 NUM_FILES, FILE_BYTES = 40, 12_500_000
+"""500 MB. Ten times as many files are generated."""
 
 
 def generate(folder):
     import numpy as np
-    from isal import igzip
 
+    global _words
     rng = np.random.default_rng(0)
     syllables = np.array([a + b + c for a in ["", *"bcdfghlmnprstvw"] for b in "aeiou" for c in ["", *"lnrst"]], object)
-    words = syllables[rng.integers(len(syllables), size=2_000_000)]
+    _words = syllables[rng.integers(len(syllables), size=2_000_000)]
     for chance in (0.9, 0.3):
-        words = words + np.where(
-            rng.random(len(words)) < chance, syllables[rng.integers(len(syllables), size=len(words))], ""
-        )
-    for number in range(NUM_FILES):
-        with igzip.open(f"{folder}/{number:02d}.json.gz", "wt", compresslevel=2) as file:
-            size = 0
-            while size < FILE_BYTES:
-                text = " ".join(words[rng.zipf(1.15, rng.integers(50, 1200)) % len(words)]) + "."
-                size += file.write(json.dumps({"text": text}) + "\n")
+        more = syllables[rng.integers(len(syllables), size=len(_words))]
+        _words = _words + np.where(rng.random(len(_words)) < chance, more, "")
+    with multiprocessing.get_context("fork").Pool() as pool:
+        pool.starmap(_write_file, [(folder, number) for number in range(10 * NUM_FILES)])
+
+
+def _write_file(folder, number):
+    import numpy as np
+    from isal import igzip
+
+    rng, size = np.random.default_rng([1, number]), 0
+    with igzip.open(f"{folder}/{number:03d}.json.gz", "wt", compresslevel=2) as file:
+        while size < FILE_BYTES:
+            text = " ".join(_words[rng.zipf(1.15, rng.integers(50, 1200)) % len(_words)]) + "."
+            size += file.write(json.dumps({"text": text}) + "\n")
 
 
 def plan_everything(folder):
@@ -60,19 +70,20 @@ def main():
         def build(inputs, workers, *, fresh=True):
             if fresh:
                 shutil.rmtree(out, ignore_errors=True)
+            os.sync()  # so that no run waits for the one before
             return run_process([CORPORA, "build", *inputs, "--out", out, "--workers", workers])
 
-        turns = [(build(files[: NUM_FILES // 10], 1), build(files, 1), build(files, 2)) for _ in range(3)]
-        small, one, two = (min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True))
-        again = min(build(files, 2, fresh=False) for _ in range(3))
-        planning = run_process([sys.executable, __file__, "plan_everything", folder])
-    costs = {
-        "50 MB, one worker": small,
-        "500 MB, one worker": one,
-        "500 MB, two workers": two,
-        "The same command again": again,
-        "Planning 4.2 million shards": planning,
-    }
+        some = files[:NUM_FILES]
+        turns = [(build(some, 1), build(some, 2), build(some, 2, fresh=False)) for _ in range(5)]
+        one, two, again = (min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True))
+        costs = {
+            "500 MB, one worker": one,
+            "500 MB, two workers": two,
+            "The same command again": again,
+            "5 GB, one worker": build(files, 1),
+            "5 GB, two workers": build(files, 2),
+            "Planning 4.2 million shards": run_process([sys.executable, __file__, "plan_everything", folder]),
+        }
     rows = [(name, cost.wall, cost.cpu, round(cost.peak_mb), cost.wall / one.wall) for name, cost in costs.items()]
     print_table(["Build", "Wall s", "CPU s", "Peak MB", "Wall against 500 MB on one worker"], rows)
 

@@ -101,8 +101,8 @@ def time_steps(folder, tokenizer, build, result):
         return lambda: [None for unit in source.units for _ in read(unit, Ledger())]
 
     parse = through(lambda unit, ledger: source.pipeline.source.read(unit, ledger, text_only=True))
-    steps = [cpu_seconds(inflate, 3), cpu_seconds(parse, 3), cpu_seconds(through(source.pipeline.encoded))]
-    hashing = cpu_seconds(lambda: (hashlib.sha256(tokens), xxhash.xxh3_64(tokens), xxhash.xxh3_64(tokens)), 3)
+    steps = list(map(cpu_seconds, [inflate, parse, through(source.pipeline.encoded)]))
+    hashing = cpu_seconds(lambda: (hashlib.sha256(tokens), xxhash.xxh3_64(tokens), xxhash.xxh3_64(tokens)))
     Path(result).write_text(json.dumps([*steps, hashing]))
 
 
@@ -153,8 +153,11 @@ def main(folder):
                 costs[label] += [run(label, command)] if turn < repeats else []
         if len(set(digests.values())) != 1:
             sys.exit(f"The tokens differ: {digests}")
-        run_process(child(time_steps, folder, tokenizer, out, scratch / "steps"))
-        inflated, parsed, tokenized, hashing = json.loads((scratch / "steps").read_text())
+        timings = []
+        for _ in range(5):  # a process each, since the tokenizer's word cache must be cold
+            run_process(child(time_steps, folder, tokenizer, out, scratch / "steps"))
+            timings.append(json.loads((scratch / "steps").read_text()))
+        inflated, parsed, tokenized, hashing = map(min, zip(*timings, strict=True))
 
     best = {label: min(each) for label, each in costs.items()}
     whole = best["`corpora build --workers 1`"].cpu
