@@ -1,7 +1,5 @@
 """A curriculum and a batch as text, for the command line."""
 
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ from coconut_data.stages import plan
 from coconut_data.tokenizer import END, LATENT, START
 from corpora.errors import warn
 from corpora.packing.boundaries import IGNORED_LABEL
+from corpora.tables import table_lines
 
 _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
 
@@ -32,12 +31,10 @@ def schedule(curriculum: Curriculum, num_steps: int | None = None) -> list[dict[
 
 def draw_schedule(curriculum: Curriculum, num_steps: int | None = None) -> str:
     rows = [[str(cell) for cell in row.values()] for row in schedule(curriculum, num_steps)]
-    table = _table([["epoch", "stage", "latents", "steps kept"], *rows])
-    if curriculum.uniform_prob and not curriculum.no_cot:
-        table += (
-            f"\n\nWith probability {curriculum.uniform_prob:g}, a row takes a stage from 0 to its step count instead."
-        )
-    return table
+    lines = table_lines([["epoch", "stage", "latents", "steps kept"], *rows])
+    if (chance := curriculum.uniform_prob) and not curriculum.no_cot:
+        lines += ["", f"With probability {chance:g}, a row takes a stage from 0 to its step count instead."]
+    return "\n".join(lines)
 
 
 def draw_batch(batch: Any, tokenizer: Any) -> str:
@@ -54,7 +51,7 @@ def draw_batch(batch: Any, tokenizer: Any) -> str:
         columns.append([f"| {cell}" for cell in (f"idx {idx}", *cells)])
         columns += [[title, *map(str, batch[name][row])] for title, name in numbers.items()]
     legend = ". padding   q question   < > markers   L latent" + ("   T trained on" if has_labels else "")
-    return "\n\n".join([_table(outline), legend, _table(list(zip(*columns, strict=True)))])
+    return "\n".join([*table_lines(outline), "", legend, "", *table_lines(list(zip(*columns, strict=True)))])
 
 
 def _draw_token(text: str, mask: int, label: int) -> tuple[str, str]:
@@ -64,15 +61,3 @@ def _draw_token(text: str, mask: int, label: int) -> tuple[str, str]:
     if text in _SYMBOLS:
         return _SYMBOLS[text], text
     return "q" if label == IGNORED_LABEL else "T", repr(text)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in rows
-    )
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

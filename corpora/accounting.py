@@ -47,16 +47,10 @@ class Ledger(Mapping[str, Any]):
         return len(vars(self))
 
     def __str__(self) -> str:
-        rows = []
-        for name, value in self.items():
-            label = name.replace("_", " ")
-            if isinstance(value, int) and (value or name in ("documents_read", "documents_written")):
-                rows.append((label, value))
-            elif isinstance(value, dict) and value and name not in ("skipped", "facts"):
-                rows += [] if name == "notes" else [(label, sum(value.values()))]
-                rows += [(("note: " if name == "notes" else "  ") + key, count) for key, count in sorted(value.items())]
-        width = max(len(f"{label}  {count:,}") for label, count in rows)
-        lines = [label + f"{count:,}".rjust(width - len(label)) for label, count in rows]
+        rows = list(_rows(self))
+        # Not a table of two columns: a long reason may run on below a long number, which keeps it narrow.
+        width = max(len(f"{label}  {number:,}") for label, number in rows)
+        lines = [label + f"{number:,}".rjust(width - len(label)) for label, number in rows]
         return "\n".join(lines + [f"{name}: {value}" for name, value in sorted(self.facts.items())])
 
 
@@ -101,6 +95,20 @@ def empty_result(what: str, ledger: Ledger) -> DataError:
     else:
         cause = "its files hold no documents. Check the selection"
     return DataError(f"{what} is empty: {cause}.")
+
+
+def _rows(ledger: Ledger) -> Iterator[tuple[str, int]]:
+    """The label and the number of each count that is worth printing. Reasons come below their total."""
+    for name, value in ledger.items():
+        label = name.replace("_", " ")
+        if isinstance(value, int):
+            if value or name in ("documents_read", "documents_written"):
+                yield label, value
+        elif name == "notes":
+            yield from ((f"note: {note}", number) for note, number in sorted(value.items()))
+        elif value and name not in ("skipped", "facts"):
+            yield label, sum(value.values())
+            yield from ((f"  {reason}", number) for reason, number in sorted(value.items()))
 
 
 def _add(sums: dict[str, Any], more: dict[str, Any]) -> None:

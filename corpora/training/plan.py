@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corpora.options import whole_number
+from corpora.tables import table_lines
 from corpora.training.run import Run
 
 
@@ -39,12 +40,9 @@ class Plan:
             (str(name), f"{share:.1%}", f"{tokens:,}", f"{epochs:,.2f}", f"{stored:,}", "capped" if is_capped else "")
             for name, share, tokens, epochs, stored, is_capped in self.sources
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip() for name, *cells in rows
-        ]
         count = self.num_steps - self.first_step
-        return "\n".join([f"{count:,} step{'s' * (count != 1)}{since}, {self.num_tokens:,} tokens{end}", *lines])
+        title = f"{count:,} step{'s' * (count != 1)}{since}, {self.num_tokens:,} tokens{end}"
+        return "\n".join([title, *table_lines(rows, numeric=True)])
 
 
 def describe(run: Run, num_steps: int | None) -> Plan:

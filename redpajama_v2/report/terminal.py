@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from corpora.accounting import Ledger
+from corpora.tables import table_lines
 from redpajama_v2.report.saved import Domain, Language, Report
 
 _HEADLINE_SIGNALS = ("rps_doc_word_count", "ccnet_perplexity", "rps_doc_frac_no_alph_words")
@@ -50,11 +51,8 @@ def _kept(counts: Report | Language) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    """Names to the left and numbers to the right. Without rows, there is no header either."""
-    if not rows:
-        return []
-    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in (header, *rows)]
+    """Without rows, there is no header either."""
+    return table_lines([header, *rows], numeric=True) if rows else []
 
 
 def _domains(domains: Sequence[Domain]) -> str:
