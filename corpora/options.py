@@ -69,12 +69,8 @@ def digest(value: Any) -> str:
 
 def differences(old: Any, new: Any, path: str = "") -> list[str]:
     """One line for each place where two JSON values differ, such as `eos: was "after", is "none"`."""
-    if (
-        isinstance(old, list)
-        and isinstance(new, list)
-        and len(old) == len(new)
-        and any(isinstance(x, dict) for x in old)
-    ):
+    are_lists_alike = isinstance(old, list) and isinstance(new, list) and len(old) == len(new)
+    if are_lists_alike and any(isinstance(item, dict) for item in old):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         prefix = f"{path}." if path else ""

@@ -90,10 +90,7 @@ fetching_flags = together(
     click.option("--revision", help="The revision of the source's Hub repository."),
     on_error_flag,
 )
-reading_flags = together(
-    fetching_flags,
-    max_line_bytes_flag,
-)
+reading_flags = together(fetching_flags, max_line_bytes_flag)
 selection_flags = together(
     several("--snapshots", help="RedPajama-V2 snapshots, such as 2023-06."),
     several("--languages", help="RedPajama-V2 languages: en, de, fr, es, it."),

@@ -1,6 +1,7 @@
 """`corpora inspect`, `verify` and `convert`."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -136,7 +137,7 @@ def _histogram(buckets: list[dict[str, int]]) -> Iterator[str]:
     most = max(bucket["count"] for bucket in buckets)
     width, count_width = len(f"{buckets[-1]['to']:,}"), len(f"{most:,}")
     for bucket in buckets:
-        bar = "#" * -(-BAR_WIDTH * bucket["count"] // most)
+        bar = "#" * math.ceil(BAR_WIDTH * bucket["count"] / most)
         span = f"{bucket['from']:>{width},} - {bucket['to']:>{width},}"
         yield f"  {span}  {bucket['count']:>{count_width},}  {bar}".rstrip()
 

@@ -1,5 +1,6 @@
 """Reading one large file in pieces, each of which knows its true row numbers."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -24,7 +25,7 @@ def count_pieces(file: File, dialect: Dialect) -> int:
     kind = require_format(file, dialect)
     if kind not in ("parquet", "arrow") and (not dialect.is_utf8 or (kind, dialect.sample_by) == ("text", "document")):
         return 1
-    return -(-file.size // PIECE_BYTES)
+    return math.ceil(file.size / PIECE_BYTES)
 
 
 class CutFile:

@@ -35,13 +35,10 @@ def _document(request: Request, text: Text) -> Iterator[Frame]:
     data = bytearray()
     while len(data) <= request.reader.max_line_bytes and (chunk := text.stream.read(BUFFER_BYTES)):
         data += chunk
-    is_too_long = len(data) > request.reader.max_line_bytes
-    yield (
-        0,
-        0,
-        len(data),
-        request.reader.too_long("file, which is one document (see sample_by),") if is_too_long else data,
-    )
+    if len(data) > request.reader.max_line_bytes:
+        yield 0, 0, len(data), request.reader.too_long("file, which is one document (see sample_by),")
+    else:
+        yield 0, 0, len(data), data
 
 
 def _lines(request: Request, text: Text) -> Iterator[Frame]:

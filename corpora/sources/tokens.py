@@ -1,5 +1,6 @@
 """`tokens`: llm.c shards, Megatron pairs, headerless arrays and builds, as documents or as blocks."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -115,7 +116,7 @@ class TokenFiles(Source[Unit]):
         for number, shard in enumerate(self._stored[split].shards):
             size, block = shard.num_tokens * shard.dtype.itemsize, self.seq_len or 1
             if size > CUT_UNIT_BYTES:
-                num_blocks = -(-CUT_UNIT_BYTES // (shard.dtype.itemsize * block))
+                num_blocks = math.ceil(CUT_UNIT_BYTES / (shard.dtype.itemsize * block))
                 units += [[Span(number, *run)] for run in chunks(shard.num_tokens, num_blocks * block)]
                 held = SHARED_UNIT_BYTES
                 continue

@@ -1,5 +1,6 @@
 """Where the documents of a shard are: where it says, or at a separator, or else nowhere."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
@@ -53,7 +54,7 @@ def starts_within(shard: StoredShard, separator: Separator | None, start: int, s
         last = shard.num_documents if stop == shard.num_tokens else documents_before(shard, stop)
         return shard.starts(np.arange(documents_before(shard, start), last))
     if separator is None:
-        first_piece = -(-start // PIECE_TOKENS)
+        first_piece = math.ceil(start / PIECE_TOKENS)
         return np.arange(first_piece * PIECE_TOKENS, stop, PIECE_TOKENS)
     # A document begins with the file, and then at each separator that opens one, or a token after one that closes.
     found = [np.array([0] if start == 0 and stop > 0 else [], np.int64)]

@@ -1,5 +1,6 @@
 """Converting other programs' files to llm.c shards or Megatron pairs, file by file."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -44,7 +45,7 @@ def plan(stored: StoredTokens, format: str) -> list[Output]:
             dtype = np.dtype(np.int32) if shard.dtype == np.uint32 else shard.dtype
             outputs.append(Output(prefix, format, dtype, shard, 0, size))
             continue
-        count = max(1, -(-size * llmc_dtype.itemsize // MAX_LLMC_BYTES))
+        count = max(1, math.ceil(size * llmc_dtype.itemsize / MAX_LLMC_BYTES))
         for part in range(count):
             name = prefix if count == 1 else f"{prefix}.{part:05d}"
             outputs.append(Output(name, format, llmc_dtype, shard, size * part // count, size * (part + 1) // count))

@@ -80,8 +80,11 @@ class FastEngine:
         """gigatoken remembers every word that it has seen. Forgetting them costs time, so do it only when needed."""
         if self._encoded_bytes >= self._next_check:
             self._next_check += CHECK_EVERY_BYTES
-            growth = _resident_bytes() - self._resident_at_start
-            if growth > MAX_GROWTH_BYTES if self._resident_at_start else self._encoded_bytes > UNWATCHED_BYTES:
+            if self._resident_at_start:
+                is_full = _resident_bytes() - self._resident_at_start > MAX_GROWTH_BYTES
+            else:
+                is_full = self._encoded_bytes > UNWATCHED_BYTES
+            if is_full:
                 self._renew()
         self._encoded_bytes += num_bytes
 

@@ -157,7 +157,7 @@ class Blocks(Documents):
     """Whole rows, which run on across the ends of shards. A block's `doc_id` ends in its first token's offset."""
 
     def __init__(self, tokens: ShardedTokens, seq_len: int) -> None:
-        super().__init__(tokens, np.minimum(-(-tokens.edges // seq_len), len(tokens) // seq_len))
+        super().__init__(tokens, np.minimum((tokens.edges + seq_len - 1) // seq_len, len(tokens) // seq_len))
         self._seq_len = seq_len
         self.description = f"blocks of {seq_len}"
 

@@ -8,6 +8,7 @@ column: a document from every stripe. Groups, and the documents in each, are the
 on every detail of this, so it never changes.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -111,7 +112,7 @@ class StoredOrder(Order):
 class ShuffledOrder(Order):
     def __init__(self, documents: Documents, *seed: int) -> None:
         self._seed = int(mix(*seed))
-        self._width = width = -(-len(documents) // GROUP_SIZE)
+        self._width = width = math.ceil(len(documents) / GROUP_SIZE)
         self._stripe_starts = np.arange(0, len(documents), width)
         hashes = mix(self._seed, _ROTATIONS, np.arange(len(self._stripe_starts)))
         self._rotations = (hashes % np.uint64(width)).astype(np.int64)

@@ -177,13 +177,13 @@ def _mixture(settings: Settings, phase: Phase) -> Mixture:
     for number, identity in enumerate(settings.identities()):
         source, position = settings.sources[identity], phase.positions.get(identity, Position())
         rows_per_epoch = source.num_tokens // seq_len
-        rows_begun = min(-(-position.token // seq_len), rows_per_epoch)
+        rows_begun = min(math.ceil(position.token / seq_len), rows_per_epoch)
         first.append(position.epoch * rows_per_epoch + rows_begun)
         if source.max_epochs:
             limits[number] = math.floor(Fraction(source.max_epochs) * rows_per_epoch)
     # New weights hold from the first row that starts at or after their token count.
     tokens_ahead = [max(0, at - phase.num_tokens) for at in [0, *settings.weight_changes]]
-    rows = [-(-tokens // seq_len) for tokens in tokens_ahead]
+    rows = [math.ceil(Fraction(tokens, seq_len)) for tokens in tokens_ahead]
     return Mixture({row: settings.weights(change) for change, row in enumerate(rows)}, first, limits)
 
 

@@ -1,5 +1,6 @@
 """One source as an endless run of rows: its documents in each epoch's order, packed end to end."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,7 +33,7 @@ class Source:
         if not self.rows_per_epoch:
             raise OptionError(
                 f"{name} has {self.num_tokens:,} tokens, which is less than one row of seq_len={seq_len}. "
-                "Use a shorter seq_len, or leave it out."
+                "Use a shorter seq_len, or leave this source out."
             )
         manifest = stored.manifest
         if manifest and manifest.format == "parquet" and self.num_tokens > MAX_PARQUET_TOKENS:
@@ -72,7 +73,7 @@ class Source:
     def rows_of(self, document: int, epoch: int) -> range:
         """The rows that hold a document in an epoch."""
         tokens, first = self._order(epoch).tokens_of(document), epoch * self.rows_per_epoch
-        stop = min(-(-tokens.stop // self.seq_len), self.rows_per_epoch)
+        stop = min(math.ceil(tokens.stop / self.seq_len), self.rows_per_epoch)
         return range(first + tokens.start // self.seq_len, first + stop)
 
     def _pieces(self, row: int, stop: int) -> Iterator[Pieces]:

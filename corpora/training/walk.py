@@ -1,5 +1,6 @@
 """One rank's batches through a run, numbered so that any process can read any of them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,7 @@ class Walk:
         if size % self.world_size:
             raise OptionError(
                 f"global_batch_size is {size}, which a world_size of {self.world_size} does not divide. "
-                f"Use a multiple of {self.world_size}, such as {-(-size // self.world_size) * self.world_size}."
+                f"Use a multiple of {self.world_size}, such as {math.ceil(size / self.world_size) * self.world_size}."
             )
         if self._rows_per_rank % self._rows_per_batch:
             raise OptionError(
