@@ -37,7 +37,7 @@ __all__ = [
     "split_for_rank",
 ]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     CoconutData="coconut_data.builder:CoconutData",
     Curriculum="coconut_data.curriculum:Curriculum",

@@ -47,7 +47,7 @@ __all__ = [
     "pack",
 ]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     Corpora="corpora.builder:Corpora",
     Ledger="corpora.accounting:Ledger",

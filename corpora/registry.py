@@ -1,6 +1,7 @@
 """Names that are resolved on use: the only place where the base package mentions the others."""
 
 import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -29,12 +30,12 @@ def resolve(target: str) -> Any:
     return pkgutil.resolve_name(target)
 
 
-def lazy_exports(module: str, **targets: str) -> Callable[[str], Any]:
-    """A module-level `__getattr__` that imports each of `targets` on first use."""
+def lazy_exports(module: str, **targets: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__`, which imports each of `targets` on first use, and its `__dir__`, which lists them."""
 
     def get(name: str) -> Any:
         if name not in targets:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return resolve(targets[name])
 
-    return get
+    return get, lambda: sorted({*vars(sys.modules[module]), *targets})

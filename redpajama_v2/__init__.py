@@ -9,4 +9,4 @@ if TYPE_CHECKING:
 
 __all__ = ["RedPajamaV2"]
 
-__getattr__ = lazy_exports(__name__, RedPajamaV2="redpajama_v2.builder:RedPajamaV2")
+__getattr__, __dir__ = lazy_exports(__name__, RedPajamaV2="redpajama_v2.builder:RedPajamaV2")

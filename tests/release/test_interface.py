@@ -85,6 +85,11 @@ def test_the_public_names_signatures_options_and_flags_are_as_pinned():
     assert interface() == PINNED.read_text().splitlines()
 
 
+def test_completion_and_help_find_every_public_name():
+    for module in map(importlib.import_module, MODULES):
+        assert set(module.__all__) <= set(dir(module))
+
+
 def imported_by(code):
     report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
     done = subprocess.run([sys.executable, "-c", report + code], capture_output=True, text=True, check=True)
