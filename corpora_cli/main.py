@@ -5,55 +5,44 @@ import gc
 import os
 import sys
 import warnings
-from typing import Any
 
 import click
 
 from corpora import CorporaError, OptionError
-from corpora.registry import resolve
+
+# Command modules import the library only inside their functions, so that --help is instant.
+from corpora_cli import build, coconut, dedup, download, evalfile, plan, prompts, publish, report, stored, trace
 from corpora_cli.terminal import print_lines
 
-# Command modules import only click at the top, and the library inside their functions, so that --help is instant.
-COMMANDS = {
-    "build": "corpora_cli.build:build",
-    "plan": "corpora_cli.plan:plan",
-    "inspect": "corpora_cli.stored:inspect",
-    "verify": "corpora_cli.stored:verify",
-    "convert": "corpora_cli.stored:convert",
-    "publish": "corpora_cli.publish:publish",
-    "trace": "corpora_cli.trace:trace",
-    "prompts": "corpora_cli.prompts:prompts",
-    "evalfile": "corpora_cli.evalfile:evalfile",
-    "coconut": "corpora_cli.coconut:coconut",
-}
-REDPAJAMA_COMMANDS = {
-    "download": "corpora_cli.download:download",
-    "report": "corpora_cli.report:report",
-    "dedup": "corpora_cli.dedup:dedup",
-}
 
-
-class LazyGroup(click.Group):
-    """Imports only the command that is run."""
-
-    def __init__(self, name: str, targets: dict[str, str], **settings: Any) -> None:
-        super().__init__(name, **settings)
-        self.targets = targets
+class Commands(click.Group):
+    """Lists its commands in the order of use, and not of the alphabet."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.targets, *self.commands]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve(self.targets[cmd_name]) if cmd_name in self.targets else self.commands.get(cmd_name)
+        return list(self.commands)
 
 
-cli = LazyGroup(
+redpajama = Commands(
+    "redpajama", [download.download, report.report, dedup.dedup], help="Mirror, examine and deduplicate RedPajama-V2."
+)
+cli = Commands(
     "corpora",
-    COMMANDS,
+    [
+        build.build,
+        plan.plan,
+        stored.inspect,
+        stored.verify,
+        stored.convert,
+        publish.publish,
+        trace.trace,
+        prompts.prompts,
+        evalfile.evalfile,
+        coconut.coconut,
+        redpajama,
+    ],
     help="From a public corpus to a training batch.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-cli.add_command(LazyGroup("redpajama", REDPAJAMA_COMMANDS, help="Mirror, examine and deduplicate RedPajama-V2."))
 click.version_option(package_name="llm-corpora")(cli)
 
 

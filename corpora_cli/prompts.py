@@ -7,7 +7,7 @@ import click
 from corpora_cli import flags
 
 
-@click.command()
+@click.command(short_help="Write prompts and code as CodeGeeX's training files.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="PREFIX", help="Writes PREFIX_input_ids, _attention_mask and _labels.")
 @click.option("--tokenizer", required=True, metavar="NAME", help="A Hub name, a folder or a tokenizer.json.")

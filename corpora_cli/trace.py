@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 EXCERPT = 60
 
 
-@click.command(short_help="Trace a training step to its documents, a document to its steps, or plan a run.")
+@click.command(short_help="Show which documents a training run reads, and when.")
 @click.argument("sources", nargs=-1, required=True, metavar="PATH[=WEIGHT]...")
 @click.option("--step", type=int, help="Show the documents and the text of this step.")
 @click.option("--find", "doc_id", metavar="DOC_ID", help="Show the steps that hold this document.")
