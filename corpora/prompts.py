@@ -104,7 +104,8 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
     if not name or os.path.isdir(prefix):
         raise OptionError(f"--out is the start of six files' names, not a folder. Try {os.path.join(prefix, 'code')}.")
     ledger = Ledger(facts=tokenizer.facts())
-    reader = Reader(Storage(), ledger, settings.on_error == "skip", settings.max_line_bytes)
+    skip = settings.on_error == "skip"
+    reader = Reader(Storage(), ledger, skip, settings.max_line_bytes, "--code-field or --prompt-field")
     files = resolve_files(reader.storage, patterns, wanted=is_data_file)
     rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, ledger)
     Path(folder).mkdir(parents=True, exist_ok=True)

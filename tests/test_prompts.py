@@ -113,8 +113,13 @@ def test_language_tags():
 @pytest.mark.parametrize(
     ("rows", "options", "error", "message"),
     [
-        ([row([1], [2]), {"prompt": "1", "text": "2"}], {}, DataError, r"rows.jsonl, row 1.*`code`"),
-        ([{"code": "2"}], {}, DataError, r"rows.jsonl, row 0.*`prompt`"),
+        (
+            [row([1], [2]), {"prompt": "1", "text": "2"}],
+            {},
+            DataError,
+            r"rows.jsonl, row 1.*no column 'code'.*--code-field",
+        ),
+        ([{"code": "2"}], {}, DataError, r"rows.jsonl, row 0.*no column 'prompt'"),
         ([{"prompt": "1", "code": None}], {}, DataError, r"rows.jsonl, row 0.*null"),
         ([], {}, DataError, "empty"),
         ([row([1], range(9))], {"discard_overlong": True}, DataError, "longer than 6 tokens"),

@@ -17,6 +17,7 @@ from corpora.io.text_rows import latin1_lines
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(rb"sep=(.)[\r\n]")
+_HEADER_NOTE = " The header must be the first row, so remove any title or comment above it."
 _QUOTING_REMEDY = "Correct it, or pass quoting=False if quotation marks are ordinary characters in this file"
 
 
@@ -28,7 +29,8 @@ def open_delimited(request: Request, usual_delimiter: str) -> Iterator[Rows]:
         told = request.dialect.delimiter or (hint and hint[1].decode("latin-1"))
         syntax, first_row = _first_row(request, text.head[hint.end() if hint else 0 :], told, usual_delimiter)
         delimiter, header = syntax["delimiter"], request.dialect.header or _header(request, first_row)
-        places = {name: header.index(name) for name in present_columns(request, header)} if first_row else {}
+        columns = present_columns(request, header, _HEADER_NOTE) if first_row else []
+        places = {name: header.index(name) for name in columns}
 
         def decode(cells: list[str]) -> Any:
             if len(cells) < len(header) or any(cells[len(header) :]):

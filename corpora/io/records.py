@@ -38,6 +38,8 @@ class Reader:
     ledger: Ledger
     skip: bool
     max_line_bytes: int
+    column_option: str | None = None
+    """What names the columns, where the user can."""
 
     @contextmanager
     def reading(self, file: File, *, is_whole: bool = True) -> Iterator[None]:
@@ -85,6 +87,11 @@ class Reader:
     def too_long(self, what: str = "line") -> DataError:
         cause = f"the {what} is over the limit of {self.max_line_bytes:,} bytes. Split it, or raise max_line_bytes"
         return DataError(cause, "line too long")
+
+    def lacks_column(self, name: str, found: Sequence[str]) -> str:
+        """What to say after the name of a file or a row."""
+        remedy = f"Name the right one with {self.column_option}" if self.column_option else "Correct the file"
+        return f"has no column {name!r}. Its columns are {list(found)[:50]}. {remedy}"
 
     def long_line(self, file: File, where: str, *, is_document: bool = True) -> None:
         error = self.too_long()
@@ -152,11 +159,10 @@ class Reader:
         try:
             return decode(self._without_surrogates(json.dumps(value, ensure_ascii=False)).encode())
         except msgspec.DecodeError as error:
-            lacks_column = isinstance(value, dict) and re.fullmatch("Object missing required field `.*`", str(error))
-            is_nested = " - at `" in str(error)
-            raise ValueError(
-                f"{error}. Its columns are {list(value)[:50]}" if lacks_column and not is_nested else str(error)
-            ) from None
+            lacking = re.fullmatch("Object missing required field `([^`]*)`", str(error))
+            if lacking and isinstance(value, dict):
+                raise ValueError(f"it {self.lacks_column(lacking[1], list(value))}") from None
+            raise ValueError(str(error)) from None
 
     def decode_text(self, data: bytes) -> str:
         """UTF-8, in which a lone surrogate becomes U+FFFD and is counted. Other bytes raise `ValueError`."""
@@ -180,7 +186,7 @@ class Reader:
             found = parquet.schema_arrow.names
             for name in columns:
                 if name not in found:
-                    raise DataError(f"{shown(file.url)} has no column {name!r}. Its columns are {found}.")
+                    raise DataError(f"{shown(file.url)} {self.lacks_column(name, found)}.")
             yield parquet
 
     def _without_surrogates(self, text: str) -> str:

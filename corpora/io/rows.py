@@ -123,14 +123,11 @@ def open_text(request: Request) -> Iterator[Text]:
             yield Text(content[:HEAD_BYTES], rest, offset)
 
 
-def present_columns(request: Request, found: Sequence[str]) -> list[str]:
-    """The record's fields that a table has. Lacking one that has no default is an error."""
+def present_columns(request: Request, found: Sequence[str], note: str = "") -> list[str]:
+    """The record's fields that a table has. Lacking one that has no default is an error, which ends with `note`."""
     for name, is_required in fields_of(request.record).items():
         if is_required and name not in found:
-            raise DataError(
-                f"{shown(request.file.url)} has no column {name!r}. Its columns are {list(found)}. "
-                "Name the right one, or correct the file."
-            )
+            raise DataError(f"{shown(request.file.url)} {request.reader.lacks_column(name, found)}.{note}")
         if found.count(name) > 1:
             raise DataError(f"{shown(request.file.url)} has several columns named {name!r}. Rename all but one.")
     return [name for name in fields_of(request.record) if name in found]

@@ -17,6 +17,7 @@ from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import is_data_file, read_records, require_format
 from corpora.io.locations import File, is_local
 from corpora.io.patterns import Patterns, resolve_splits, split_patterns
+from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.manifest import describes_build, refuse_unfinished
 from corpora.sources.base import PRIVATE, Documents, Source, stamp
@@ -108,6 +109,9 @@ class Files(Source[Span]):
             if not text_only:
                 documents = documents._replace(table=documents.table.append_column("doc_id", documents.doc_ids()))
             yield documents
+
+    def reader(self, ledger: Ledger) -> Reader:
+        return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
 
     def _texts(self, unit: Span, ledger: Ledger) -> Iterator[Located]:
         reader, record = self.reader(ledger), _record_type(self.text_column)

@@ -59,9 +59,9 @@ def test_a_numeric_answer_keeps_its_spelling(tmp_path):
 @pytest.mark.parametrize(
     ("record", "message"),
     [
-        ({"steps": [], "answer": "a"}, "missing required field `question`"),
+        ({"steps": [], "answer": "a"}, "has no column 'question'"),
         ({"question": "q", "answer": "a"}, "has no `steps`"),
-        ({"question": "q", "steps": []}, "missing required field `answer`"),
+        ({"question": "q", "steps": []}, "has no column 'answer'"),
         ({**GOOD, "steps": "s"}, "Expected `array`, got `str` - at `..steps`"),
         ({**GOOD, "steps": None}, "Expected `array`, got `null`"),
         ({**GOOD, "steps": [1]}, "Expected `str`, got `int`"),

@@ -101,7 +101,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, name, cont
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_missing_column_lists_those_found(tmp_path, name):
-    with pytest.raises(DataError, match=rf"{name}.*body.*columns are \[.*'text'\]"):
+    with pytest.raises(DataError, match=rf"{name}.*no column 'body'.*columns are \[.*'text'\].*--text-column"):
         texts_of(write(tmp_path / name, encode(name, ["a"])), text_column="body")
 
 
@@ -120,6 +120,11 @@ def test_a_text_column_that_cannot_be_read_is_refused_at_once(column):
 def test_joined_files_may_each_have_a_byte_order_mark(tmp_path):
     parts = [b'{"text": "a"}\n', b"\r\n", b'{"text": "b"}\n', b""]
     assert texts_of(write(tmp_path / "a.jsonl", b"".join(codecs.BOM_UTF8 + part for part in parts))) == ["a", "b"]
+
+
+def test_a_title_above_a_header_is_named_as_the_cause(tmp_path):
+    with pytest.raises(DataError, match=r"columns are \['Report', ''\].*remove any title"):
+        texts_of(write(tmp_path / "a.csv", "Report,\n\nid,text\n1,a\n"))
 
 
 def test_two_columns_of_one_name(tmp_path):
