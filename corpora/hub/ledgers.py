@@ -15,24 +15,33 @@ _ATTRIBUTE = "_corpora_ledger"
 def ledger(dataset: Any) -> Ledger:
     """The counts of the preparation that `dataset` came from; for a `DatasetDict`, the sum over its splits.
 
-    They are the same under `num_proc` and on a cache hit. A later `select`, `filter` or `map` does not change them.
+    They are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or `train_test_split` does
+    not change them.
 
     >>> print(corpora.ledger(load_dataset("redpajama_v2", "demo", split="train")))  # doctest: +SKIP
     """
     if isinstance(dataset, Mapping):
-        return total(map(ledger, dataset.values()))
+        # The parts that `train_test_split` cuts from one preparation share its counts.
+        parts = {
+            name if hasattr(part, _ATTRIBUTE) else (*_ledger_paths(part), str(getattr(part, "split", ""))): part
+            for name, part in dataset.items()
+        }
+        return total(map(ledger, parts.values()))
     if hasattr(dataset, _ATTRIBUTE):
         return total([getattr(dataset, _ATTRIBUTE)])
-    # A concatenation has the files of several preparations.
-    paths = dict.fromkeys(
-        Path(file["filename"]).with_name(LEDGERS_NAME) for file in getattr(dataset, "cache_files", [])
-    )
+    paths = _ledger_paths(dataset)
     if paths and all(path.exists() for path in paths):
         return total(of_split(parse_ledgers(path.read_text()), dataset.split) for path in paths)
     raise OptionError(
         "This dataset has no ledger. Pass what load_dataset returned for one of our builders, or corpora.pack. "
         'A stream logs its counts as it goes: call logging.getLogger("corpora").setLevel("INFO"), and add a handler.'
     )
+
+
+def _ledger_paths(dataset: Any) -> list[Path]:
+    """A concatenation has the files of several preparations."""
+    files = getattr(dataset, "cache_files", [])
+    return list(dict.fromkeys(Path(file["filename"]).with_name(LEDGERS_NAME) for file in files))
 
 
 def attach_ledger(dataset: Any, counts: Ledger) -> None:

@@ -67,6 +67,7 @@ def test_the_ledger_is_the_same_under_num_proc_on_a_cache_hit_and_in_memory(tmp_
         load(tmp_path, **options, keep_in_memory=True),
         load(tmp_path, **options, num_proc=2, cache_dir=str(tmp_path / "cache")),
         first.select([1, 0]),
+        first.train_test_split(1),
         load_dataset("redpajama_v2", data_dir=str(tmp_path), **SELECTION, **options),
     ]
     assert corpora.ledger(first)["tokens_written"] == corpora.ledger(first).tokens_written == 64 * len(first)
