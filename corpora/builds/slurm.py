@@ -7,10 +7,12 @@ alive from `squeue`, since many clusters have no accounting for `sacct`.
 
 import math
 import os
+import pickle
 import re
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +27,11 @@ TRIES = 3
 """The rounds of jobs in a row that may end without finishing any task."""
 MAX_ARRAY_SIZE = 1000  # Slurm's default limit
 _JOBS_FOLDER = "slurm"
-_OUR_OPTIONS = ("array", "job-name", "output", "error")
+CANCEL_SECONDS = 300
+_OUR_OPTIONS = ("array", "job-name", "output", "error", "clusters")
+_SITE_DEFAULTS = ("account", "partition", "qos", "reservation", "constraint")
+"""Options that sites tell their users to set once, as SBATCH_ACCOUNT and so on."""
+_ORDINARY_REASONS = ("None", "Priority", "Resources", "JobArrayTaskLimit", "BeginTime")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +46,9 @@ class SlurmExecutor:
     """Other options of sbatch: a mapping, or `"key=value"` strings."""
 
     def __post_init__(self) -> None:
-        require_positive(jobs=self.jobs)
+        require_positive(jobs=self.jobs, workers=self.workers)
         for name in self._sbatch_options().keys() & _OUR_OPTIONS:
-            raise OptionError(f"The sbatch option {name} is needed to follow the jobs. Leave it out.")
+            raise OptionError(f"The sbatch option {name} would keep us from following the jobs. Leave it out.")
         try:
             import submitit  # noqa: F401
         except ImportError:
@@ -51,9 +57,11 @@ class SlurmExecutor:
             raise OptionError("sbatch and squeue are not on the PATH. Run this on a login node, or --executor local.")
 
     def run(self, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
+        if "%" in str(stage.folder):
+            raise OptionError(f"Slurm takes the % in {stage.folder} for a pattern. Choose an --out without one.")
         name = f"corpora-{stage.name}-{_mark(stage.folder)}"
         pending, fruitless = list(tasks), 0
-        if name in _queued_names():
+        if name in _queue():
             warn(f"Picking up the jobs {name}, which are still in the queue.")
         try:
             pending = yield from _follow(stage, pending, name, [])
@@ -73,7 +81,12 @@ class SlurmExecutor:
         import submitit
 
         count = min(self.jobs, MAX_ARRAY_SIZE, math.ceil(len(tasks) / self.workers))
-        executor = submitit.SlurmExecutor(stage.folder / _JOBS_FOLDER)
+        folder, options = stage.folder / _JOBS_FOLDER, self._sbatch_options()
+        folder.mkdir(exist_ok=True)
+        # One copy for all the jobs, since it holds the tokenizer and the listings. It is private, for any `token`.
+        with tempfile.NamedTemporaryFile(dir=folder, suffix=".stage", delete=False) as file:
+            submitit.core.utils.cloudpickle_dump(stage, file.name)
+        executor = submitit.SlurmExecutor(folder)
         executor.update_parameters(
             job_name=name,
             cpus_per_task=self.workers,
@@ -81,31 +94,46 @@ class SlurmExecutor:
             stderr_to_stdout=True,
             signal_delay_s=0,  # there is nothing to save before the time is up
             use_srun=False,
-            additional_parameters=self._sbatch_options(),
+            additional_parameters=options,
         )
-        configuration = {name: value for name, value in os.environ.items() if name == "SLURM_CONF"}
+        # sbatch would let a variable overrule our option.
+        kept = [
+            "SLURM_CONF",
+            "SLURM_CLUSTERS",
+            *(f"SBATCH_{key.upper()}" for key in _SITE_DEFAULTS if key not in options),
+        ]
+        configuration = {key: os.environ[key] for key in kept if key in os.environ}
         try:
             with submitit.helpers.clean_env():  # we may be running in a job ourselves, whose variables would leak
                 os.environ.update(configuration)
-                return executor.submit_array([_Job(stage, tasks[index::count], self.workers) for index in range(count)])
+                return executor.submit_array([_Job(file.name, tasks[n::count], self.workers) for n in range(count)])
         except submitit.core.utils.FailedJobError as error:
             raise BuildError(f"sbatch refused the jobs: {str(error).strip()}. Check the --slurm options.") from None
 
     def _sbatch_options(self) -> dict[str, Any]:
-        pairs = self.options.items() if isinstance(self.options, Mapping) else map(_split_option, self.options)
+        options = [self.options] if isinstance(self.options, str) else self.options
+        pairs = options.items() if isinstance(options, Mapping) else map(_split_option, options)
         named = {"partition": self.partition, "account": self.account, "time": self.time, "mem": self.memory}
         given = {**named, **{key.lstrip("-").replace("_", "-"): value for key, value in pairs}}
-        return {key: value for key, value in given.items() if value is not None}
+        return {key: value for key, value in given.items() if value is not None and value is not False}
+
+
+def queued_jobs(work: Path) -> list[str]:
+    """The names of the jobs that wait or run for this folder. It asks only where some were ever submitted."""
+    if not ((work / _JOBS_FOLDER).exists() and shutil.which("squeue")):
+        return []
+    return [name for name in _queue() if name.endswith(f"-{_mark(work)}")]
 
 
 def cancel_jobs(work: Path) -> None:
     """End the jobs that a dead command left at work in this folder, and wait until none can write any more."""
-    if not ((work / _JOBS_FOLDER).exists() and shutil.which("squeue")):
-        return
-    while names := [name for name in _queued_names() if name.endswith(f"-{_mark(work)}")]:
+    started = time.monotonic()
+    while names := queued_jobs(work):
+        if time.monotonic() - started > CANCEL_SECONDS:
+            raise BuildError(f"The jobs {names[0]} were cancelled, but do not end. Run again once they have gone.")
         for name in names:
             _cancel(name)
-        time.sleep(1)
+        _pause(started)
 
 
 def _mark(work: Path) -> str:
@@ -120,17 +148,18 @@ def _split_option(text: str) -> tuple[str, str | bool]:
 
 @dataclass(frozen=True)
 class _Job:
-    stage: Stage
+    stage_file: str
     tasks: list[int]
     workers: int
 
     def __call__(self) -> CorporaError | None:
         """Returns an error that another try would only meet again. Any other fails the job."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and scancel would have to wait
-        tasks = [task for task in self.tasks if not self.stage.is_done(task)]
+        stage: Stage = pickle.loads(Path(self.stage_file).read_bytes())
+        tasks = [task for task in self.tasks if not stage.is_done(task)]
         try:
-            for task in LocalExecutor(self.workers).run(self.stage, tasks) if tasks else ():
-                print(f"{self.stage.name} task {task} is done", flush=True)
+            for task in LocalExecutor(self.workers).run(stage, tasks) if tasks else ():
+                print(f"{stage.name} task {task} is done", flush=True)
         except (NetworkError, WorkerKilled):
             raise
         except CorporaError as error:
@@ -141,9 +170,12 @@ class _Job:
 
 def _follow(stage: Stage, pending: list[int], name: str, jobs: list[Any]) -> Generator[int, None, list[int]]:
     """Yield tasks as they end, until the queue holds no job called `name`. Returns the others."""
-    started = time.monotonic()
+    started, told = time.monotonic(), set(_ORDINARY_REASONS)
     while True:
-        is_queued = name in _queued_names()
+        reasons = _queue().get(name)
+        for reason in sorted((reasons or set()) - told):  # some, such as PartitionTimeLimit, never go away
+            warn(f"The jobs {name} wait in the queue. Slurm gives the reason {reason}. Ctrl-C cancels them.")
+            told.add(reason)
         ended = set(filter(stage.is_done, pending))
         yield from sorted(ended)
         pending = [task for task in pending if task not in ended]
@@ -156,18 +188,25 @@ def _follow(stage: Stage, pending: list[int], name: str, jobs: list[Any]) -> Gen
                 _cancel(name)
                 result.args = (f"{result} The job's log is {job.paths.stdout}.",)
                 raise result
-        if not is_queued:
+        if reasons is None:
             return pending
-        time.sleep(min(0.5 + (time.monotonic() - started) / 20, 30))  # the controller serves the whole cluster
+        _pause(started)
 
 
-def _queued_names() -> set[str]:
-    """The names of this user's jobs that wait or run."""
-    command = ["squeue", "--me", "--all", "--noheader", "--format=%j"]
+def _pause(started: float) -> None:
+    """Longer as the wait goes on: the controller serves the whole cluster."""
+    time.sleep(min(0.5 + (time.monotonic() - started) / 20, 30))
+
+
+def _queue() -> dict[str, set[str]]:
+    """The names of this user's jobs that wait or run, each with the reasons of those that wait."""
     for wait in (1, 5, 30, 0):  # a busy controller times out now and then
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        done = _call("squeue", "--me", "--all", "--noheader", "--format=%T|%r|%j")
         if not done.returncode:
-            return set(done.stdout.splitlines())
+            queue: dict[str, set[str]] = {}
+            for state, reason, name in re.findall(r"(.*?)\|(.*)\|(.*)", done.stdout):
+                queue.setdefault(name, set()).update([reason] if state == "PENDING" else [])
+            return queue
         time.sleep(wait)
     raise BuildError(
         f"squeue keeps failing: {done.stderr.strip()}. The jobs go on; run the same command to follow them."
@@ -175,7 +214,13 @@ def _queued_names() -> set[str]:
 
 
 def _cancel(name: str) -> None:
-    subprocess.run(["scancel", f"--name={name}"], capture_output=True)
+    _call("scancel", f"--name={name}")
+
+
+def _call(*command: str) -> "subprocess.CompletedProcess[str]":
+    """Without the user's own defaults, such as SQUEUE_PARTITION, which would hide our jobs."""
+    variables = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
 
 
 def _failure(stage: Stage, pending: list[int], log: Path) -> BuildError:

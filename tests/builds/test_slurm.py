@@ -1,6 +1,7 @@
 """Builds on a real Slurm. They run only under `.ci/with-slurm`, which starts one."""
 
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -11,6 +12,9 @@ from kit.builds import files_of
 from kit.command import BIN, corpora
 from kit.mirrors import path_of, write_mirror
 from kit.server import serve
+
+from corpora import BuildError, OptionError, build
+from corpora.builds import slurm
 
 on_slurm = pytest.mark.skipif("CORPORA_TEST_SLURM" not in os.environ, reason="needs .ci/with-slurm")
 slow = pytest.mark.skipif("SLURM_TIMEOUT" not in os.environ, reason="waits for Slurm's least time limit, a minute")
@@ -97,6 +101,46 @@ def test_overwriting_cancels_the_jobs_of_a_command_that_died(site, tmp_path):
 
 
 @on_slurm
+def test_jobs_that_cannot_start_say_why_and_ctrl_c_cancels_them(site, tmp_path):
+    arguments = [*site.arguments, "--out", tmp_path / "out", *SLURM, "--slurm-option", "hold", "--slurm-account", "a"]
+    defaults = {
+        "SBATCH_ACCOUNT": "b",
+        "SBATCH_PARTITION": "main",
+        "SQUEUE_STATES": "running",
+        "SCANCEL_STATE": "running",
+    }
+    with subprocess.Popen(
+        [BIN / "corpora", *map(str, arguments)],
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **defaults},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert any("the reason JobHeld" in line for line in iter(process.stderr.readline, ""))
+            assert subprocess.getoutput("squeue --noheader --format=%a") == "a"
+            [stage] = (tmp_path / "out").rglob("*.stage")
+            assert stage.stat().st_mode & 0o077 == 0
+            assert all(path.stat().st_size < 10_000 for path in stage.parent.glob("*.pkl"))
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert "Interrupted" in process.stderr.read()
+    assert not queue()
+
+
+@on_slurm
+def test_a_sites_defaults_reach_sbatch_and_odd_folders_work_or_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("SBATCH_PARTITION", "none")
+    options = {"sources": "redpajama_v2:demo", "tokenizer": None, "executor": "slurm"}
+    with pytest.raises(BuildError, match="(?s)sbatch refused.*partition"):
+        build(out=tmp_path / "out", **options)
+    with pytest.raises(OptionError, match="for a pattern"):
+        build(out=tmp_path / "100%j", **options)
+    settings = {"partition": "main", "options": "comment=one"}
+    assert build(out=tmp_path / "my café", validation=0.2, slurm=settings, **options).documents_written
+
+
+@on_slurm
 def test_failures_are_reported_with_their_log_and_a_local_run_finishes_the_build(site, tmp_path):
     site.server.fault = lambda name: 403 if "0003/en_head" in name else None
     errors = corpora(*site.arguments, "--out", tmp_path / "out", *SLURM, ok=False).stderr
@@ -127,3 +171,11 @@ def test_dedup_gives_the_same_drop_list_on_both_executors(tmp_path):
 def test_without_slurm_the_message_says_so(tmp_path):
     done = corpora("build", "redpajama_v2:demo", "--out", tmp_path, *SLURM, ok=False, env={**os.environ, "PATH": ""})
     assert "not on the PATH" in done.stderr
+
+
+def test_jobs_that_outlast_their_cancelling_are_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(slurm, "queued_jobs", lambda work: ["stuck"])
+    monkeypatch.setattr(slurm, "_cancel", lambda name: None)
+    monkeypatch.setattr(slurm, "CANCEL_SECONDS", 0.1)
+    with pytest.raises(BuildError, match="stuck were cancelled, but do not end"):
+        slurm.cancel_jobs(tmp_path)
