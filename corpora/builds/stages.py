@@ -40,13 +40,22 @@ def seal_shards(executor: Executor, parts: Parts, targets: list[Target], tries: 
     pending = [number for number in range(len(targets)) if not sealing.is_done(number)]
     readers = Counter(task for number in pending for task in targets[number].tasks)
     _run_parts(executor, parts, [task for task in sorted(readers) if not parts.is_done(task)])
+
+    def free_parts(target: Target) -> None:
+        for task in target.tasks:
+            if not readers[task]:
+                parts.path(task).unlink(missing_ok=True)
+
+    for target in targets:  # jobs may have sealed some with no command there to follow them
+        free_parts(target)
     try:
-        with closing(run_pending(executor, sealing, pending)) as sealed:
-            for number in sealed:
-                readers.subtract(targets[number].tasks)
-                for task in targets[number].tasks:
-                    if not readers[task]:
-                        parts.path(task).unlink(missing_ok=True)
+        # Validation first, and to its end: one of its shards spans very many parts, and would keep them all on disk.
+        for split in reversed(range(len(parts.plan.splits))):
+            numbers = [number for number in pending if targets[number].split == split]
+            with closing(run_pending(executor, sealing, numbers)) as sealed:
+                for number in sealed:
+                    readers.subtract(targets[number].tasks)
+                    free_parts(targets[number])
     except DamagedPart:
         if tries == 1:
             raise

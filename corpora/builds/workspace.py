@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from corpora.builds.slurm import cancel_jobs
+from corpora.builds.slurm import cancel_jobs, queued_jobs
 from corpora.errors import BuildError, CorporaError, OptionError
 from corpora.io.atomic import TEMPORARY_PATTERN, write_atomically
 from corpora.io.locations import is_local, shown
@@ -26,6 +26,8 @@ _PLAN_NAME = "plan.json"
 
 def output_folder(out: str | os.PathLike[str]) -> Path:
     location = os.fspath(out).removeprefix("file://")
+    if not location:
+        raise OptionError("--out is empty. Name a folder; the current one is `.`.")
     if not is_local(location):
         raise OptionError(f"--out must be a local folder, not {shown(location)}. Write there, and then copy it.")
     return Path(location).expanduser().absolute()
@@ -141,6 +143,10 @@ class Workspace:
                 shutil.rmtree(stale, ignore_errors=True)
         # Each start has its own folder, so that a job left over from an overwritten one cannot write into it.
         name = started["folder"] if started else uuid.uuid4().hex[:8]
+        if not queued_jobs(root / name):  # then nobody is writing, and what killed tasks left may fill the disk
+            for path in [*self._files(), *root.rglob(TEMPORARY_PATTERN)]:
+                if path.match(TEMPORARY_PATTERN):
+                    path.unlink(missing_ok=True)
         write_atomically(root / _PLAN_NAME, json.dumps({"folder": name, "plan": plan}).encode())
         (root / name).mkdir(exist_ok=True)
         return root / name

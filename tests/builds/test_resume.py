@@ -6,15 +6,19 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from kit.builds import files_of, table_of
+from kit.command import corpora as command
 from kit.inputs import make_texts, write_texts
 from kit.mirrors import edit_lines, path_of
 from kit.server import serve
 
 import corpora
+import corpora.llmc
 from corpora import BuildError, CorporaWarning, DataError, OptionError
 from corpora.builds.parts import Parts
 from corpora.builds.sealing import Sealing
+from corpora.builds.workspace import Workspace
 from corpora.io import cutting
+from corpora.io.atomic import temporary_name
 from corpora.manifest import read_manifest
 
 
@@ -76,9 +80,20 @@ def test_only_unfinished_work_is_redone(tmp_path, build, runs, stop, options):
     assert not runs
 
 
-def test_parts_go_as_their_shards_are_sealed(tmp_path, build, runs):
-    interrupt(build, runs, ("seal", 3))
+@pytest.mark.parametrize("options", [{}, {"validation": 0.1}])
+def test_parts_go_as_their_shards_are_sealed(tmp_path, build, runs, options):
+    interrupt(build, runs, ("seal", 3), **options)
     assert 0 < len(list((tmp_path / "out").rglob("*.part"))) < 8
+
+
+def test_a_resume_first_frees_the_disk_of_what_dead_runs_left(tmp_path, build, runs):
+    interrupt(build, runs, ("seal", 3))
+    work = next((tmp_path / "out").rglob("*.part")).parent
+    left = [work / "00000.part", temporary_name(work / "00011.part"), temporary_name(tmp_path / "out/shard-00003.bin")]
+    for path in left:
+        path.write_bytes(b"left")
+    interrupt(build, runs, ("seal", 3))
+    assert not any(path.exists() for path in left)
 
 
 @pytest.mark.parametrize("damage", [flip, os.remove, lambda path: os.truncate(path, 9)])
@@ -131,6 +146,37 @@ def test_a_build_that_met_a_bad_row_goes_on_when_told_to_skip(tmp_path, build, r
     with pytest.warns(CorporaWarning):
         assert build(on_error="skip").documents_dropped == {"bad row": 1}
     assert len([run for run in runs if run[0] == "read"]) < 12
+
+
+def test_a_build_that_met_a_long_line_goes_on_with_a_higher_limit(tmp_path, build, runs):
+    path = path_of(tmp_path / "mirror", "documents", "2023-06/0005/de_head")
+    edit_lines(path, lambda lines: [b" " * 60_000 + lines[0], *lines[1:]])
+    build("whole")
+    with pytest.raises(DataError, match="max.line.bytes"):
+        build(max_line_bytes=50_000)
+    with pytest.raises(BuildError, match="max_line_bytes: was 50000, is 40000"):
+        build(max_line_bytes=40_000)
+    runs.clear()
+    build()
+    assert len([run for run in runs if run[0] == "read"]) < 12
+    assert files_of(tmp_path / "out") == files_of(tmp_path / "whole")
+
+
+def test_another_commands_unfinished_work_is_refused(tmp_path, build):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        Workspace(tmp_path / "out", "x").claim({"a": 1}, lambda: None, overwrite=False),
+    ):
+        raise KeyboardInterrupt
+    with pytest.raises(BuildError, match="another command"):
+        build()
+
+
+def test_a_build_converted_from_other_files_is_refused(tmp_path, build):
+    corpora.llmc.write_datafile(tmp_path / "a.bin", [50256, 1, 2])
+    command("convert", tmp_path / "a.bin", "--format", "parquet", "--eos-id", 50256, "--out", tmp_path / "out")
+    with pytest.raises(BuildError, match="other settings"):
+        build(validation=0.5)
 
 
 def test_overwrite_removes_only_our_own_files(tmp_path, build):
