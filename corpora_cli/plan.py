@@ -23,18 +23,19 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
     from corpora.builds.folder import workspace_of
     from corpora.builds.plan import DEFAULT_TOKENIZER, Plan
 
-    execution = flags.pop_executor(options)
+    most_workers = num_workers(**flags.pop_executor(options))
     sources, arguments = library_arguments(options)
     tokenizer = arguments.pop("tokenizer", DEFAULT_TOKENIZER)
     is_output = workspace_of(out).owns if out else None
     *each, total = estimate(Plan.create(sources, tokenizer, arguments, is_output))
-    workers = max(1, min(num_workers(**execution), total.units))
+    workers = max(1, min(most_workers, total.units))
     seconds = round(total.worker_seconds / workers, 1)
     if as_json:
         flags.print_json({**vars(total), "workers": workers, "seconds": seconds, "sources": list(map(vars, each))})
         return
     for one in each if len(each) > 1 else []:
-        click.echo(f"{one.source}: {one.files:,} files, {_bytes(one.input_bytes)}, about {one.tokens:,} tokens")
+        amount = f"{one.documents:,} documents" if tokenizer is None else f"{one.tokens:,} tokens"
+        click.echo(f"{one.source}: {one.files:,} files, {_bytes(one.input_bytes)}, about {amount}")
     about = "" if total.is_exact else "about "
     rows = {
         "units": f"{total.units:,}",
@@ -46,6 +47,8 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
         "disk": f"about {_bytes(total.disk_bytes)}" + (f", of {_bytes(free_bytes(out))} free" if out else ""),
         "time": f"about {_duration(seconds)} with {workers:,} worker(s)",
     }
+    if tokenizer is None:
+        del rows["tokens"]
     click.echo("\n".join(f"{name:<13}{value}" for name, value in rows.items()))
 
 

@@ -25,20 +25,20 @@ class Layout:
 def lay_out(plan: Plan, records: Iterable[PartRecord]) -> list[Layout]:
     """`records` are those of tasks 0, 1, 2 and so on. Returns a layout for each of the plan's splits."""
     cutters = [_Cutter(plan.settings.shard_size) for _ in plan.splits]
-    ledger, room = Ledger(), plan.settings.max_tokens
+    ledgers, room = [], plan.settings.max_tokens
     for task, record in enumerate(records):
         lengths, fits = record.lengths, np.ones(len(record.splits), bool)
-        ledger = total([ledger, Ledger(**record.ledger)])
+        ledgers.append(Ledger(**record.ledger))
         if room is not None:
             fits = np.cumsum(lengths) <= room
             room -= int(lengths.sum())
-            _drop(ledger, "over max_tokens", int((~fits).sum()), int(lengths[~fits].sum()))
+            _drop(ledgers[-1], "over max_tokens", int((~fits).sum()), int(lengths[~fits].sum()))
         for split, cutter in enumerate(cutters):
             cutter.add(task, record, fits & (record.splits == split))
 
     layouts = []
     for cutter in cutters:
-        own = total([ledger])
+        own = total(ledgers)
         for name, other in zip(plan.splits, cutters, strict=True):
             if other is not cutter:
                 _drop(own, f"in the {name} split", other.num_documents, other.length if plan.tokenizer else 0)

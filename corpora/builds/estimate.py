@@ -12,12 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from corpora.accounting import Ledger
-from corpora.builds.executors import num_cores
+from corpora.builds.executors import make_executor, num_cores
 from corpora.builds.plan import Plan
-from corpora.builds.slurm import SlurmExecutor
+from corpora.builds.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.builds.sources import Input
 from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
+from corpora.options import require_positive
 from corpora.shuffling import mix
 
 SAMPLED_UNITS = 3
@@ -59,7 +60,12 @@ def estimate(plan: Plan) -> list[Estimate]:
 
 def num_workers(executor: str, workers: int | None, slurm: dict[str, Any]) -> int:
     """How many tasks would run at once. It needs no Slurm, so a cluster's build can be planned elsewhere."""
-    return slurm.get("jobs", SlurmExecutor.jobs) * (workers or 1) if executor == "slurm" else workers or num_cores()
+    if executor != "slurm":
+        make_executor(executor, workers, slurm)  # which refuses what a build would
+        return workers or num_cores()
+    jobs = slurm.get("jobs", SlurmExecutor.jobs)
+    require_positive(jobs=jobs, workers=workers)
+    return min(jobs, MAX_ARRAY_SIZE) * (workers or 1)
 
 
 def free_bytes(folder: str) -> int:

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
@@ -46,7 +46,9 @@ class Executor(Protocol):
         """Run these tasks, and yield each as it ends. A task's `CorporaError` stops the others, and is raised."""
 
 
-def make_executor(name: str, workers: int | None, slurm: dict[str, Any] | None) -> Executor:
+def make_executor(name: str, workers: int | None, slurm: Mapping[str, Any] | None) -> Executor:
+    if not isinstance(slurm, Mapping | None):
+        raise OptionError(f'slurm is a mapping, such as {{"partition": "cpu"}}, but it is {slurm!r}.')
     workers = None if workers is None else whole_number("workers", workers, least=1)
     if name == "slurm":
         from corpora.builds.slurm import SlurmExecutor

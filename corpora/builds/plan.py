@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
-from corpora.errors import OptionError
+from corpora.errors import OptionError, warn
 from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format
 from corpora.options import from_options, option_names, require_positive
 from corpora.pipeline import Tokenizing
@@ -21,10 +21,12 @@ from corpora.shuffling import permutation
 from corpora.tokenization.tokenizer import Tokenizer
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
-# Clusters limit file counts, and a task writes two files. These two numbers are part of the stored format: a damaged
-# shard is made again from the task numbers in the manifest.
+# Clusters limit file counts, and a task writes two files. These three numbers are part of the stored format: a
+# damaged shard is made again from the task numbers in the manifest.
 MAX_TASKS = 10_000
 MIN_TASK_BYTES = 4_000_000
+UNIT_TOKENS = 10_000_000  # about those of a RedPajama-V2 file
+MAX_SHARD_SIZE = 10**18  # lengths are summed in int64
 MAX_LLMC_SHARD_SIZE = 1_000_000_000  # its header counts in int32, and the last shard may be half as large again
 
 
@@ -38,6 +40,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_positive(shard_size=self.shard_size, max_tokens=self.max_tokens)
+        if self.shard_size > MAX_SHARD_SIZE:
+            raise OptionError(f"shard_size must be at most {MAX_SHARD_SIZE:.0e}, but it is {self.shard_size:.0e}.")
+        if self.seed and not self.max_tokens:
+            warn("seed does nothing without max_tokens: documents are stored in their sources' order.")
         if self.validation is not None and not 0 < self.validation < 1:
             raise OptionError(f"validation is a fraction between 0 and 1, such as 0.001, but it is {self.validation}.")
         if self.format == "llmc" and self.shard_size > MAX_LLMC_SHARD_SIZE:
@@ -126,8 +132,9 @@ class Tasks:
         self._inputs, self._units = plan.inputs, [each.units for each in plan.inputs]
         self._starts = offsets_of([len(units) for units in self._units])
         self._order = permutation(len(unit_bytes), plan.settings.seed) if plan.settings.max_tokens else None
-        # With a limit, most tasks never run, and small ones let the build stop soon.
-        least = 1 if plan.settings.max_tokens else math.ceil(len(unit_bytes) / MAX_TASKS)
+        # With a limit, most tasks never run, and small ones let the build stop soon. So count the units it may read.
+        limit, num_units = plan.settings.max_tokens, len(unit_bytes)
+        least = math.ceil((min(num_units, limit // UNIT_TOKENS) if limit else num_units) / MAX_TASKS)
         sizes = np.where(unit_bytes < 0, MIN_TASK_BYTES, unit_bytes)
         bounds, size = [0], 0
         for stop, more in enumerate((sizes if self._order is None else sizes[self._order]).data, 1):

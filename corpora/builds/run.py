@@ -47,7 +47,7 @@ def build(
 
     >>> corpora.build("redpajama_v2:demo", "demo", filters="gopher", partition="head_middle")  # doctest: +SKIP
     """
-    runner = make_executor(executor, workers, dict(slurm or {}))
+    runner = make_executor(executor, workers, slurm)
     workspace = workspace_of(out)
     plan = Plan.create(sources, tokenizer, {"format": format, **options}, workspace.owns)
     if not (allow_large or plan.settings.max_tokens):

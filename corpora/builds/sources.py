@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +46,9 @@ def make_inputs(
     is_output: Callable[[str], bool] | None,
 ) -> list[Input]:
     """A shared option goes to each source that takes it, unless its mapping sets it. Some source must take it."""
-    entries = _entries([specs] if isinstance(specs, str | os.PathLike | Mapping) else specs)
+    if isinstance(specs, Set):  # whose order differs from run to run
+        specs = sorted(specs, key=str)
+    entries = _entries([specs] if isinstance(specs, str | Mapping) or not isinstance(specs, Iterable) else list(specs))
     taken = {kind: {*option_names(source_class(kind)), *option_names(_Use)} for _, kind, _ in entries}
     refuse_unknown(shared, set().union(*taken.values()))
     if "files" in taken and len(taken) > 1:
@@ -85,7 +87,8 @@ def _entries(specs: Sequence[SourceSpec]) -> list[tuple[str, str, dict[str, Any]
         own = dict(spec) if isinstance(spec, Mapping) else {"source": spec}
         text = own.pop("source", "files" if "data_files" in own else None)
         if not isinstance(text, str | os.PathLike):
-            raise OptionError(f"A source's mapping needs a `source`, a name or a path, but this has only {list(own)}.")
+            found = f"a mapping has only {list(own)}" if text is None and own else f"one is {text!r}"
+            raise OptionError(f"A source is a name, a path, or a mapping with one as its `source`, but {found}.")
         kind, implied = parse_source(text)
         if "data_files" not in implied or isinstance(spec, Mapping):
             paths = []

@@ -5,7 +5,9 @@ import os
 import random
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from kit.builds import documents_of, files_of, manifest_of, table_of
@@ -17,6 +19,7 @@ from kit.server import serve
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.accounting import imbalances
+from corpora.builds.plan import Settings, Tasks
 from corpora.builds.sealing import Sealing
 from corpora.io import records
 from corpora_cli.build import library_arguments
@@ -121,6 +124,47 @@ def test_max_tokens_takes_a_seeded_order_and_stops_reading(tmp_path, mirror):
     assert documents_of(tmp_path / "seed") != documents
 
 
+@pytest.mark.parametrize(
+    ("sizes", "max_tokens", "first_tasks"),
+    [
+        ([3_000_000, 999_999, 1, -1, 5], None, [3, 1, 1]),
+        ([-1] * 100_001, None, [11, 11, 11]),
+        ([-1] * 100_001, 10**11, [1, 1, 1]),
+        ([-1] * 100_001, 3 * 10**11, [3, 3, 3]),
+        ([-1] * 100_001, 10**15, [11, 11, 11]),
+    ],
+)
+def test_tasks_are_few_and_their_rule_never_changes(sizes, max_tokens, first_tasks):
+    """A manifest names tasks by number, so another rule could not repair an older build."""
+    plan = SimpleNamespace(settings=Settings(max_tokens=max_tokens), inputs=[SimpleNamespace(units=range(len(sizes)))])
+    tasks = Tasks(plan, np.array(sizes))
+    assert [len(list(tasks.units(task))) for task in range(3)] == first_tasks
+
+
+def test_a_seed_without_a_limit_is_said_to_do_nothing():
+    with pytest.warns(CorporaWarning, match="seed does nothing"):
+        corpora.build(write_texts(Path("a.jsonl"), ["a"]), "out", seed=1)
+
+
+def test_a_set_of_sources_has_one_order():
+    corpora.build({str(write_texts(Path(f"{name}.jsonl"), ["a"])) for name in "fedcba"}, "out")
+    assert stored_ids(Path("out")) == [f"{name}.jsonl/0" for name in "abcdef"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sources": 5}, "one is 5"),
+        ({"sources": {"source": ["a", "b"]}}, r"one is \['a', 'b'\]"),
+        ({"sources": {"a": 0.5}}, r"has only \['a'\]"),
+        ({"sources": "redpajama_v2:demo", "slurm": "cpu"}, "is a mapping"),
+    ],
+)
+def test_a_wrong_type_is_named(options, message):
+    with pytest.raises(OptionError, match=message):
+        corpora.build(out="out", **options)
+
+
 def test_remote_inputs_give_the_same_shards_and_few_are_read_under_a_limit(tmp_path, mirror):
     options = {**mirror[0], "snapshots": "2023-06", "languages": "en", "partition": "head_middle"}
     listing = tmp_path / "mirror/listings/en-2023-06-head_middle.txt"
@@ -218,6 +262,7 @@ def test_an_empty_result_says_why_and_leaves_the_folder_free(tmp_path, mirror):
         (["redpajama_v2:demo", "--subset", "en"], "Unknown option 'subset'"),
         (["redpajama_v2:demo", "--no-tokenizer", "--format", "llmc"], "holds tokens"),
         (["redpajama_v2:demo", "--validation", "5"], "between 0 and 1"),
+        (["redpajama_v2:demo", "--shard-size", "1e30"], "at most 1e+18"),
         (["redpajama_v2:demo", "--workers", "0"], "workers"),
         (["redpajama_v2:demo", "--split", "test"], "Valid: train"),
         (["redpajama_v2:demo", "--slurm-jobs", "2"], "--executor slurm"),
@@ -231,7 +276,9 @@ def test_a_mistake_is_one_message(tmp_path, arguments, message):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("out", "message"), [("memory://bucket/out", "local folder"), ("a.jsonl", "is a file")])
+@pytest.mark.parametrize(
+    ("out", "message"), [("memory://bucket/out", "local folder"), ("a.jsonl", "is a file"), ("", "is empty")]
+)
 def test_out_is_a_local_folder(out, message):
     with pytest.raises(corpora.CorporaError, match=message):
         corpora.build(write_texts(Path("a.jsonl"), ["a"]), out)

@@ -42,3 +42,15 @@ def test_all_of_redpajama_is_planned_with_a_few_requests(tmp_path):
         *_, total = estimate.estimate(Plan.create("redpajama_v2", GPT2, options))
     assert (total.units, total.files, total.documents, total.is_exact) == (4_200_000, 4_200_000, 12 * 4_200_000, False)
     assert len([name for name, _ in server.requests if name.startswith("documents")]) < 100
+
+
+def test_workers_are_counted_and_refused_as_a_build_would():
+    assert estimate.num_workers("slurm", 2, {"jobs": 5000}) == 2000
+    for mistake in [("local", 0, {}), ("local", 1, {"jobs": 2}), ("slurm", -1, {}), ("slurm", 1, {"jobs": 0})]:
+        with pytest.raises(corpora.OptionError):
+            estimate.num_workers(*mistake)
+
+
+def test_without_a_tokenizer_no_tokens_are_promised(tmp_path):
+    path = write_texts(tmp_path / "a.jsonl", ["a"])
+    assert "tokens" not in command("plan", path, "redpajama_v2:demo", "--no-tokenizer").stdout
