@@ -6,7 +6,6 @@ FOLDER holds `*.json.gz` with a `text` field. Each way to blocks runs in a new p
 the CPU time from the tokenizer's name to the prepared dataset, after `import datasets`, which every way needs.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -120,7 +119,6 @@ def memory(files):
 
 
 if __name__ == "__main__":
-    os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # or `load_dataset("json")` reports to the Hub
     if sys.argv[1] == "--way":
         run_way(*sys.argv[2:])
     else:

@@ -154,6 +154,6 @@ if __name__ == "__main__":
         path = Path(folder, "records.json")
         write_records(path, GSM8K_AUG_ROWS)
         peak_mb = run_process([sys.executable, __file__, "--epochs-of", path]).peak_mb
-        print(f"Peak memory for {GSM8K_AUG_ROWS:,} rows and three stages: {peak_mb:,.0f} MiB")
+        print(f"Peak memory for {GSM8K_AUG_ROWS:,} rows and three stages: {peak_mb:,.0f} MB")
         write_records(path, arguments.rows)
         compare(path)

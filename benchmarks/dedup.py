@@ -146,7 +146,7 @@ def main() -> None:
         ratio = cost.cpu / (rows[0][3] if rows else cost.cpu)
         rows.append([name, f"{num_shards * SHARD_DOCUMENTS:,}", f"{result[0]:,}", cost.cpu, ratio, round(cost.peak_mb)])
         print(*rows[-1], file=sys.stderr)
-    print_table(["Program", "Documents", "Dropped", "CPU seconds", "Against the first row", "Peak MiB"], rows)
+    print_table(["Program", "Documents", "Dropped", "CPU seconds", "Against the first row", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ python benchmarks/engines.py FOLDER        a folder of .json.gz files with a "te
 import argparse
 import gzip
 import json
-import os
 import sys
 from collections import deque
 from pathlib import Path
@@ -87,7 +86,6 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=["engines", "packing"])
     args = parser.parse_args()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if args.only != "packing":
         texts = read_texts(args.folder)
         rows = [speed_row(family, texts) for family in [*FAST_FAMILIES, "T5", "BERT"]]

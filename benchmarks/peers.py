@@ -28,7 +28,8 @@ def with_datatrove(folder, tokenizer, out):
 def _tiktoken_ids(text):
     import numpy as np
 
-    return np.array([*_encoding.encode(text, allowed_special="all"), EOS], np.uint16)
+    ids = _encoding.encode(text, allowed_special="all") if "<|endoftext|>" in text else _encoding.encode_ordinary(text)
+    return np.array([*ids, EOS], np.uint16)
 
 
 def with_tiktoken(folder, tokenizer, out):
@@ -128,7 +129,7 @@ def main(folder):
         def run(label, command):
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir()
-            cost, hasher = run_process(command, {"TOKENIZERS_PARALLELISM": "false"}), hashlib.sha256()
+            cost, hasher = run_process(command), hashlib.sha256()
             for path in sorted([*out.glob("*.bin"), *out.glob("*.ds")]):
                 with open(path, "rb") as file:
                     while chunk := file.read(1 << 20):
@@ -140,8 +141,8 @@ def main(folder):
         (scratch / "one.json.gz").write_bytes(gzip.compress(b'{"text": "One document."}\n'))
         start_up = min(run("start-up", ours(1, scratch / "one.json.gz")).cpu for _ in range(5))
         del digests["start-up"]
-        contenders = {  # the quick ones take turns, and keep their best of five
-            "datatrove's `DocumentTokenizer`": (child(with_datatrove, folder, tokenizer, out), 1),
+        contenders = {  # they take turns, and each keeps its best
+            "datatrove's `DocumentTokenizer`": (child(with_datatrove, folder, tokenizer, out), 2),
             "tiktoken in a pool of 2": (child(with_tiktoken, folder, tokenizer, out), 2),
             "gigatoken's file reader": (child(with_gigatoken, folder, tokenizer, out), 5),
             "`corpora build --workers 2`": (ours(2), 5),

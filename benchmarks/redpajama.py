@@ -122,7 +122,7 @@ def main(mirror):
         scratch = Path(folder)
 
         def child(*arguments):
-            return run_process([sys.executable, __file__, *arguments], {"TOKENIZERS_PARALLELISM": "false"})
+            return run_process([sys.executable, __file__, *arguments])
 
         def dataset(job, source=mirror):
             cost = child("dataset_job", job, source, scratch / "cache")
