@@ -78,7 +78,7 @@ def stock(path: str, builder: str) -> None:
 
 
 def report(start: float) -> None:
-    print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
 
 
 def in_a_process(*arguments: object) -> list[float]:

@@ -165,7 +165,7 @@ def damage_of(folder: str | os.PathLike[str], file: StoredFile, *, by_hash: bool
     if (size := path.stat().st_size) != file.size:
         return f"{path} has {size:,} bytes, but the manifest says {file.size:,}. {REPAIR}."
     if by_hash and sha256_of(path) != file.sha256:
-        return f"{path} has changed: its SHA-256 is not the manifest's. {REPAIR}."
+        return f"{path} has changed: its SHA-256 is not the manifest's. Delete it. {REPAIR}."
     return None
 
 

@@ -33,6 +33,8 @@ def claim_folder(
 ) -> Iterator[Path]:
     """Hold the folder for this build, put the listing into each split's folder, and yield the folder for its work."""
     root = workspace.out
+    for folder in filter(_is_separate_build, (root / split for split in VALIDATION_SPLITS)):
+        raise BuildError(f"{folder} is a build of its own, and no split of one in {root}. Choose another --out.")
     if (left := _without_manifest(root)) and _holds(left, listing):
         warn(f"{left} has lost its {MANIFEST_NAME}, and is made again from the same inputs.")
         overwrite = True
@@ -43,6 +45,14 @@ def claim_folder(
             if not _holds(folder, listing):
                 write_atomically(folder / LISTING_NAME, listing.compressed)
         yield work
+
+
+def _is_separate_build(folder: Path) -> bool:
+    """Whether `folder` was a build's own --out. Overwriting the folder above it must not take it for a split."""
+    try:
+        return not read_manifest(folder).settings.get("validation")
+    except BuildError:
+        return (folder / WORK_FOLDER).exists()
 
 
 def _holds(folder: Path, listing: Listing) -> bool:

@@ -54,8 +54,10 @@ def changed_inputs(stored: Path, listing: Listing, most: int = 5) -> list[str]:
         changes = []
     lines: list[str] = []
     for was, now in changes:
-        if not (was and now and was[:2] == now[:2]):  # everything after this is shifted
-            return [*lines, f"input: was {was[1] if was else 'nothing more'}, is {now[1] if now else 'nothing more'}"]
+        if not (was and now):
+            return [*lines, f"input {was[1]}: is gone" if was else f"input {now[1]}: is new"]
+        if was[:2] != now[:2]:  # everything after this is shifted
+            return [*lines, f"input {now[1]}: stands where {was[1]} stood, so a file is new or gone"]
         what = f"had {was[2]} bytes, has {now[2]}" if was[2] != now[2] else "has another modification time or address"
         lines.append(f"input {now[1]}: {what}")
     return lines or ["the input files differ"]

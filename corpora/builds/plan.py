@@ -82,8 +82,9 @@ class Plan:
         settings, tokenizing = from_options(Settings, own), from_options(Tokenizing, {**chosen, "tokenizer": tokenizer})
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
         flags = {name: getattr(tokenizing, name) for name in ("add_special_tokens", "split_special_tokens")}
-        plan = cls(settings, flags if loaded else {}, loaded, make_inputs(sources, shared, loaded, is_output))
-        _ = plan.content_schema
+        inputs = make_inputs(sources, shared, loaded, is_output, [*option_names(Settings), *option_names(Tokenizing)])
+        plan = cls(settings, flags if loaded else {}, loaded, inputs)
+        _ = plan.content_schema  # which refuses columns that do not fit together
         return plan
 
     @property

@@ -44,17 +44,23 @@ def make_inputs(
     shared: Mapping[str, Any],
     tokenizer: Tokenizer | None,
     is_output: Callable[[str], bool] | None,
+    build_options: Iterable[str],
 ) -> list[Input]:
-    """A shared option goes to each source that takes it, unless its mapping sets it. Some source must take it."""
+    """A shared option goes to each source that takes it, unless its mapping sets it. Some source must take it.
+
+    `build_options` are the caller's own, which an error lists among the valid ones.
+    """
     if isinstance(specs, Set):  # whose order differs from run to run
         specs = sorted(specs, key=str)
-    entries = _entries([specs] if isinstance(specs, str | Mapping) or not isinstance(specs, Iterable) else list(specs))
+    entries = _entries([specs] if isinstance(specs, str | Mapping) or not isinstance(specs, Iterable) else specs)
     taken = {kind: {*option_names(source_class(kind)), *option_names(_Use)} for _, kind, _ in entries}
-    refuse_unknown(shared, set().union(*taken.values()))
+    refuse_unknown(shared, set(build_options).union(*taken.values()))
     if "files" in taken and len(taken) > 1:
         taken["files"].discard("data_dir")  # it names the other source's mirror
     inputs: list[Input] = []
-    for label, kind, own in entries:
+    for number, (label, kind, own) in enumerate(entries, 1):
+        for name in own.keys() - taken[kind] - {"data_dir"}:
+            raise OptionError(f"In source {number}, {label}: {unknown('option', name, sorted(taken[kind]))}")
         options = {"name": kind, **{name: value for name, value in shared.items() if name in taken[kind]}, **own}
         use = from_options(_Use, {name: options.pop(name) for name in option_names(_Use) if name in options})
         refuse_other_name(kind, options["name"])
@@ -71,16 +77,14 @@ def make_inputs(
             raise unknown(f"split of {label}", use.split, source.splits())
         name = use.label or label
         if any(name == other.record.name for other in inputs):
-            name = f"{name}#{len(inputs) + 1}"
+            name = f"{name}#{number}"
         record = SourceRecord(name=name, kind=kind, split=use.split, eos=eos, selection=source.settings())
         inputs.append(Input(record, pipeline))
     return inputs
 
 
-def _entries(specs: Sequence[SourceSpec]) -> list[tuple[str, str, dict[str, Any]]]:
+def _entries(specs: Iterable[Any]) -> list[tuple[str, str, dict[str, Any]]]:
     """The label, kind and own options of each source. Files that follow each other are one source."""
-    if not specs:
-        raise OptionError("A build needs a source. Name one, such as redpajama_v2:demo or 'data/*.jsonl'.")
     entries: list[tuple[str, str, dict[str, Any]]] = []
     paths: list[str] = []
     for spec in specs:
@@ -88,7 +92,10 @@ def _entries(specs: Sequence[SourceSpec]) -> list[tuple[str, str, dict[str, Any]
         text = own.pop("source", "files" if "data_files" in own else None)
         if not isinstance(text, str | os.PathLike):
             found = f"a mapping has only {list(own)}" if text is None and own else f"one is {text!r}"
-            raise OptionError(f"A source is a name, a path, or a mapping with one as its `source`, but {found}.")
+            raise OptionError(
+                f"A source is a name, a path, or a mapping with one as its `source`, but {found}. "
+                "To build from a dataset, save it with `to_parquet` and name the file."
+            )
         kind, implied = parse_source(text)
         if "data_files" not in implied or isinstance(spec, Mapping):
             paths = []
@@ -97,4 +104,6 @@ def _entries(specs: Sequence[SourceSpec]) -> list[tuple[str, str, dict[str, Any]
         if not paths:
             entries.append(("files", kind, {"data_files": paths}))
         paths.append(implied["data_files"])
+    if not entries:
+        raise OptionError("A build needs a source. Name one, such as redpajama_v2:demo or 'data/*.jsonl'.")
     return entries

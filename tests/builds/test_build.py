@@ -201,6 +201,13 @@ def test_several_sources_with_their_own_options(tmp_path, mirror, gpt2):
     assert "100%" in done.stderr
 
 
+def test_an_unknown_option_is_listed_beside_those_of_its_place():
+    with pytest.raises(OptionError, match="Did you mean 'shard_size'"):
+        corpora.build("redpajama_v2:demo", "out", shardsize=5)
+    with pytest.raises(OptionError, match="source 2, c4: Unknown option 'lable'. Did you mean 'label'"):
+        corpora.build(["redpajama_v2:demo", {"source": "c4", "lable": "web"}], "out")
+
+
 def test_shard_numbers_in_yaml_are_decimal():
     Path("sources.yaml").write_text("- {source: redpajama_v2, snapshots: 2023-06, shards: [0, 0009, 0010]}")
     sources, _ = library_arguments({"sources_file": Path("sources.yaml"), "no_tokenizer": False})

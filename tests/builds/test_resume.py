@@ -189,6 +189,24 @@ def test_overwrite_removes_only_our_own_files(tmp_path, build):
     assert files_of(tmp_path / "out") == {**files_of(tmp_path / "whole"), **mine}
 
 
+def test_overwrite_spares_a_build_that_is_only_named_like_a_split(tmp_path, build):
+    build("out/train")
+    before = files_of(tmp_path / "out")
+    with pytest.raises(BuildError, match="a build of its own"):
+        build(overwrite=True)
+    assert files_of(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [("a", "b.jsonl: is gone"), ("abc", "c.jsonl: is new"), ("ac", "stands")]
+)
+def test_a_new_or_missing_input_is_named(names, message):
+    paths = {name: write_texts(Path(f"{name}.jsonl"), [name]) for name in "abc"}
+    corpora.build([paths["a"], paths["b"]], "out")
+    with pytest.raises(BuildError, match=message):
+        corpora.build([paths[name] for name in names], "out")
+
+
 @pytest.mark.parametrize("name", ["manifest.json", "shard-00000.bin"])
 def test_another_programs_file_is_never_replaced(tmp_path, build, name):
     (tmp_path / "out").mkdir()
