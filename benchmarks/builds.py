@@ -62,30 +62,41 @@ def plan_everything(folder):
     print(f"{len(listing.unit_bytes):,} units in {len(Tasks(plan, listing.unit_bytes)):,} tasks", file=sys.stderr)
 
 
+def build(inputs, out, workers, *, fresh=True):
+    if fresh:
+        shutil.rmtree(out, ignore_errors=True)
+    os.sync()  # so that no run waits for the one before
+    return run_process([CORPORA, "build", *inputs, "--out", out, "--workers", workers])
+
+
+def best_of_five(inputs, out):
+    """On one worker, on two, and the same command again. They take turns."""
+    turns = [(build(inputs, out, 1), build(inputs, out, 2), build(inputs, out, 2, fresh=False)) for _ in range(5)]
+    return [min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True)]
+
+
 def main():
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         run_process([sys.executable, __file__, "generate", folder])
         files, out = sorted(Path(folder).glob("*.gz")), Path(folder, "out")
-
-        def build(inputs, workers, *, fresh=True):
-            if fresh:
-                shutil.rmtree(out, ignore_errors=True)
-            os.sync()  # so that no run waits for the one before
-            return run_process([CORPORA, "build", *inputs, "--out", out, "--workers", workers])
-
-        some = files[:NUM_FILES]
-        turns = [(build(some, 1), build(some, 2), build(some, 2, fresh=False)) for _ in range(5)]
-        one, two, again = (min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True))
-        costs = {
-            "500 MB, one worker": one,
-            "500 MB, two workers": two,
-            "The same command again": again,
-            "5 GB, one worker": build(files, 1),
-            "5 GB, two workers": build(files, 2),
-            "Planning 4.2 million shards": run_process([sys.executable, __file__, "plan_everything", folder]),
-        }
-    rows = [(name, cost.wall, cost.cpu, round(cost.peak_mb), cost.wall / one.wall) for name, cost in costs.items()]
-    print_table(["Build", "Wall s", "CPU s", "Peak MB", "Wall against 500 MB on one worker"], rows)
+        one, two, again = best_of_five(files[:NUM_FILES], out)
+        one_in_memory, two_in_memory, _ = best_of_five(files[:NUM_FILES], Path(memory, "out"))
+        one_large, two_large = build(files, out, 1), build(files, out, 2)
+        planning = run_process([sys.executable, __file__, "plan_everything", folder])
+    rows = [
+        ("500 MB, one worker", one, one),
+        ("500 MB, two workers", two, one),
+        ("The same command again", again, one),
+        ("500 MB to a RAM disk, one worker", one_in_memory, one_in_memory),
+        ("500 MB to a RAM disk, two workers", two_in_memory, one_in_memory),
+        ("5 GB, one worker", one_large, one_large),
+        ("5 GB, two workers", two_large, one_large),
+    ]
+    print_table(
+        ["Build", "Wall s", "CPU s", "Peak MB", "Wall against one worker"],
+        [(name, cost.wall, cost.cpu, round(cost.peak_mb), cost.wall / alone.wall) for name, cost, alone in rows],
+    )
+    print(f"Planning took {planning.wall:.0f} s and {planning.peak_mb:.0f} MB.")
 
 
 if __name__ == "__main__":
