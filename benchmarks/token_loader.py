@@ -156,7 +156,7 @@ def compare_opening(num_documents: int) -> None:
         with tempfile.TemporaryDirectory() as folder:
             in_new_process(write_synthetic, Path(folder), num_documents, num_shards)
             name = f"`TokenLoader`: open {num_shards:,} shard{'s' * (num_shards > 1)}, read step 1,000,000"
-            costs[name] = in_new_process(reach_step_one_million, Path(folder))
+            costs[name] = min(in_new_process(reach_step_one_million, Path(folder)) for _ in range(3))  # so, warm
     baseline = next(iter(costs.values()))[0]
     rows = [(name, seconds, seconds / baseline, memory) for name, (seconds, memory) in costs.items()]
     print_table([f"{num_documents:,} documents", "CPU s", "Of numpy's", "Anonymous MB"], rows)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -15,7 +15,9 @@ from corpora.io.records import Reader, batched
 from corpora.sources.base import doc_id
 from redpajama_v2.catalog import Component, Tag
 from redpajama_v2.mirror import Mirror
-from redpajama_v2.signals import Scores, scores_decoder
+from redpajama_v2.signals import Scores, scores_type
+
+T = TypeVar("T")
 
 DOCUMENT_FIELDS = {
     "raw_content": pa.string(),
@@ -73,16 +75,17 @@ class SignalsMetadata(msgspec.Struct, gc=False):
     source_domain: str | None = None
 
 
-class SignalsRecord(msgspec.Struct, gc=False):
+class SignalsRecord(msgspec.Struct, Generic[T], gc=False):
     id: str
-    quality_signals: msgspec.Raw
+    quality_signals: T
+    """As it stands in the file where its JSON is needed, and else the scores."""
     metadata: SignalsMetadata | None = None
 
 
 class Signals(NamedTuple):
-    record: SignalsRecord
+    record: SignalsRecord[Any]
     scores: Any
-    """From `scores_decoder`, or None where no single signal is needed."""
+    """Of `scores_type`, or None where only the JSON is needed."""
 
     @property
     def domain(self) -> str | None:
@@ -126,7 +129,7 @@ def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator
         count_as_missing(tag, ledger)
         return
     duplicates = duplicate_rows(files["duplicates"], tag, reader) if "duplicates" in files else None
-    join = _SignalsJoin(files.get("quality_signals"), tag, needs.signals, reader)
+    join = _SignalsJoin(files.get("quality_signals"), tag, needs, reader)
     if "documents" in files:
         documents = reader.json_lines(files["documents"], _document_decoder(needs.fields).decode, rows_are_lines=True)
     else:
@@ -169,10 +172,12 @@ def _implied_documents(
 class _SignalsJoin:
     """Hands out signals by row. It reads ahead only until the row turns up, so a file in order costs no memory."""
 
-    def __init__(self, file: File | None, tag: Tag, names: tuple[str, ...], reader: Reader) -> None:
-        self._file, self._tag, self._reader = file, tag, reader
-        self._record_decoder, self._scores_decoder = msgspec.json.Decoder(SignalsRecord), scores_decoder(names)
-        self._names = names
+    def __init__(self, file: File | None, tag: Tag, needs: Needs, reader: Reader) -> None:
+        self._file, self._tag, self._needs, self._reader = file, tag, needs, reader
+        scores = scores_type(needs.signals)
+        content = msgspec.Raw if needs.signals_json else scores
+        self._record_decoder = msgspec.json.Decoder(SignalsRecord[content])  # type: ignore[valid-type]
+        self._scores_decoder = msgspec.json.Decoder(scores)
         self._lines = reader.json_lines(file, self._decode, is_document=False) if file else iter(())
         self._ahead: dict[int, Signals] = {}
         self._seen: set[int] = set()
@@ -205,9 +210,11 @@ class _SignalsJoin:
         record = self._record_decoder.decode(line)
         if not line.isascii():
             line.decode()  # msgspec does not check the UTF-8 of what it passes through
-        if memoryview(record.quality_signals)[0] != ord("{"):
-            raise ValueError("quality_signals is not an object")
-        scores = self._scores_decoder.decode(record.quality_signals) if self._names else None
+        scores = record.quality_signals
+        if self._needs.signals_json:
+            if memoryview(scores)[0] != ord("{"):
+                raise ValueError("quality_signals is not an object")
+            scores = self._scores_decoder.decode(scores) if self._needs.signals else None
         row = _row_of(record.id, self._tag)
         if row is None:
             raise ValueError(f"the id {record.id[:80]!r} is not of this file")

@@ -59,14 +59,14 @@ class Span(msgspec.Struct, array_like=True, gc=False):
 
 
 @cache
-def scores_decoder(names: tuple[str, ...]) -> "msgspec.json.Decoder[Any]":
-    """Decodes these signals of a `quality_signals` object, and passes over the others."""
+def scores_type(names: tuple[str, ...]) -> Any:
+    """The record that holds these signals of a `quality_signals` object. Decoding it passes over the others."""
     fields: list[Any] = [(name, list[Span] | None, None) for name in names]
-    return msgspec.json.Decoder(msgspec.defstruct("Scores", fields, gc=False))
+    return msgspec.defstruct("Scores", fields, gc=False)
 
 
 class Scores:
-    """The signals of a batch of documents, from `scores_decoder`'s records. A document without signals has None."""
+    """The signals of a batch of documents, from records of `scores_type`. A document without signals has None."""
 
     def __init__(self, records: Sequence[Any]) -> None:
         self._records = records

@@ -1,9 +1,9 @@
-import json
 import math
 import random
 import statistics
 from pathlib import Path
 
+import msgspec
 import pytest
 from kit.mirrors import ids_of, load, write_mirror
 
@@ -11,14 +11,14 @@ import corpora
 from corpora import DataError, OptionError
 from redpajama_v2.recipes import RECIPES
 from redpajama_v2.rules import parse_filters, parse_rule
-from redpajama_v2.signals import SIGNALS, Scores, scores_decoder
+from redpajama_v2.signals import SIGNALS, Scores, scores_type
 
 LINES = "rps_lines_num_words"
 
 
 def scores_of(documents):
     spans = [{name: [[0, 1, score] for score in scores] for name, scores in each.items()} for each in documents]
-    return Scores([scores_decoder(SIGNALS).decode(json.dumps(each)) for each in spans])
+    return Scores([msgspec.convert(each, scores_type(SIGNALS)) for each in spans])
 
 
 @pytest.mark.parametrize(
