@@ -137,20 +137,13 @@ def main(mirror):
             rows.append((f"`load_dataset`, {kind}", plain, ours, plain / ours))
             memory.append((kind, round(peak), round(dataset(f"our {kind}", scratch / "large")[1])))
 
-        plain = child("plain_token_file", mirror, scratch / "plain.bin").cpu
-        build = [
-            CORPORA,
-            "build",
-            "redpajama_v2",
-            "--data-dir",
-            mirror,
-            "--languages",
-            "en",
-            "--partition",
-            "head_middle",
+        flags = "--languages en --partition head_middle --filter gopher_card --workers 1 --overwrite"
+        build = [CORPORA, "build", "redpajama_v2", "--data-dir", mirror, *flags.split(), "--out", scratch / "build"]
+        turns = [
+            (child("plain_token_file", mirror, scratch / "plain.bin"), min(run_process(build) for _ in range(3)))
+            for _ in range(3)
         ]
-        build += ["--filter", "gopher_card", "--workers", 1, "--overwrite", "--out", scratch / "build"]
-        ours = min(run_process(build).cpu for _ in range(3))
+        plain, ours = (min(costs).cpu for costs in zip(*turns, strict=True))
         if (scratch / "plain.bin").read_bytes() != (scratch / "build/shard-00000.bin").read_bytes():
             sys.exit("The two token files differ.")
         rows.append(("`corpora build --filter gopher_card`", plain, ours, plain / ours))

@@ -174,6 +174,7 @@ class _SignalsJoin:
 
     def __init__(self, file: File | None, tag: Tag, needs: Needs, reader: Reader) -> None:
         self._file, self._tag, self._needs, self._reader = file, tag, needs, reader
+        self._shard_id = tag.shard_id
         scores = scores_type(needs.signals)
         content = msgspec.Raw if needs.signals_json else scores
         self._record_decoder = msgspec.json.Decoder(SignalsRecord[content])  # type: ignore[valid-type]
@@ -215,7 +216,7 @@ class _SignalsJoin:
             if memoryview(scores)[0] != ord("{"):
                 raise ValueError("quality_signals is not an object")
             scores = self._scores_decoder.decode(scores) if self._needs.signals else None
-        row = _row_of(record.id, self._tag)
+        row = _row_of(record.id, self._shard_id)
         if row is None:
             raise ValueError(f"the id {record.id[:80]!r} is not of this file")
         if row in self._seen:
@@ -233,19 +234,19 @@ def duplicate_rows(file: File, tag: Tag, reader: Reader) -> set[int] | None:
             raise DataError(
                 f"{shown(file.url)} has no doc_id column, only {parquet.schema_arrow.names}. Fetch it again."
             )
-        rows = set()
+        shard_id, rows = tag.shard_id, set()
         for each in parquet.read(["doc_id"], use_threads=False)["doc_id"].to_pylist():
-            if (row := _row_of(str(each), tag)) is None:
-                expected = doc_id(tag.shard_id, 0)
+            if (row := _row_of(str(each), shard_id)) is None:
+                expected = doc_id(shard_id, 0)
                 raise DataError(f"{shown(file.url)} lists {each!r}, not an id such as {expected!r}. Fetch it again.")
             rows.add(row)
         return rows
     return None
 
 
-def _row_of(document_id: str, tag: Tag) -> int | None:
-    shard_id, _, row = document_id.rpartition("/")
-    return int(row) if shard_id == tag.shard_id and row.isdecimal() and len(row) <= _MAX_ROW_DIGITS else None
+def _row_of(document_id: str, shard_id: str) -> int | None:
+    file, _, row = document_id.rpartition("/")
+    return int(row) if file == shard_id and row.isdecimal() and len(row) <= _MAX_ROW_DIGITS else None
 
 
 @cache

@@ -50,6 +50,7 @@ LINE_SIGNALS = (
     "rps_lines_uppercase_letter_fraction",
 )
 SIGNALS = DOCUMENT_SIGNALS + LINE_SIGNALS
+_NO_LINES = np.empty(0)
 
 
 class Span(msgspec.Struct, array_like=True, gc=False):
@@ -60,9 +61,19 @@ class Span(msgspec.Struct, array_like=True, gc=False):
 
 @cache
 def scores_type(names: tuple[str, ...]) -> Any:
-    """The record that holds these signals of a `quality_signals` object. Decoding it passes over the others."""
+    """The record that holds these signals of a `quality_signals` object. Decoding it passes over the others.
+
+    A line signal becomes an array of its scores at once: a batch of spans would be a million small objects.
+    """
+    line_signals = [name for name in names if name in LINE_SIGNALS]
+
+    def keep_scores(record: Any) -> None:
+        for name in line_signals:
+            if (spans := getattr(record, name)) is not None:
+                setattr(record, name, np.array([span.score for span in spans], np.float64))
+
     fields: list[Any] = [(name, list[Span] | None, None) for name in names]
-    return msgspec.defstruct("Scores", fields, gc=False)
+    return msgspec.defstruct("Scores", fields, namespace={"__post_init__": keep_scores}, gc=False)
 
 
 class Scores:
@@ -76,20 +87,19 @@ class Scores:
 
     def numbers(self, name: str) -> Array:
         """A document signal, with NaN for null."""
-        return np.array([spans[0].score if spans else None for spans in self._spans(name)], np.float64)
+        return np.array([spans[0].score if spans else None for spans in self._signal(name)], np.float64)
 
     def lines(self, name: str) -> tuple[Array, Array]:
         """A line signal: every line's score, with NaN for null, and where each document's lines start."""
-        documents = [spans or () for spans in self._spans(name)]
-        scores = np.array([span.score for spans in documents for span in spans], np.float64)
-        return scores, offsets_of([len(spans) for spans in documents])
+        documents = [_NO_LINES if scores is None else scores for scores in self._signal(name)]
+        return np.concatenate([_NO_LINES, *documents]), offsets_of([len(scores) for scores in documents])
 
     def column(self, name: str) -> pa.Array:
         if name in DOCUMENT_SIGNALS:
             return pa.array(self.numbers(name), from_pandas=True)
         scores, offsets = self.lines(name)
-        absent = pa.array([spans is None for spans in self._spans(name)], pa.bool_())
+        absent = pa.array([each is None for each in self._signal(name)], pa.bool_())
         return pa.ListArray.from_arrays(offsets.astype(np.int32), pa.array(scores, from_pandas=True), mask=absent)
 
-    def _spans(self, name: str) -> list[list[Span] | None]:
+    def _signal(self, name: str) -> list[Any]:
         return [getattr(record, name, None) for record in self._records]
