@@ -8,7 +8,7 @@ import posixpath
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any
 from urllib.parse import unquote
 
@@ -181,10 +181,19 @@ def _names(urls: Iterable[str]) -> dict[str, str]:
         places[place][url] = path
     names: dict[str, str] = {}
     for place, paths in places.items():
-        start = os.path.commonprefix(list(paths.values())).rfind("/") + 1  # noqa: RUF071
+        start = len(_common_folder(paths.values()))
         prefix = f"{place}/" if place and len(places) > 1 else ""
         names.update((url, prefix + path[start:]) for url, path in paths.items())
     return names
+
+
+def _common_folder(paths: Collection[str]) -> str:
+    """With its final slash. Unlike `commonpath`, it normalizes nothing: a bucket's keys may hold "//" and "."."""
+    first, last = min(paths), max(paths)
+    folder = first[: first.rfind("/") + 1]
+    while not last.startswith(folder):
+        folder = folder[: folder.rfind("/", 0, -1) + 1]
+    return folder
 
 
 def splits_told_by_name(files: list[File]) -> dict[str, list[File]]:
