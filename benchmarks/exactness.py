@@ -7,12 +7,9 @@ python benchmarks/exactness.py text FOLDER        every document of FOLDER/*.jso
 import argparse
 import sys
 import unicodedata
-import zlib
-from array import array
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
 
 from engines import FAST_FAMILIES, families, make_backend, read_texts
 
@@ -34,21 +31,16 @@ def unicode_texts() -> Iterator[str]:
             yield from map(families.in_contexts, run)
 
 
-def reference_checksums(backend: Any, texts: list[str]) -> Iterator[int]:
-    for first in range(0, len(texts), 500):
-        yield from (zlib.crc32(array("i", row.ids)) for row in backend.encode_batch_fast(texts[first : first + 500]))
-
-
-def mismatches(spec: object, expected: Iterator[int], texts: list[str]) -> Iterator[str]:
+def mismatches(spec: object, backend: object, texts: list[str]) -> Iterator[str]:
     tokenizer = load_tokenizer(spec)
     if tokenizer.facts()["engine"] != "gigatoken":
         sys.exit(f"Not on the fast path: {tokenizer.facts()['engine']}")
     for first in range(0, len(texts), 500):
         batch = texts[first : first + 500]
         ids, offsets = tokenizer.encode(strings(batch))
-        for index, text in enumerate(batch):
-            if zlib.crc32(ids[offsets[index] : offsets[index + 1]]) != next(expected):
-                yield text
+        for index, expected in enumerate(backend.encode_batch_fast(batch)):
+            if ids[offsets[index] : offsets[index + 1]].tolist() != expected.ids:
+                yield batch[index]
 
 
 def main() -> int:
@@ -67,7 +59,7 @@ def main() -> int:
             spec = backend = families.split_detector(family)
         else:
             spec, backend = make_backend(family, texts)
-        found = list(mismatches(spec, reference_checksums(backend, texts), texts))
+        found = list(mismatches(spec, backend, texts))
         print(f"{family}: {len(found):,} mismatches", *(ascii(text[:80]) for text in found[:5]), flush=True)
         failed |= bool(found)
     return failed
