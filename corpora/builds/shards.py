@@ -18,6 +18,7 @@ from corpora.ragged import Array
 from corpora.sources.base import doc_id
 
 TABLE_SCHEMA = pa.schema([("source", pa.string()), ("file", pa.string()), ("row", pa.int64()), ("length", pa.int64())])
+PARQUET_DTYPE = np.dtype(np.int32)
 MAX_GROUP_ROWS = 65_536
 _GROUP_BYTES = 32 << 20
 _EXTENSIONS = {"megatron": (".bin", ".idx"), "llmc": (".bin",), "parquet": (".parquet",)}
@@ -38,7 +39,7 @@ def shard_name(number: int, num_shards: int) -> str:
 def dtype_for(format: Format, vocab_size: int) -> np.dtype[Any]:
     """How a build of this format stores its ids."""
     if format == "parquet":
-        return np.dtype(np.int32)
+        return PARQUET_DTYPE
     return llmc.dtype_for(vocab_size) if format == "llmc" else megatron.dtype_for(vocab_size)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from corpora.accounting import Ledger
 from corpora.arrays import lists, strings, to_arrow
-from corpora.builds.shards import TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
+from corpora.builds.shards import PARQUET_DTYPE, TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
 from corpora.errors import BuildError
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import chunks
@@ -56,7 +56,7 @@ def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokeniz
     for shard in stored.shards:
         if format == "llmc" and shard.num_tokens > llmc.MAX_TOKENS:
             raise BuildError(f"{shard.path} is too large for an llm.c shard. Build again with a smaller --shard-size.")
-    dtype, shards = dtype_for(format, _vocab_size(stored, manifest.tokenizer)), []
+    dtype, shards = _dtype(stored, format, manifest.tokenizer), []
     out.mkdir(exist_ok=True)
     if manifest.inputs:
         _require_sound(folder, manifest.inputs)
@@ -74,7 +74,7 @@ def adopt(
     stored: StoredTokens, out: Path, tokenizer: TokenizerRecord | None, separator: Separator | None, advance: Advance
 ) -> None:
     """Other programs' files as a Parquet build. A document's `doc_id` is its file's name and its number there."""
-    dtype = np.dtype(np.int32)
+    dtype = PARQUET_DTYPE
     shards: list[Shard] = []
     most_shards = stored.num_tokens // SHARD_TOKENS + len(stored.shards)
     for shard in stored.shards:
@@ -116,11 +116,14 @@ def _table(file: str, first_row: int, lengths: Array) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=TABLE_SCHEMA)
 
 
-def _vocab_size(stored: StoredTokens, tokenizer: TokenizerRecord | None) -> int:
-    """Without a tokenizer on record, the largest id stands for the vocabulary."""
+def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | None) -> np.dtype[Any]:
+    """What `corpora build` would choose. Without a tokenizer on record, the largest id stands for the vocabulary."""
+    if format == "parquet":  # which has one dtype, so no token need be read
+        return PARQUET_DTYPE
     if tokenizer is not None:
-        return tokenizer.vocab_size
-    return 1 + max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
+        return dtype_for(format, tokenizer.vocab_size)
+    largest = max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
+    return dtype_for(format, largest + 1)
 
 
 def _require_sound(folder: Path, *files: StoredFile) -> None:
