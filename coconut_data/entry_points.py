@@ -2,7 +2,6 @@
 
 import dataclasses
 import operator
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -20,10 +19,10 @@ from coconut_data.tokenizer import load_piece_tokenizer
 from corpora.accounting import Ledger, empty_result
 from corpora.arrays import single, to_numpy
 from corpora.errors import DataError, OptionError
+from corpora.io.binary import Location
 from corpora.options import digest, from_options, whole_number
 from corpora.ragged import Array
 
-Location = str | os.PathLike[str]
 OnError = Literal["raise", "skip"]
 
 # Part of every stage's fingerprint: raise it if the same arguments come to give other rows.

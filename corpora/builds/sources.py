@@ -55,13 +55,14 @@ def make_inputs(
     entries = _entries([specs] if isinstance(specs, str | Mapping) or not isinstance(specs, Iterable) else specs)
     taken = {kind: {*option_names(source_class(kind)), *option_names(_Use)} for _, kind, _ in entries}
     refuse_unknown(shared, set(build_options).union(*taken.values()))
-    if "files" in taken and len(taken) > 1:
-        taken["files"].discard("data_dir")  # it names the other source's mirror
     inputs: list[Input] = []
     for number, (label, kind, own) in enumerate(entries, 1):
-        for name in own.keys() - taken[kind] - {"data_dir"}:
+        for name in own.keys() - taken[kind]:
             raise OptionError(f"In source {number}, {label}: {unknown('option', name, sorted(taken[kind]))}")
-        options = {"name": kind, **{name: value for name, value in shared.items() if name in taken[kind]}, **own}
+        inherited = {name: value for name, value in shared.items() if name in taken[kind]}
+        if kind == "files" and len(taken) > 1:
+            inherited.pop("data_dir", None)  # it names the other source's mirror
+        options = {"name": kind, **inherited, **own}
         use = from_options(_Use, {name: options.pop(name) for name in option_names(_Use) if name in options})
         refuse_other_name(kind, options["name"])
         source = from_options(source_class(kind), options)

@@ -150,11 +150,12 @@ class Files(Source[Span]):
         splits = resolve_splits(
             self.storage, self.data_files, self.data_dir, wanted=self._is_data, is_output=self._is_output
         )
-        for files in splits.values():
-            for file in files:
-                require_format(file, self._dialect)
-                if _SHARD.search(file.url) and is_local(file.url):
-                    refuse_unfinished(Path(file.url).parent)
+        files = [file for each in splits.values() for file in each]
+        for file in files:
+            require_format(file, self._dialect)
+        shards = (file.url for file in files if _SHARD.search(file.url) and is_local(file.url))
+        for folder in dict.fromkeys(Path(url).parent for url in shards):
+            refuse_unfinished(folder)
         return splits
 
 

@@ -47,8 +47,7 @@ def translate(structure: Structure, split_special_tokens: bool) -> Translation:
             raise Unsuited("it has byte fallback, but does more to a text than mark its spaces")
         alphabet = [f"<0x{byte:02X}>" for byte in range(256)]
         # gigatoken would apply a merge of "<0x41>" to the letter A as well.
-        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in structure.merges)
-        if not set(alphabet).isdisjoint(chain.from_iterable(pairs)):
+        if not set(alphabet).isdisjoint(chain.from_iterable(map(_pair, structure.merges))):
             raise Unsuited("some of its merges take a byte token")
     else:
         _require_byte_level(structure)
@@ -94,13 +93,18 @@ def _spelt_in(alphabet: list[str], vocab: dict[str, int]) -> dict[str, int]:
     return {token: number for token, number in vocab.items() if not foreign.search(token)}
 
 
+def _pair(merge: Any) -> tuple[str, ...]:
+    """A merge's two tokens, in either of the file's spellings."""
+    return tuple(merge.split(" ") if isinstance(merge, str) else merge)
+
+
 def _ranked(merges: list[Any]) -> list[Any]:
     """The same merges, so listed that gigatoken ranks them as `tokenizers` does."""
     results = {merge.replace(" ", "") if isinstance(merge, str) else merge[0] + merge[1] for merge in merges}
     if len(results) == len(merges):
         return merges
     # Of a repeated merge, `tokenizers` keeps the last and gigatoken the first.
-    pairs = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
+    pairs = list(map(_pair, merges))
     pairs = list(dict.fromkeys(reversed(pairs)))[::-1]
     # While the results' ids ascend, gigatoken ranks merges by them, and so ties two with one result. A repeat of the
     # first merge ends the ascent and has no other effect.
