@@ -3,6 +3,9 @@
 Workers, ten times the input, a rerun, and planning all of RedPajama-V2's head and middle. The text is generated: words
 drawn from a Zipf law over two million, so that no document repeats and the tokenizer keeps meeting new words. It needs
 10 GB in the temporary folder.
+
+Two controls tell the executor's share from the machine's: two separate builds of half the files each, which share
+nothing, and a tokenizer so slow that the start-up and the disk do not count.
 """
 
 import json
@@ -11,12 +14,14 @@ import os
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import CORPORA, print_table, run_process
+from measure import CORPORA, GPT2, Cost, print_table, run_process
 
 NUM_FILES, FILE_BYTES = 40, 12_500_000
 """500 MB. Ten times as many files are generated."""
+SLOW_TOKENIZER = "google-t5/t5-small"
 
 
 def generate(folder):
@@ -62,16 +67,36 @@ def plan_everything(folder):
     print(f"{len(listing.unit_bytes):,} units in {len(Tasks(plan, listing.unit_bytes)):,} tasks", file=sys.stderr)
 
 
-def build(inputs, out, workers, *, fresh=True):
-    if fresh:
-        shutil.rmtree(out, ignore_errors=True)
+def build(inputs, out, workers, tokenizer=GPT2):
+    return run_process([CORPORA, "build", *inputs, "--out", out, "--workers", workers, "--tokenizer", tokenizer])
+
+
+def clear(out):
+    shutil.rmtree(out, ignore_errors=True)
     os.sync()  # so that no run waits for the one before
-    return run_process([CORPORA, "build", *inputs, "--out", out, "--workers", workers])
+
+
+def build_afresh(inputs, out, workers, tokenizer=GPT2):
+    clear(out)
+    return build(inputs, out, workers, tokenizer)
+
+
+def build_halves(inputs, out):
+    """Two commands at once, of one worker each."""
+    clear(out)
+    with ThreadPoolExecutor(2) as pool:
+        cpu, wall, peak_mb = zip(
+            *pool.map(lambda half: build(inputs[half::2], out / str(half), 1), (0, 1)), strict=True
+        )
+    return Cost(sum(cpu), max(wall), max(peak_mb))
 
 
 def best_of_five(inputs, out):
-    """On one worker, on two, and the same command again. They take turns."""
-    turns = [(build(inputs, out, 1), build(inputs, out, 2), build(inputs, out, 2, fresh=False)) for _ in range(5)]
+    """On one worker, on two, the same command again, and in halves. They take turns."""
+    turns = [
+        (build_afresh(inputs, out, 1), build_afresh(inputs, out, 2), build(inputs, out, 2), build_halves(inputs, out))
+        for _ in range(5)
+    ]
     return [min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True)]
 
 
@@ -79,16 +104,20 @@ def main():
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         run_process([sys.executable, __file__, "generate", folder])
         files, out = sorted(Path(folder).glob("*.gz")), Path(folder, "out")
-        one, two, again = best_of_five(files[:NUM_FILES], out)
-        one_in_memory, two_in_memory, _ = best_of_five(files[:NUM_FILES], Path(memory, "out"))
-        one_large, two_large = build(files, out, 1), build(files, out, 2)
+        one, two, again, halves = best_of_five(files[:NUM_FILES], out)
+        one_in_memory, two_in_memory, *_ = best_of_five(files[:NUM_FILES], Path(memory, "out"))
+        one_slow, two_slow = (build_afresh(files[:NUM_FILES], out, workers, SLOW_TOKENIZER) for workers in (1, 2))
+        one_large, two_large = (build_afresh(files, out, workers) for workers in (1, 2))
         planning = run_process([sys.executable, __file__, "plan_everything", folder])
     rows = [
         ("500 MB, one worker", one, one),
         ("500 MB, two workers", two, one),
         ("The same command again", again, one),
+        ("500 MB as two separate builds at once", halves, one),
         ("500 MB to a RAM disk, one worker", one_in_memory, one_in_memory),
         ("500 MB to a RAM disk, two workers", two_in_memory, one_in_memory),
+        ("500 MB with T5's tokenizer, one worker", one_slow, one_slow),
+        ("500 MB with T5's tokenizer, two workers", two_slow, one_slow),
         ("5 GB, one worker", one_large, one_large),
         ("5 GB, two workers", two_large, one_large),
     ]
