@@ -1,7 +1,6 @@
 """The functions of the original's `dataset.py`. Their datasets are held in memory, and no cache file is written."""
 
 import dataclasses
-import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -88,7 +87,7 @@ def get_cot_latent_dataset(
     pieces, rows = _pieces(base_dataset)
     if shuffle or curriculum.uniform_prob:
         seed = draw_seed(f"stage {stage.number} of {len(base_dataset)} rows") if seed is None else seed
-        stage = dataclasses.replace(stage, seed=_integer("seed", seed))
+        stage = dataclasses.replace(stage, seed=whole_number("seed", seed))
     return _build(stage, base_dataset, pieces, rows, shuffle=bool(shuffle))
 
 
@@ -130,19 +129,12 @@ def _curriculum(configs: Any, *optional: str) -> Curriculum:
 def _stage(number: int, curriculum: Curriculum, start: int, latent: int, end: int, no_special_marker: bool) -> Stage:
     # An id that no row will hold may be None: that is what a tokenizer without the latent tokens gives for it.
     markers = Markers(
-        start=0 if no_special_marker else _integer("start_id", start),
-        end=0 if no_special_marker else _integer("end_id", end),
-        latent=_integer("latent_id", latent) if curriculum.c_thought else 0,
+        start=0 if no_special_marker else whole_number("start_id", start),
+        end=0 if no_special_marker else whole_number("end_id", end),
+        latent=whole_number("latent_id", latent) if curriculum.c_thought else 0,
     )
     number = whole_number("scheduled_stage", number, least=0)
     return Stage(number=number, curriculum=curriculum, markers=markers, no_special_marker=bool(no_special_marker))
-
-
-def _integer(name: str, value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise OptionError(f"{name} must be an integer, but it is {value!r}.") from None
 
 
 def _pieces(base: Dataset) -> tuple[pa.Table, Array | None]:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from corpora.errors import BuildError, DataError, OptionError, warn
 from corpora.io.binary import dtype_among, file_start
 from corpora.llmc import shards as llmc
-from corpora.manifest import Manifest, Shard, check_sizes, read_manifest
+from corpora.manifest import REPAIR, Manifest, Shard, check_sizes, read_manifest
 from corpora.megatron.index import read_index
 from corpora.stored.paths import Paths, build_folder, data_files, has_index, is_eval_file, without_masks_and_labels
 from corpora.stored.shard import ParquetShard, StoredShard
@@ -86,7 +86,7 @@ def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
     if found != expected:
         raise BuildError(
             f"{path} holds {found[1]:,} {found[0]} tokens in {found[2]:,} documents, but the manifest says "
-            f"{expected[1]:,} {expected[0]} tokens in {expected[2]:,}. Run the build's command again to repair it."
+            f"{expected[1]:,} {expected[0]} tokens in {expected[2]:,}. {REPAIR}."
         )
     kind = ParquetShard if manifest.format == "parquet" else StoredShard
     return kind(

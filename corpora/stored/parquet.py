@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from corpora.arrays import single, to_arrow, to_numpy
 from corpora.errors import BuildError
+from corpora.manifest import REPAIR
 from corpora.ragged import Array, offsets_of
 
 
@@ -20,7 +21,7 @@ def parquet_file(path: str) -> Iterator[pq.ParquetFile]:
         with pq.ParquetFile(path) as file:
             yield file
     except (pa.ArrowException, OSError, IndexError, KeyError) as error:
-        raise BuildError(f"{path} is damaged ({error}). Run the build's command again to repair it.") from None
+        raise BuildError(f"{path} is damaged ({error}). {REPAIR}.") from None
 
 
 def group_starts(file: pq.ParquetFile) -> Array:

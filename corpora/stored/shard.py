@@ -14,6 +14,7 @@ import numpy as np
 
 from corpora.errors import BuildError, DataError
 from corpora.io.binary import CHUNK_ITEMS, chunks, map_array, read_array
+from corpora.manifest import REPAIR
 from corpora.megatron.index import Index
 from corpora.ragged import Array, offsets_of
 
@@ -108,7 +109,7 @@ class StoredShard:
         if (len(lengths), lengths.sum()) != (self.num_documents, self.num_tokens) or (lengths < 0).any():
             raise BuildError(
                 f"{self.table} lists {len(lengths):,} documents of {lengths.sum():,} tokens, but {self.name} has "
-                f"{self.num_documents:,} of {self.num_tokens:,}. Run the build's command again to repair it."
+                f"{self.num_documents:,} of {self.num_tokens:,}. {REPAIR}."
             )
         return lengths
 
@@ -155,7 +156,7 @@ class ParquetShard(StoredShard):
                     continue
                 ids = read_ids(file, group, self.dtype)
                 if len(ids) != last - first:
-                    raise BuildError(f"{self.path} disagrees with {self.table}. Run the build's command again.")
+                    raise BuildError(f"{self.path} disagrees with {self.table}. {REPAIR}.")
                 tokens = ids[max(start - first, 0) : stop - first]
                 yield from (tokens[at : at + CHUNK_ITEMS] for at in range(0, len(tokens), CHUNK_ITEMS))
 

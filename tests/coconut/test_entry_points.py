@@ -162,7 +162,7 @@ def test_mistakes_are_named(base, build):
             build(stage, base, GSM, **IDS)
     with pytest.raises(OptionError, match="configs has no max_latent_stage"):
         build(1, base, SimpleNamespace(c_thought=1), **IDS)
-    with pytest.raises(OptionError, match="latent_id must be an integer, but it is None"):
+    with pytest.raises(OptionError, match="latent_id must be a whole number, but it is None"):
         build(1, base, GSM, 1, None, 2)
     with pytest.raises(OptionError, match="it is a DatasetDict"):
         build(1, datasets.DatasetDict(train=base), GSM, **IDS)
