@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from corpora.builds.listing import Listing, changed_inputs
+from corpora.builds.shards import EXTENSIONS
 from corpora.builds.workspace import Workspace, output_folder
 from corpora.errors import BuildError, warn
 from corpora.io.atomic import write_atomically
@@ -39,7 +40,8 @@ def claim_folder(
         warn(f"{left} has lost its {MANIFEST_NAME}, and is made again from the same inputs.")
         overwrite = True
     compare = partial(_differences, folders[0], listing)
-    with workspace.claim(header, partial(_finished_header, root), overwrite=overwrite, compare=compare) as work:
+    finished, strangers = partial(_finished_header, root), partial(_strangers, root)
+    with workspace.claim(header, finished, overwrite=overwrite, compare=compare, strangers=strangers) as work:
         for folder in folders:
             folder.mkdir(exist_ok=True)
             if not _holds(folder, listing):
@@ -53,6 +55,24 @@ def _is_separate_build(folder: Path) -> bool:
         return not read_manifest(folder).settings.get("validation")
     except BuildError:
         return (folder / WORK_FOLDER).exists()
+
+
+def _strangers(root: Path, header: dict[str, Any], paths: list[Path]) -> list[Path]:
+    """Those of `paths` that the build in `root` did not write. Its manifest says so, or else its format and splits."""
+    splits, own = [root / split for split in VALIDATION_SPLITS], set()
+    for folder in splits if any(map(_is_begun, splits)) and not _is_begun(root) else [root]:
+        own |= {folder / MANIFEST_NAME, folder / LISTING_NAME}
+        try:
+            own |= {folder / file.path for file in read_manifest(folder).stored_files()}
+        except BuildError:
+            extensions = EXTENSIONS.get(header.get("format", ""), "")  # unknown where the manifest is damaged
+            own |= {path for path in paths if path.parent == folder and path.name.endswith(extensions)}
+            own |= {path for path in paths if path.parent == folder / TABLE_FOLDER}
+    return [path for path in paths if path not in own]
+
+
+def _is_begun(folder: Path) -> bool:
+    return (folder / LISTING_NAME).exists() or (folder / MANIFEST_NAME).exists()
 
 
 def _holds(folder: Path, listing: Listing) -> bool:

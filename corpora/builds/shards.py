@@ -21,7 +21,7 @@ TABLE_SCHEMA = pa.schema([("source", pa.string()), ("file", pa.string()), ("row"
 PARQUET_DTYPE = np.dtype(np.int32)
 MAX_GROUP_ROWS = 65_536
 _GROUP_BYTES = 32 << 20
-_EXTENSIONS = {"megatron": (".bin", ".idx"), "llmc": (".bin",), "parquet": (".parquet",)}
+EXTENSIONS = {"megatron": (".bin", ".idx"), "llmc": (".bin",), "parquet": (".parquet",)}
 
 
 class ShardBatch(NamedTuple):
@@ -56,7 +56,7 @@ def write_shard(
     cut: Cut | None = None,
 ) -> Shard:
     """Write at least one batch. Each file appears whole or not at all. `dtype` is None for documents without tokens."""
-    paths, table_path = [name + extension for extension in _EXTENSIONS[format]], f"{TABLE_FOLDER}/{name}.parquet"
+    paths, table_path = [name + extension for extension in EXTENSIONS[format]], f"{TABLE_FOLDER}/{name}.parquet"
     (folder / TABLE_FOLDER).mkdir(exist_ok=True)
     each_lengths = []
     with ExitStack() as stack:

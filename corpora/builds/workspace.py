@@ -68,24 +68,26 @@ class Workspace:
         *,
         overwrite: bool,
         compare: Callable[[Any, Any], list[str]] = differences,
+        strangers: Callable[[dict[str, Any], list[Path]], list[Path]] = lambda plan, paths: [],
     ) -> Iterator[Path]:
         """Hold the folder for `plan`, a JSON value, and yield the folder for its work in progress.
 
         `finished_plan` gives the plan of a finished result in the folder, or None; it raises `BuildError` for one of
-        ours that is damaged. Work on the same plan is kept. It is removed once the block ends without an error.
+        ours that is damaged. `strangers` picks those of the files with our names that the folder's plan did not write.
+        Work on the same plan is kept. It is removed once the block ends without an error.
         """
         with locked(self.out):
-            work = self._enter(json.loads(json.dumps(plan)), finished_plan, overwrite, compare)
+            work = self._enter(json.loads(json.dumps(plan)), finished_plan, overwrite, compare, strangers)
             try:
                 yield work
-            except CorporaError:
+            except (CorporaError, OSError) as error:
                 # A run that failed before any task ended binds nobody: the input or the settings can be corrected.
                 if not any(path.match("[!.]*") for path in work.glob("*")):
                     if finished_plan() is None:
                         self._remove(self._is_own)
                     self._tidy()
-                raise
-            except OSError as error:
+                if isinstance(error, CorporaError):
+                    raise
                 raise BuildError(
                     f"{error.filename or self.out}: {error.strerror or error}. "
                     "Put that right, and run the same command again: finished work is kept."
@@ -114,6 +116,7 @@ class Workspace:
         finished_plan: Callable[[], dict[str, Any] | None],
         overwrite: bool,
         compare: Callable[[Any, Any], list[str]],
+        strangers: Callable[[dict[str, Any], list[Path]], list[Path]],
     ) -> Path:
         root = self.out / WORK_FOLDER
         started = self._started()
@@ -123,8 +126,10 @@ class Workspace:
             if not overwrite:
                 raise
             found = {}
-        if found is None and not root.exists() and (foreign := next(filter(self._is_own, self._files()), None)):
-            raise BuildError(f"{foreign} is in the way, and we did not write it. Move it, or choose another --out.")
+        if found is not None or not root.exists():
+            named_like_ours = sorted(filter(self._is_own, self._files()))
+            for foreign in named_like_ours if found is None else strangers(found, named_like_ours):
+                raise BuildError(f"{foreign} is in the way, and we did not write it. Move it, or choose another --out.")
         if found is not None and not overwrite and (lines := compare(found, plan)):
             listed = "".join(f"\n  {line}" for line in lines)
             raise BuildError(

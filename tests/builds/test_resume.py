@@ -189,6 +189,47 @@ def test_overwrite_removes_only_our_own_files(tmp_path, build):
     assert files_of(tmp_path / "out") == {**files_of(tmp_path / "whole"), **mine}
 
 
+@pytest.mark.parametrize("overwrite", [True, False])
+@pytest.mark.parametrize(
+    ("finished", "options", "name"),
+    [
+        (True, {}, "shard-00042.bin"),
+        (True, {}, "train/manifest.json"),
+        (True, {"validation": 0.3}, "train/documents/shard-00042.parquet"),
+        (False, {}, "shard-00000.parquet"),
+        (False, {}, "validation/shard-00000.bin"),
+        (False, {"validation": 0.3}, "shard-00000.bin"),
+    ],
+)
+def test_a_file_that_joins_a_build_is_never_removed(tmp_path, build, runs, finished, options, name, overwrite):
+    build(**options) if finished else interrupt(build, runs, ("seal", 1), **options)
+    path = tmp_path / "out" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("{}")
+    before = files_of(tmp_path / "out")
+    with pytest.raises(BuildError, match=f"{name} is in the way"):
+        build(overwrite=overwrite, **options)
+    assert files_of(tmp_path / "out") == before
+
+
+def test_overwrite_spares_another_builds_split(tmp_path, build):
+    build()
+    build("other", validation=0.3)
+    (tmp_path / "other/validation").rename(tmp_path / "out/validation")
+    before = files_of(tmp_path / "out")
+    with pytest.raises(BuildError, match="validation/.* is in the way"):
+        build(overwrite=True)
+    assert files_of(tmp_path / "out") == before
+
+
+def test_a_folder_that_could_not_be_written_is_free_for_other_settings(tmp_path, build):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/train").touch()
+    with pytest.raises(BuildError, match="out/train"):
+        build(validation=0.3)
+    assert build().documents_written == 144
+
+
 def test_overwrite_spares_a_build_that_is_only_named_like_a_split(tmp_path, build):
     build("out/train")
     before = files_of(tmp_path / "out")
