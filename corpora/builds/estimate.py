@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,15 +17,19 @@ from corpora.builds.executors import make_executor, num_cores
 from corpora.builds.plan import Plan
 from corpora.builds.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.builds.sources import Input
+from corpora.errors import DataError
+from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
 from corpora.options import require_positive
 from corpora.shuffling import mix
+from corpora.sources.files import Files
 
 SAMPLED_UNITS = 3
 SAMPLED_BYTES = 6 << 20
 """Of each sampled unit, as stored. Decompressors read ahead, so much less would skew the ratios."""
 MAX_COUNTED_UNITS = 100_000
+MAX_WEIGHED_UNITS = 10_000
 MAX_SIZE_REQUESTS = 64
 _INDEX_BYTES = 32  # a document's entries in the index and the document table
 
@@ -77,15 +82,19 @@ def _estimate(plan: Plan, source: Input) -> Estimate:
     reader, units = source.pipeline.source, source.units
     num_files, num_bytes, is_exact = _count(source, units)
 
-    meter, ledger, stored, sampled = _Meter(reader.token, reader.storage.options), Ledger(), 0, 0
+    meter, ledger = _Meter(reader.token, reader.storage.options), Ledger()
     vars(reader)["storage"] = meter
-    start = time.perf_counter()
-    for index in _spread(len(units), min(SAMPLED_UNITS, (len(units) + 3) // 4)):
-        index = _first_piece(source, units, index)
+    stored = sampled = 0
+    covered = seconds = 0.0
+    for unit in _choose(source, units):
+        row_bytes, rows_before = _parquet_row_bytes(source, unit), ledger.documents_read
         meter.reads.clear()
-        stored += _sample(source, units[index], meter, ledger)
+        start = time.perf_counter()
+        stored += _sample(source, unit, meter, ledger)
+        seconds += time.perf_counter() - start
         sampled += sum(meter.reads)
-    seconds, scale = time.perf_counter() - start, num_bytes / max(sampled, 1)
+        covered += row_bytes * (ledger.documents_read - rows_before) or sum(meter.reads)
+    scale = num_bytes / max(covered, 1)
     if plan.dtype is not None:
         stored *= plan.dtype.itemsize
     return Estimate(
@@ -126,6 +135,30 @@ def _spread(total: int, most: int) -> list[int]:
     count = min(total, most)
     bounds = np.arange(count + 1) * total // max(count, 1)
     return (bounds[:-1] + (mix(np.arange(count)) % np.diff(bounds).astype(np.uint64)).astype(np.int64)).tolist()
+
+
+def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
+    """The units to sample. Where sizes are known, each is as likely as it is large: a stray small file tells little."""
+    firsts: dict[tuple[File, ...], int] = {}
+    for index in _spread(len(units), MAX_WEIGHED_UNITS):
+        firsts.setdefault(tuple(source.pipeline.files(units[index])), index)
+    ends = np.cumsum([1 + sum(file.size or 0 for file in files) for files in firsts])
+    places = _spread(int(ends.max(initial=0)), min(SAMPLED_UNITS, (len(units) + 3) // 4))
+    chosen = np.array(list(firsts.values()))[np.unique(np.searchsorted(ends, places, "right"))]
+    return [units[_first_piece(source, units, index)] for index in chosen.tolist()]
+
+
+def _parquet_row_bytes(source: Input, unit: Any) -> float:
+    """The stored bytes of a row of users' Parquet files, or else 0. Their other columns count, though none is read."""
+    reader, files = source.pipeline.source, source.pipeline.files(unit)
+    if not isinstance(reader, Files) or {reader.file_format or format_of(file.name) for file in files} != {"parquet"}:
+        return 0
+    num_bytes = num_rows = 0
+    for file in files:
+        with suppress(DataError), reader.reader(Ledger()).parquet(file) as parquet:  # the sample reports any damage
+            num_rows += parquet.metadata.num_rows
+            num_bytes += file.size or 0
+    return num_bytes / max(num_rows, 1)
 
 
 def _first_piece(source: Input, units: Sequence[Any], index: int) -> int:

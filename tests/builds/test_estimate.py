@@ -1,5 +1,8 @@
 import json
+import random
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from kit.command import corpora as command
 from kit.inputs import GPT2, make_texts, write_texts
@@ -9,6 +12,7 @@ from kit.server import serve
 import corpora
 from corpora.builds import estimate
 from corpora.builds.plan import Plan
+from corpora.sources import files
 
 
 def test_the_command_counts_the_files_and_writes_nothing(tmp_path):
@@ -28,6 +32,27 @@ def test_a_large_file_is_estimated_from_its_start(tmp_path, monkeypatch):
     assert total.sampled_bytes < path.stat().st_size / 4
     assert total.tokens == pytest.approx(ledger.tokens_written, rel=0.1)
     assert total.disk_bytes == pytest.approx(sum(p.stat().st_size for p in (tmp_path / "out").rglob("*")), rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["a", "z"])
+@pytest.mark.parametrize("texts", [[], ["a"]])
+def test_a_stray_small_file_does_not_stand_for_the_rest(tmp_path, monkeypatch, name, texts):
+    monkeypatch.setattr(files, "UNIT_BYTES", 0)
+    write_texts(tmp_path / "data/m.jsonl", make_texts(500))
+    write_texts(tmp_path / f"data/{name}.jsonl", texts)
+    *_, total = estimate.estimate(Plan.create(tmp_path / "data", GPT2, {}))
+    assert total.documents == pytest.approx(500, abs=1)
+
+
+@pytest.mark.parametrize("sampled_bytes", [1000, 1 << 30])
+def test_parquet_columns_that_are_not_read_do_not_count_as_text(tmp_path, monkeypatch, sampled_bytes):
+    monkeypatch.setattr(estimate, "SAMPLED_BYTES", sampled_bytes)
+    texts, rng = make_texts(1000) * 10, random.Random(0)
+    pq.write_table(pa.table({"text": texts, "image": [rng.randbytes(1000) for _ in texts]}), tmp_path / "a.parquet")
+    *_, total = estimate.estimate(Plan.create(tmp_path / "a.parquet", GPT2, {}))
+    ledger = corpora.build(tmp_path / "a.parquet", tmp_path / "out")
+    assert total.documents == ledger.documents_written
+    assert total.tokens == pytest.approx(ledger.tokens_written, rel=0.1)
 
 
 def test_all_of_redpajama_is_planned_with_a_few_requests(tmp_path):
