@@ -89,7 +89,7 @@ class SlurmExecutor:
         executor = submitit.SlurmExecutor(folder)
         executor.update_parameters(
             job_name=name,
-            cpus_per_task=self.workers,
+            cpus_per_task=options.pop("cpus-per-task", self.workers),
             array_parallelism=count,
             stderr_to_stdout=True,
             signal_delay_s=0,  # there is nothing to save before the time is up

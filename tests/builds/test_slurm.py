@@ -141,6 +141,12 @@ def test_a_sites_defaults_reach_sbatch_and_odd_folders_work_or_are_refused(tmp_p
 
 
 @on_slurm
+def test_the_users_cpus_per_task_overrules_the_workers(tmp_path):
+    with pytest.raises(BuildError, match="(?s)sbatch refused.*(CPU count|node configuration)"):
+        build("redpajama_v2:demo", tmp_path / "out", executor="slurm", slurm={"options": "cpus-per-task=64"})
+
+
+@on_slurm
 def test_failures_are_reported_with_their_log_and_a_local_run_finishes_the_build(site, tmp_path):
     site.server.fault = lambda name: 403 if "0003/en_head" in name else None
     errors = corpora(*site.arguments, "--out", tmp_path / "out", *SLURM, ok=False).stderr
