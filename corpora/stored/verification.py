@@ -1,5 +1,6 @@
 """Checking token files through and through. One damaged file does not hide the next."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from numpy.typing import DTypeLike
 from corpora.accounting import imbalances
 from corpora.arrays import strings, to_numpy
 from corpora.errors import BuildError, DataError, OptionError
+from corpora.io.compression import open_decompressed
+from corpora.io.locations import File
+from corpora.io.storage import BUFFER_BYTES, Storage
 from corpora.llmc.evalfiles import EvalFile
 from corpora.manifest import (
     MANIFEST_NAME,
@@ -116,8 +120,9 @@ def _check_build(folder: Path, tokenizer: "Tokenizer | None", verdict: Verdict) 
             bar.update(file.size)
             return problem is None
 
-        if manifest.inputs:
-            is_sound(manifest.inputs)
+        if manifest.inputs and is_sound(manifest.inputs):
+            with verdict.noting_damage():
+                _check_listing(folder / manifest.inputs.path, manifest.inputs_digest)
         for shard in manifest.shards:
             sound = [is_sound(file) for file in (*shard.files, shard.table)]
             if all(sound):  # now, while its pages are still cached from hashing
@@ -138,6 +143,15 @@ def _disagreements(manifest: Manifest, tokenizer: "Tokenizer | None") -> Iterato
             yield f"the shares add up to {shared:,} {what}, but the shards hold {held:,}"
     if tokenizer and manifest.tokenizer and tokenizer.vocabulary != manifest.tokenizer.vocabulary:
         yield f"the build's tokenizer is {manifest.tokenizer.name}, and {tokenizer.name} has another vocabulary"
+
+
+def _check_listing(path: Path, digest: str) -> None:
+    hasher = hashlib.sha256()
+    with open_decompressed(Storage(), File(path.name, str(path))) as content:
+        while chunk := content.read(BUFFER_BYTES):
+            hasher.update(chunk)
+    if hasher.hexdigest() != digest:
+        raise BuildError(f"{path} does not have the manifest's inputs_digest. Build again with --overwrite.")
 
 
 def _check_build_shard(

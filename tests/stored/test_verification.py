@@ -70,6 +70,7 @@ def test_missing_cut_and_stray_files_are_all_reported(builds):
         (lambda m: m["ledger"].update(documents_read=8, documents_written=7), "says that 7 documents"),
         (lambda m: m["shares"][0].update(num_tokens=1), "shares add up to 1 tokens"),
         (lambda m: m["shards"][0].update(num_documents=1), "rows, but the manifest says 1"),
+        (lambda m: m.update(inputs_digest="0" * 64), "does not have the manifest's inputs_digest"),
         (lambda m: m.update(dtype="int32"), "the manifest says .* int32"),
         (lambda m: m["tokenizer"].update(vocab_size=50000), "outside the vocabulary"),
         (lambda m: m["sources"][0].update(eos="before"), "no EOS before document 0"),
