@@ -64,7 +64,7 @@ def plan_everything(folder):
     options = {"data_dir": f"http://127.0.0.1:{server.server_port}", "partition": "head_middle", "filters": "gopher"}
     plan = Plan.create("redpajama_v2", DEFAULT_TOKENIZER, options)
     listing = list_inputs(plan.inputs)
-    print(f"{len(listing.unit_bytes):,} units in {len(Tasks(plan, listing.unit_bytes)):,} tasks", file=sys.stderr)
+    print(f"{len(listing.unit_bytes):,} units in {len(Tasks(plan, listing)):,} tasks", file=sys.stderr)
 
 
 def build(inputs, out, workers, tokenizer=GPT2):

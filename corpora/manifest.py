@@ -110,7 +110,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 def is_build(folder: str | os.PathLike[str]) -> bool:
     """Whether `folder` is a build, finished or not, as opposed to a folder of other programs' files."""
-    names = (MANIFEST_NAME, WORK_FOLDER, _FIRST_TABLE, f"{VALIDATION_SPLITS[0]}/{MANIFEST_NAME}")
+    names = (MANIFEST_NAME, WORK_FOLDER, _FIRST_TABLE, *(f"{split}/{MANIFEST_NAME}" for split in VALIDATION_SPLITS))
     marks = [Path(folder, name) for name in names]
     if Path(folder).name in VALIDATION_SPLITS:
         marks.append(Path(folder).parent / WORK_FOLDER)

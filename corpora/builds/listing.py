@@ -7,15 +7,21 @@ from collections.abc import Sequence
 from io import BytesIO
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import xxhash
 from isal import igzip, isal_zlib
 
 from corpora.builds.sources import Input
+from corpora.errors import BuildError
 from corpora.ragged import Array
 from corpora.sources.base import stamp
+
+
+class InputChanged(BuildError):
+    """A file is no longer as it was listed. The task that found this has left nothing behind."""
 
 
 class Listing(NamedTuple):
@@ -24,24 +30,40 @@ class Listing(NamedTuple):
     digest: str
     unit_bytes: Array
     """For each unit, the size of its files, or -1 where that is unknown."""
+    unit_marks: Array
+    """For each unit, its `mark_of` at the time."""
 
 
 def list_inputs(inputs: Sequence[Input]) -> Listing:
-    content, hasher, unit_bytes = BytesIO(), hashlib.sha256(), array("q")
+    content, hasher, unit_bytes, unit_marks = BytesIO(), hashlib.sha256(), array("q"), array("I")
     compressor, encoder = isal_zlib.compressobj(1, wbits=31), msgspec.json.Encoder()
     for each in inputs:
         previous = None
         for unit in each.units:
-            stamps = [(each.record.name, *stamp(file)) for file in each.pipeline.files(unit)]
+            stamps = _stamps(each, unit)
             sizes = [-1 if size is None else size for _, _, size, _ in stamps]
             unit_bytes.append(-1 if -1 in sizes else sum(sizes))
+            unit_marks.append(_mark(stamps))
             if stamps != previous:  # a large file is cut into several units
                 lines = encoder.encode_lines(stamps)
                 hasher.update(lines)
                 content.write(compressor.compress(lines))
             previous = stamps
     content.write(compressor.flush())
-    return Listing(content.getvalue(), hasher.hexdigest(), np.array(unit_bytes, np.int64))
+    return Listing(content.getvalue(), hasher.hexdigest(), np.asarray(unit_bytes), np.asarray(unit_marks))
+
+
+def mark_of(source: Input, unit: Any) -> int:
+    """A checksum of a unit's lines in the list, as its files are now."""
+    return _mark(_stamps(source, unit))
+
+
+def _stamps(source: Input, unit: Any) -> list[tuple[str, str, int | None, int | str | None]]:
+    return [(source.record.name, *stamp(file)) for file in source.pipeline.files(unit)]
+
+
+def _mark(stamps: object) -> int:
+    return xxhash.xxh32_intdigest(msgspec.json.encode(stamps))
 
 
 def changed_inputs(stored: Path, listing: Listing, most: int = 5) -> list[str]:

@@ -17,6 +17,7 @@ import xxhash
 
 from corpora.accounting import Ledger
 from corpora.arrays import lists, single, string_offsets, strings, to_arrow
+from corpora.builds.listing import InputChanged
 from corpora.builds.plan import Plan, Tasks
 from corpora.builds.shards import TABLE_SCHEMA, ShardBatch
 from corpora.builds.sources import Input
@@ -109,6 +110,8 @@ class Parts:
                     num_tokens += int(each_length.sum())
                     if limit and num_tokens >= limit:  # whatever the tasks before this one hold, it is enough
                         break
+            if not self.tasks.is_as_listed(task):
+                raise InputChanged(f"An input of task {task} changed while the build ran.")
             earlier = self.record(task)
             if earlier and (earlier.length_bytes, earlier.split_bytes) != (bytes(lengths), bytes(splits)):
                 raise changed_under_us(self.folder)

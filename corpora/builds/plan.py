@@ -10,13 +10,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from corpora.builds.listing import Listing, mark_of
 from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
 from corpora.errors import OptionError, warn
 from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format
 from corpora.options import from_options, option_names, require_positive
 from corpora.pipeline import Tokenizing
-from corpora.ragged import Array, offsets_of
+from corpora.ragged import offsets_of
 from corpora.shuffling import permutation
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -128,8 +129,8 @@ class Plan:
 class Tasks:
     """The units of all the inputs, in the order in which they are stored, cut into tasks."""
 
-    def __init__(self, plan: Plan, unit_bytes: Array) -> None:
-        """`unit_bytes` has an entry for each unit of each input: its size, or -1 where that is unknown."""
+    def __init__(self, plan: Plan, listing: Listing) -> None:
+        unit_bytes, self._marks = listing.unit_bytes, listing.unit_marks
         self._inputs, self._units = plan.inputs, [each.units for each in plan.inputs]
         self._starts = offsets_of([len(units) for units in self._units])
         self._order = permutation(len(unit_bytes), plan.settings.seed) if plan.settings.max_tokens else None
@@ -149,12 +150,21 @@ class Tasks:
         return len(self._bounds) - 1
 
     def units(self, task: int) -> Iterator[tuple[Input, Any]]:
-        for position in range(self._bounds[task], self._bounds[task + 1]):
-            index = position if self._order is None else int(self._order[position])
-            number = int(np.searchsorted(self._starts, index, "right")) - 1
-            yield self._inputs[number], self._units[number][index - int(self._starts[number])]
+        return map(self._unit, self._indices(task))
+
+    def is_as_listed(self, task: int) -> bool:
+        """Whether the task's files still have the sizes and times that the build began with."""
+        return all(mark_of(*self._unit(index)) == self._marks[index] for index in self._indices(task))
 
     def locate(self, tasks: Sequence[int]) -> None:
         """Have each source locate its units of these tasks."""
         for each in self._inputs:
             each.pipeline.source.locate(unit for task in tasks for owner, unit in self.units(task) if owner is each)
+
+    def _indices(self, task: int) -> Sequence[int]:
+        start, stop = self._bounds[task : task + 2]
+        return range(start, stop) if self._order is None else self._order[start:stop].tolist()
+
+    def _unit(self, index: int) -> tuple[Input, Any]:
+        number = int(np.searchsorted(self._starts, index, "right")) - 1
+        return self._inputs[number], self._units[number][index - int(self._starts[number])]

@@ -12,14 +12,14 @@ from corpora.accounting import Ledger, empty_result
 from corpora.builds.cuts import lay_out
 from corpora.builds.executors import Executor, make_executor
 from corpora.builds.folder import claim_folder, workspace_of
-from corpora.builds.listing import list_inputs
+from corpora.builds.listing import InputChanged, changed_inputs, list_inputs
 from corpora.builds.parts import Parts, changed_under_us
 from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
 from corpora.builds.sealing import Target, is_intact
 from corpora.builds.shards import shard_name, stored_file
 from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import read_parts, require_record, seal_shards
-from corpora.errors import warn
+from corpora.errors import BuildError, warn
 from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, Shard, read_manifest, write_manifest
 from corpora.sources.base import refuse_large
 
@@ -56,9 +56,18 @@ def build(
     listing = list_inputs(plan.inputs)
     header, folders = plan.header(listing.digest), [workspace.out / split for split in plan.splits]
     with claim_folder(workspace, header, listing, folders, overwrite=overwrite) as work:
-        parts = Parts(plan, Tasks(plan, listing.unit_bytes), work)
+        parts = Parts(plan, Tasks(plan, listing), work)
         is_finished = all((folder / MANIFEST_NAME).exists() for folder in folders)
-        manifests = _repair(runner, parts, folders) if is_finished else _make(runner, parts, folders, header)
+        try:
+            manifests = _repair(runner, parts, folders) if is_finished else _make(runner, parts, folders, header)
+        except InputChanged:
+            lines = "".join(
+                f"\n  {line}" for line in changed_inputs(folders[0] / LISTING_NAME, list_inputs(plan.inputs))
+            )
+            raise BuildError(
+                f"The inputs of {workspace.out} changed while it was being built:{lines}\n"
+                "Build again with --overwrite, once nothing writes to them any more."
+            ) from None
         # The training split's comes last, so that it never opens while the other is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
             if not is_finished or manifest != read_manifest(folder):

@@ -137,7 +137,7 @@ def test_max_tokens_takes_a_seeded_order_and_stops_reading(tmp_path, mirror):
 def test_tasks_are_few_and_their_rule_never_changes(sizes, max_tokens, first_tasks):
     """A manifest names tasks by number, so another rule could not repair an older build."""
     plan = SimpleNamespace(settings=Settings(max_tokens=max_tokens), inputs=[SimpleNamespace(units=range(len(sizes)))])
-    tasks = Tasks(plan, np.array(sizes))
+    tasks = Tasks(plan, SimpleNamespace(unit_bytes=np.array(sizes), unit_marks=None))
     assert [len(list(tasks.units(task))) for task in range(3)] == first_tasks
 
 

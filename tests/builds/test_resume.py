@@ -1,6 +1,7 @@
 """Running the same build again: what is kept, what is redone, and what is refused."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -139,6 +140,30 @@ def test_other_settings_and_inputs_are_refused_with_the_difference(tmp_path, bui
     assert files_of(tmp_path / "out") == before
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("limit", [None, 10**6])
+@pytest.mark.filterwarnings("ignore:The sources hold only")
+def test_an_input_that_changes_during_the_build_stops_it_and_leaves_no_trace(small_tasks, monkeypatch, workers, limit):
+    monkeypatch.setattr(cutting, "PIECE_BYTES", 4000)
+    paths = [write_texts(Path(f"{seed}.jsonl"), make_texts(40, seed)) for seed in range(2)]
+    options = {"workers": workers, "max_tokens": limit}
+    corpora.build(paths, "whole", **options)
+
+    def cut_the_input(parts, tasks):
+        if not Path("kept").exists():
+            paths[1].rename("kept")
+            write_texts(paths[1], ["one line"])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Parts, "prepare", cut_the_input)
+        with pytest.raises(BuildError, match=r"(?s)changed while it was being built.*1\.jsonl: had \d+ bytes"):
+            corpora.build(paths, "out", **options)
+    assert not Path("out/manifest.json").exists()
+    Path("kept").replace(paths[1])
+    corpora.build(paths, "out", **options)
+    assert files_of(Path("out")) == files_of(Path("whole"))
+
+
 def test_a_build_that_met_a_bad_row_goes_on_when_told_to_skip(tmp_path, build, runs):
     edit_lines(path_of(tmp_path / "mirror", "documents", "2023-06/0005/de_head"), lambda lines: [b"bad\n", *lines[1:]])
     with pytest.raises(DataError, match="row 0"):
@@ -264,6 +289,16 @@ def test_a_damaged_manifest_needs_overwrite(tmp_path, build):
     with pytest.raises(BuildError, match="damaged.*--overwrite"):
         build()
     build(overwrite=True)
+    assert files_of(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("split", ["train", "validation"])
+def test_a_lost_split_is_told_and_made_again(tmp_path, build, split):
+    build(validation=0.3)
+    before = files_of(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out" / split)
+    assert "out is an unfinished build" in command("verify", tmp_path / "out", ok=False).stderr
+    build(validation=0.3)
     assert files_of(tmp_path / "out") == before
 
 
