@@ -60,9 +60,9 @@ def local_files(site, out):
 @pytest.mark.parametrize("ending", ["cancelled", pytest.param("timed out", marks=slow)])
 def test_a_job_that_is_ended_is_retried_and_the_bytes_are_a_local_builds(site, tmp_path, ending):
     options = ["--slurm-partition", "main", "--slurm-memory", "1G", "--slurm-option", "comment=two words"]
-    process = start(site, "--out", tmp_path / "out", *SLURM, *options)
-    details = subprocess.check_output(["squeue", "--noheader", "--format=%P %m %l %k"], text=True)
-    assert details.splitlines() == ["main 1G 10:00 two words"] * 2
+    process = start(site, "--out", tmp_path / "out", *SLURM, *options, "--slurm-option", "cpus-per-task=2")
+    details = subprocess.check_output(["squeue", "--noheader", "--format=%P %m %l %C %k"], text=True)
+    assert details.splitlines() == ["main 1G 10:00 2 two words"] * 2
     victim = queue()[0]
     shorten = ["scontrol", "update", f"JobId={victim}", "TimeLimit=1"]
     subprocess.run(["scancel", victim] if ending == "cancelled" else shorten, check=True)
@@ -138,12 +138,6 @@ def test_a_sites_defaults_reach_sbatch_and_odd_folders_work_or_are_refused(tmp_p
         build(out=tmp_path / "100%j", **options)
     settings = {"partition": "main", "options": "comment=one"}
     assert build(out=tmp_path / "my café", validation=0.2, slurm=settings, **options).documents_written
-
-
-@on_slurm
-def test_the_users_cpus_per_task_overrules_the_workers(tmp_path):
-    with pytest.raises(BuildError, match="(?s)sbatch refused.*(CPU count|node configuration)"):
-        build("redpajama_v2:demo", tmp_path / "out", executor="slurm", slurm={"options": "cpus-per-task=64"})
 
 
 @on_slurm
