@@ -14,7 +14,15 @@ from corpora.builds.shards import EXTENSIONS
 from corpora.builds.workspace import Workspace, output_folder
 from corpora.errors import BuildError, warn
 from corpora.io.atomic import write_atomically
-from corpora.manifest import LISTING_NAME, MANIFEST_NAME, TABLE_FOLDER, VALIDATION_SPLITS, WORK_FOLDER, read_manifest
+from corpora.manifest import (
+    LISTING_NAME,
+    MANIFEST_NAME,
+    TABLE_FOLDER,
+    VALIDATION_SPLITS,
+    WORK_FOLDER,
+    Manifest,
+    read_manifest,
+)
 from corpora.options import differences
 
 _SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)
@@ -36,7 +44,8 @@ def claim_folder(
     root = workspace.out
     for folder in filter(_is_separate_build, (root / split for split in VALIDATION_SPLITS)):
         raise BuildError(f"{folder} is a build of its own, and no split of one in {root}. Choose another --out.")
-    if (left := _without_manifest(root)) and _holds(left, listing):
+    left = _without_manifest(root)
+    if left and _holds(left, listing) and not _strangers(root, header, workspace.named_files()):
         warn(f"{left} has lost its {MANIFEST_NAME}, and is made again from the same inputs.")
         overwrite = True
     compare = partial(_differences, folders[0], listing)
@@ -47,6 +56,17 @@ def claim_folder(
             if not _holds(folder, listing):
                 write_atomically(folder / LISTING_NAME, listing.compressed)
         yield work
+
+
+def remove_leftovers(earlier: list[Path], folders: list[Path], manifests: list[Manifest]) -> None:
+    """Remove those of an earlier run's files that the manifests do not list, as when there are fewer shards now."""
+    listed = {file for folder, manifest in zip(folders, manifests, strict=True) for file in _listed(folder, manifest)}
+    for path in set(earlier) - listed:
+        path.unlink(missing_ok=True)
+
+
+def _listed(folder: Path, manifest: Manifest) -> set[Path]:
+    return {folder / MANIFEST_NAME, *(folder / file.path for file in manifest.stored_files())}
 
 
 def _is_separate_build(folder: Path) -> bool:
@@ -60,10 +80,11 @@ def _is_separate_build(folder: Path) -> bool:
 def _strangers(root: Path, header: dict[str, Any], paths: list[Path]) -> list[Path]:
     """Those of `paths` that the build in `root` did not write. Its manifest says so, or else its format and splits."""
     splits, own = [root / split for split in VALIDATION_SPLITS], set()
-    for folder in splits if any(map(_is_begun, splits)) and not _is_begun(root) else [root]:
+    may_have_splits = header["settings"].get("validation") if "format" in header else not _is_begun(root)
+    for folder in splits if may_have_splits and any(map(_is_begun, splits)) else [root]:
         own |= {folder / MANIFEST_NAME, folder / LISTING_NAME}
         try:
-            own |= {folder / file.path for file in read_manifest(folder).stored_files()}
+            own |= _listed(folder, read_manifest(folder))
         except BuildError:
             extensions = EXTENSIONS.get(header.get("format", ""), "")  # unknown where the manifest is damaged
             own |= {path for path in paths if path.parent == folder and path.name.endswith(extensions)}
@@ -90,7 +111,10 @@ def _finished_header(root: Path) -> dict[str, Any] | None:
                 return None  # another program's manifest.json
             return {name: manifest[name] for name in manifest.keys() - {"inputs", "shards", "shares", "ledger"}}
     if left := _without_manifest(root):
-        raise BuildError(f"{left} has lost its {MANIFEST_NAME}, and had other inputs. Replace it with --overwrite.")
+        raise BuildError(
+            f"{left} has lost its {MANIFEST_NAME}, and had other inputs or holds other shards. "
+            "Replace all its shards with --overwrite."
+        )
     return None
 
 

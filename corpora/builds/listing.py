@@ -81,5 +81,5 @@ def changed_inputs(stored: Path, listing: Listing, most: int = 5) -> list[str]:
         if was[:2] != now[:2]:  # everything after this is shifted
             return [*lines, f"input {now[1]}: stands where {was[1]} stood, so a file is new or gone"]
         what = f"had {was[2]} bytes, has {now[2]}" if was[2] != now[2] else "has another modification time or address"
-        lines.append(f"input {now[1]}: {what}")
+        lines.append(f"input {now[1]}: {'is gone' if now[3] is None else what}")
     return lines or ["the input files differ"]

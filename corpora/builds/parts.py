@@ -17,7 +17,6 @@ import xxhash
 
 from corpora.accounting import Ledger
 from corpora.arrays import lists, single, string_offsets, strings, to_arrow
-from corpora.builds.listing import InputChanged
 from corpora.builds.plan import Plan, Tasks
 from corpora.builds.shards import TABLE_SCHEMA, ShardBatch
 from corpora.builds.sources import Input
@@ -96,7 +95,7 @@ class Parts:
         ledger, chunks, lengths, splits = Ledger(), [], bytearray(), bytearray()
         limit, num_tokens = self.plan.settings.max_tokens, 0
         with atomic_path(self.path(task)) as temporary, open(temporary, "wb") as part:
-            with closing(self._batches(task, ledger)) as batches:
+            with self.tasks.watching(task), closing(self._batches(task, ledger)) as batches:
                 for source, (documents, each_length, columns) in batches:
                     size = len(documents.rows)
                     origins = [strings([source.record.name] * size), strings(documents.files), to_arrow(documents.rows)]
@@ -110,8 +109,6 @@ class Parts:
                     num_tokens += int(each_length.sum())
                     if limit and num_tokens >= limit:  # whatever the tasks before this one hold, it is enough
                         break
-            if not self.tasks.is_as_listed(task):
-                raise InputChanged(f"An input of task {task} changed while the build ran.")
             earlier = self.record(task)
             if earlier and (earlier.length_bytes, earlier.split_bytes) != (bytes(lengths), bytes(splits)):
                 raise changed_under_us(self.folder)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.builds.listing import Listing, mark_of
+from corpora.builds.listing import InputChanged, Listing, mark_of
 from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
 from corpora.errors import OptionError, warn
@@ -152,9 +153,14 @@ class Tasks:
     def units(self, task: int) -> Iterator[tuple[Input, Any]]:
         return map(self._unit, self._indices(task))
 
-    def is_as_listed(self, task: int) -> bool:
-        """Whether the task's files still have the sizes and times that the build began with."""
-        return all(mark_of(*self._unit(index)) == self._marks[index] for index in self._indices(task))
+    @contextmanager
+    def watching(self, task: int) -> Iterator[None]:
+        """After the block, refuse files that are no longer as listed. That also explains an error in reading them."""
+        try:
+            yield
+        finally:
+            if any(mark_of(*self._unit(index)) != self._marks[index] for index in self._indices(task)):
+                raise InputChanged(f"An input of task {task} changed while the build ran.")
 
     def locate(self, tasks: Sequence[int]) -> None:
         """Have each source locate its units of these tasks."""

@@ -11,7 +11,7 @@ import msgspec
 from corpora.accounting import Ledger, empty_result
 from corpora.builds.cuts import lay_out
 from corpora.builds.executors import Executor, make_executor
-from corpora.builds.folder import claim_folder, workspace_of
+from corpora.builds.folder import claim_folder, remove_leftovers, workspace_of
 from corpora.builds.listing import InputChanged, changed_inputs, list_inputs
 from corpora.builds.parts import Parts, changed_under_us
 from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
@@ -56,7 +56,7 @@ def build(
     listing = list_inputs(plan.inputs)
     header, folders = plan.header(listing.digest), [workspace.out / split for split in plan.splits]
     with claim_folder(workspace, header, listing, folders, overwrite=overwrite) as work:
-        parts = Parts(plan, Tasks(plan, listing), work)
+        parts, earlier = Parts(plan, Tasks(plan, listing), work), workspace.named_files()
         is_finished = all((folder / MANIFEST_NAME).exists() for folder in folders)
         try:
             manifests = _repair(runner, parts, folders) if is_finished else _make(runner, parts, folders, header)
@@ -68,6 +68,7 @@ def build(
                 f"The inputs of {workspace.out} changed while it was being built:{lines}\n"
                 "Build again with --overwrite, once nothing writes to them any more."
             ) from None
+        remove_leftovers(earlier, folders, manifests)
         # The training split's comes last, so that it never opens while the other is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
             if not is_finished or manifest != read_manifest(folder):

@@ -101,6 +101,10 @@ class Workspace:
         relative = os.path.relpath(os.path.realpath(path), os.path.realpath(self.out))
         return relative in (".", *self.folders) or re.fullmatch(self.own_files, relative) is not None
 
+    def named_files(self) -> list[Path]:
+        """The files that have our names. Once the folder is claimed, all of them are ours."""
+        return sorted(filter(self._is_own, self._files()))
+
     def _tidy(self) -> None:
         self._cancel_jobs()
         self._remove(lambda path: path.match(TEMPORARY_PATTERN))
@@ -126,10 +130,10 @@ class Workspace:
             if not overwrite:
                 raise
             found = {}
-        if found is not None or not root.exists():
-            named_like_ours = sorted(filter(self._is_own, self._files()))
-            for foreign in named_like_ours if found is None else strangers(found, named_like_ours):
-                raise BuildError(f"{foreign} is in the way, and we did not write it. Move it, or choose another --out.")
+        if found is not None:
+            _refuse(strangers(found, self.named_files()))
+        elif not root.exists():
+            _refuse(self.named_files())
         if found is not None and not overwrite and (lines := compare(found, plan)):
             listed = "".join(f"\n  {line}" for line in lines)
             raise BuildError(
@@ -176,3 +180,11 @@ class Workspace:
         for name in reversed(self.folders):
             with suppress(OSError):
                 (self.out / name).rmdir()
+
+
+def _refuse(foreign: list[Path]) -> None:
+    if foreign:
+        others = f" The same goes for {len(foreign) - 1:,} more, up to {foreign[-1]}." if len(foreign) > 1 else ""
+        raise BuildError(
+            f"{foreign[0]} is in the way, and we did not write it. Move it, or choose another --out.{others}"
+        )

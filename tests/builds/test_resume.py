@@ -164,6 +164,16 @@ def test_an_input_that_changes_during_the_build_stops_it_and_leaves_no_trace(sma
     assert files_of(Path("out")) == files_of(Path("whole"))
 
 
+@pytest.mark.parametrize(
+    ("change", "message"), [(os.remove, "is gone"), (lambda path: os.truncate(path, 5), r"had \d+ bytes, has 5")]
+)
+def test_an_input_that_breaks_during_the_build_is_reported_as_changed(monkeypatch, change, message):
+    path = write_texts(Path("a.jsonl"), make_texts(40))
+    monkeypatch.setattr(Parts, "prepare", lambda parts, tasks: change(path))
+    with pytest.raises(BuildError, match=rf"(?s)changed while it was being built.*a\.jsonl: {message}"):
+        corpora.build(path, "out", workers=1)
+
+
 def test_a_build_that_met_a_bad_row_goes_on_when_told_to_skip(tmp_path, build, runs):
     edit_lines(path_of(tmp_path / "mirror", "documents", "2023-06/0005/de_head"), lambda lines: [b"bad\n", *lines[1:]])
     with pytest.raises(DataError, match="row 0"):
@@ -221,6 +231,7 @@ def test_overwrite_removes_only_our_own_files(tmp_path, build):
         (True, {}, "shard-00042.bin"),
         (True, {}, "train/manifest.json"),
         (True, {"validation": 0.3}, "train/documents/shard-00042.parquet"),
+        (True, {"validation": 0.3}, "inputs.jsonl.gz"),
         (False, {}, "shard-00000.parquet"),
         (False, {}, "validation/shard-00000.bin"),
         (False, {"validation": 0.3}, "shard-00000.bin"),
@@ -302,6 +313,21 @@ def test_a_lost_split_is_told_and_made_again(tmp_path, build, split):
     assert files_of(tmp_path / "out") == before
 
 
+@pytest.mark.filterwarnings("ignore::corpora.CorporaWarning")
+def test_a_build_that_is_made_again_with_fewer_shards_keeps_no_old_one(tmp_path, build):
+    with serve(tmp_path / "mirror") as server:
+        options = {"data_dir": server.url, "snapshots": "2023-06", "languages": ["en", "de"], "num_shards": 6}
+        options |= {"validation": 0.3, "on_error": "skip"}
+        build(**options)
+        before = files_of(tmp_path / "out")
+        (tmp_path / "out/train/manifest.json").unlink()
+        server.fault = lambda name: 404 if "en_head" in name else None
+        build(**options)
+        build("whole", **options)
+    assert files_of(tmp_path / "out") == files_of(tmp_path / "whole")
+    assert files_of(tmp_path / "out").keys() < before.keys()
+
+
 def test_a_live_folder_is_refused(tmp_path, build):
     (tmp_path / "out").mkdir()
     with FileLock(tmp_path / "out/.corpora-lock"), pytest.raises(BuildError, match="in use"):
@@ -352,6 +378,10 @@ def test_a_build_that_lost_its_manifest_is_made_again(tmp_path, build):
     (tmp_path / "out/manifest.json").unlink()
     with pytest.raises(BuildError, match="other inputs.*--overwrite"):
         build(languages="de")
+    (tmp_path / "out/shard-00000.parquet").write_text("mine")
+    with pytest.raises(BuildError, match="other shards.*--overwrite"):
+        build()
+    (tmp_path / "out/shard-00000.parquet").unlink()
     with pytest.warns(CorporaWarning, match="lost its manifest"):
         build()
     assert files_of(tmp_path / "out") == before
