@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from corpora.builds.listing import Listing, changed_inputs
+from corpora.builds.comparison import header_differences
+from corpora.builds.listing import Listing
 from corpora.builds.shards import EXTENSIONS
 from corpora.builds.workspace import Workspace, output_folder
 from corpora.errors import BuildError, warn
@@ -23,7 +24,6 @@ from corpora.manifest import (
     Manifest,
     read_manifest,
 )
-from corpora.options import differences
 
 _SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)
 _OWN_FILES = (
@@ -48,7 +48,7 @@ def claim_folder(
     if left and _holds(left, listing) and not _strangers(root, header, workspace.named_files()):
         warn(f"{left} has lost its {MANIFEST_NAME}, and is made again from the same inputs.")
         overwrite = True
-    compare = partial(_differences, folders[0], listing)
+    compare = partial(header_differences, folders[0], listing)
     finished, strangers = partial(_finished_header, root), partial(_strangers, root)
     with workspace.claim(header, finished, overwrite=overwrite, compare=compare, strangers=strangers) as work:
         for folder in folders:
@@ -124,25 +124,3 @@ def _without_manifest(root: Path) -> Path | None:
     if (root / WORK_FOLDER).exists() or any((folder / MANIFEST_NAME).exists() for folder in folders):
         return None
     return next((each for each in folders if (each / LISTING_NAME).exists() and (each / TABLE_FOLDER).exists()), None)
-
-
-def _differences(folder: Path, listing: Listing, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    if "inputs_digest" not in old:
-        return ["it holds the unfinished work of another command"]
-    if not (folder / MANIFEST_NAME).exists():
-        for was, now in zip(old["sources"], new["sources"], strict=False):
-            was["selection"] = _as_lenient(was["selection"], now["selection"])
-    lines = differences({**old, "inputs_digest": None}, {**new, "inputs_digest": None})
-    # The same tokenizer may go by another name.
-    if all(line.startswith("tokenizer.name:") for line in lines if line.startswith("tokenizer.")):
-        lines = [line for line in lines if not line.startswith("tokenizer.")]
-    if old["inputs_digest"] != new["inputs_digest"]:
-        lines += changed_inputs(folder / LISTING_NAME, listing)
-    return lines
-
-
-def _as_lenient(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Work that met no error is the same when errors are skipped, or longer lines are allowed."""
-    if old.get("on_error") != "raise":  # a converted build's selection is empty
-        return old
-    return {**old, "on_error": new["on_error"], "max_line_bytes": max(old["max_line_bytes"], new["max_line_bytes"])}

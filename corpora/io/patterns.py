@@ -4,22 +4,19 @@
 """
 
 import os
-import posixpath
 import re
-import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
-from urllib.parse import unquote
 
-from corpora.errors import DataError, NetworkError, OptionError, warn
-from corpora.io.locations import File, absolute, is_http, is_local, join, local_matches, shown
+from corpora.errors import DataError, OptionError, warn
+from corpora.io.globs import Sizes, expand_local, expand_remote, is_hidden
+from corpora.io.locations import File, absolute, is_http, is_local, join, shown
+from corpora.io.names import relative_names
 from corpora.io.storage import MISSING_FILE, Storage
 
 Patterns = dict[str, list[str]]
-Sizes = dict[str, int | None]
 
-_MAGIC = re.compile(r"[*?[]")
 _SPLIT_WORDS = {"train": "train", "test": "test", **dict.fromkeys(("validation", "valid", "val", "dev"), "validation")}
 
 
@@ -66,7 +63,7 @@ def resolve_splits(
         splits[split] = dict(matches)
         if repeats := len(matches) - len(splits[split]):
             warn(f"The split {split!r} names some files more than once ({repeats:,} repeats). Each is read once.")
-    names = _names(url for sizes in splits.values() for url in sizes)
+    names = relative_names(url for sizes in splits.values() for url in sizes)
     files = {split: [File(names[url], url, size) for url, size in sizes.items()] for split, sizes in splits.items()}
     return splits_told_by_name(files["train"]) if data_files is None else files
 
@@ -84,11 +81,11 @@ def _anchored(pattern: str, data_dir: str | None) -> str:
 def _matches(
     storage: Storage, pattern: str, wanted: Callable[[str], bool], is_output: Callable[[str], bool] | None
 ) -> Sizes:
-    files, folders = _expand_local(pattern) if is_local(pattern) else _expand_remote(storage, pattern)
+    files, folders = expand_local(pattern) if is_local(pattern) else expand_remote(storage, pattern)
     takes_everything = pattern not in files and pattern.partition("::")[0].endswith("/*")
     unsifted, files = (files, {}) if takes_everything else ({}, files)
     for folder in () if takes_everything else folders:
-        unsifted.update((file.url, file.size) for file in storage.walk(folder) if not _is_hidden(file.name))
+        unsifted.update((file.url, file.size) for file in storage.walk(folder) if not is_hidden(file.name))
     if is_output and is_local(pattern):
         files, unsifted = (
             {url: size for url, size in each.items() if not is_output(url)} for each in (files, unsifted)
@@ -110,90 +107,8 @@ def _matches(
 def _passed_over(found: Sizes, taken: Sizes) -> list[str]:
     """The names of the files that were found and not taken."""
     urls = [url for url in found if url not in taken]
-    names = _names(found) if urls else {}
+    names = relative_names(found) if urls else {}
     return sorted(names[url] for url in urls)
-
-
-def _expand_local(pattern: str) -> tuple[Sizes, list[str]]:
-    """The files and the folders that a pattern matches."""
-    paths = [pattern]
-    if not os.path.lexists(pattern):
-        paths = local_matches(pattern[:-2] if pattern.endswith(f"{os.sep}**") else pattern)
-    files: Sizes = {}
-    folders = []
-    for path in paths:
-        try:
-            status = os.stat(path)
-        except OSError:  # a broken link: reading it will say so
-            files[path] = None
-            continue
-        if stat.S_ISDIR(status.st_mode):
-            folders.append(path)
-        else:
-            files[path] = status.st_size
-    return files, folders
-
-
-def _expand_remote(storage: Storage, pattern: str) -> tuple[Sizes, list[str]]:
-    if is_http(pattern):
-        size = storage.size(pattern)
-        return ({} if size is None else {pattern: size}), []
-    first, chained, rest = pattern.partition("::")
-    first = first.removesuffix("**")
-    pattern = first + chained + rest
-    try:
-        filesystem, path = storage.filesystem(pattern)
-        filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
-        if filesystem.isfile(path):
-            return {pattern: filesystem.size(path)}, []
-        if not _MAGIC.search(path) or filesystem.isdir(path):
-            return {}, [pattern]
-        matches = filesystem.glob(path, detail=True)
-    except FileNotFoundError:
-        return {}, []
-    except OSError as error:
-        raise NetworkError(f"{shown(pattern)} cannot be listed: {error}. Check your access to it.") from error
-    # fsspec answers with bare paths. What lies below the pattern's fixed part goes back onto the user's own address.
-    fixed = _MAGIC.split(path)[0].rpartition("/")[0]
-    root = first[: len(first.rstrip("/")) - len(path.rstrip("/")) + len(fixed)] + chained + rest
-    below = {name.removeprefix(fixed).lstrip("/"): details for name, details in matches.items()}
-    found = {join(root, name): details for name, details in below.items() if not _is_hidden(name)}
-    folders = [url for url, details in found.items() if details["type"] == "directory"]
-    return {url: details["size"] for url, details in found.items() if details["type"] != "directory"}, folders
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or "/." in name
-
-
-def _names(urls: Iterable[str]) -> dict[str, str]:
-    """Each file's path below the common folder. Where there are several hosts or archives, that comes first."""
-    places: dict[str, dict[str, str]] = defaultdict(dict)
-    for url in urls:
-        if is_local(url):
-            # A doc_id must be UTF-8, which a file's name need not be.
-            place, path = "", os.fsencode(url).decode(errors="backslashreplace").replace(os.sep, "/")
-        elif is_http(url):
-            place, _, path = unquote(shown(url)).partition("://")[2].partition("/")
-        else:
-            first, _, archive = url.partition("::")
-            place, path = posixpath.basename(shown(archive)) or first.partition("://")[0], first.partition("://")[2]
-        places[place][url] = path
-    names: dict[str, str] = {}
-    for place, paths in places.items():
-        start = len(_common_folder(paths.values()))
-        prefix = f"{place}/" if place and len(places) > 1 else ""
-        names.update((url, prefix + path[start:]) for url, path in paths.items())
-    return names
-
-
-def _common_folder(paths: Collection[str]) -> str:
-    """With its final slash. Unlike `commonpath`, it normalizes nothing: a bucket's keys may hold "//" and "."."""
-    first, last = min(paths), max(paths)
-    folder = first[: first.rfind("/") + 1]
-    while not last.startswith(folder):
-        folder = folder[: folder.rfind("/", 0, -1) + 1]
-    return folder
 
 
 def splits_told_by_name(files: list[File]) -> dict[str, list[File]]:

@@ -1,0 +1,39 @@
+"""The names of input files in `doc_id`s and ledgers, which show no local path and no secret."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from urllib.parse import unquote
+
+from corpora.io.locations import is_http, is_local, shown
+
+
+def relative_names(urls: Iterable[str]) -> dict[str, str]:
+    """Each file's path below the common folder. Where there are several hosts or archives, that comes first."""
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    for url in urls:
+        if is_local(url):
+            # A doc_id must be UTF-8, which a file's name need not be.
+            place, path = "", os.fsencode(url).decode(errors="backslashreplace").replace(os.sep, "/")
+        elif is_http(url):
+            place, _, path = unquote(shown(url)).partition("://")[2].partition("/")
+        else:
+            first, _, archive = url.partition("::")
+            place, path = posixpath.basename(shown(archive)) or first.partition("://")[0], first.partition("://")[2]
+        places[place][url] = path
+    names: dict[str, str] = {}
+    for place, paths in places.items():
+        start = len(_common_folder(paths.values()))
+        prefix = f"{place}/" if place and len(places) > 1 else ""
+        names.update((url, prefix + path[start:]) for url, path in paths.items())
+    return names
+
+
+def _common_folder(paths: Collection[str]) -> str:
+    """With its final slash. Unlike `commonpath`, it normalizes nothing: a bucket's keys may hold "//" and "."."""
+    first, last = min(paths), max(paths)
+    folder = first[: first.rfind("/") + 1]
+    while not last.startswith(folder):
+        folder = folder[: folder.rfind("/", 0, -1) + 1]
+    return folder
