@@ -14,6 +14,7 @@ import msgspec
 
 from corpora.errors import DataError, OptionError
 from corpora.io.compression import open_decompressed
+from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, WEB_PAGE, kind_of
 from corpora.io.locations import File, shown
 from corpora.io.records import ENCODING_REMEDY, Reader
 from corpora.io.storage import BUFFER_BYTES
@@ -22,15 +23,12 @@ Format = Literal["json", "csv", "tsv", "parquet", "arrow", "text"]
 SampleBy = Literal["document", "paragraph", "line"]
 
 HEAD_BYTES = 1 << 16
-_WEB_PAGE = 'a web page, perhaps an error from a server. Fetch it again, or pass file_format="text" to read pages'
-_IMPOSTORS = {
-    "a Git LFS pointer. Fetch the data with `git lfs pull`": rb"version https://git-lfs",
-    _WEB_PAGE: rb"(?i:\s*(<!doctype html|<html|<\?xml[^>]*>\s*<error))",
-    "compressed. Give it the extension of its compression": rb"\x1f\x8b|\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY&SY",
-    "a zip archive or a spreadsheet. Unpack or export it": rb"PK\x03\x04",
-    "Parquet or Arrow. Rename it, or pass file_format": rb"PAR1\x15|ARROW1\0|\xff\xff\xff\xff",
+_REMEDIES = {
+    WEB_PAGE: 'Fetch it again, or pass file_format="text" to read pages',
+    **dict.fromkeys(COMPRESSED, "Give it the extension of its compression"),
+    **dict.fromkeys((PARQUET, ARROW), "Rename it, or pass file_format"),
 }
-_IMPOSTOR = re.compile(b"|".join(b"(?P<_%d>%s)" % each for each in enumerate(_IMPOSTORS.values())))
+"""Where a reader of text has a better remedy than the general one."""
 _WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0?([^\0]\0){4}")
 
 
@@ -147,10 +145,10 @@ def _head(chunks: Iterator[bytes]) -> bytes:
 
 
 def _refuse_impostor(file: File, head: bytes, dialect: Dialect) -> None:
-    if match := _IMPOSTOR.match(head.removeprefix(codecs.BOM_UTF8)):
-        what = list(_IMPOSTORS)[int(str(match.lastgroup)[1:])]
-        if (what, dialect.file_format) != (_WEB_PAGE, "text"):
-            raise DataError(f"{shown(file.url)} starts with {head[:48]!r}, so it is {what}.")
+    kind = kind_of(head)
+    if kind and (kind, dialect.file_format) != (WEB_PAGE, "text"):
+        remedy = _REMEDIES.get(kind, kind.remedy)
+        raise DataError(f"{shown(file.url)} starts with {head[:48]!r}, so it is {kind.description}. {remedy}.")
     if dialect.is_utf8 and _WIDE_TEXT.match(head):
         raise DataError(f'{shown(file.url)} starts with {head[:48]!r}, so it is not UTF-8. Try encoding="utf-16".')
 
