@@ -2,34 +2,44 @@
 
     with fake_hub() as hub:                          # the clients of this process now talk to it
         sha = hub.seed("allenai/c4", folder)         # or {path: bytes}; also private=True, revision="v1"
+        hub.seed("user/tok", folder, kind="model")   # seeding a branch again moves it; old commits stay
         load_dataset("allenai/c4", revision=sha, token=hub.token)
         corpora("publish", ..., env=hub.env)         # a subprocess, logged in; `hub.anonymous_env` is not
         hub.files("user/name")                       # {path: bytes}
 
-It holds data sets only, so give code that runs against it a tokenizer as an object or a folder. This process is not
-logged in: pass `token=hub.token` to upload, or to read a private repository.
+It follows the Hub's `rate-limits.md` and `storage-limits.md`: see `Limits`. Files that end in `LFS_SUFFIXES` are behind
+a signed redirect to `hub.cdn_url`, on another port. This process is not logged in: pass `token=hub.token` to upload, or
+to read a private repository.
 """
 
-import base64
 import hashlib
-import json
 import os
-import re
 import tempfile
+import threading
+import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from urllib.parse import parse_qs, unquote, urlsplit
+from pathlib import Path
 
 import pytest
-import yaml
 
-from kit.server import FileHandler, serve
+from kit.hub_server import TOKEN, USER, CdnHandler, HubHandler, front_matter  # noqa: F401
+from kit.server import serve
 
-TOKEN = "hf_LoopbackDoubleOnly0123456789"
-USER = "user"
-DATE = "2025-01-01T00:00:00.000Z"
-LFS_SUFFIXES = (".parquet", ".arrow", ".gz", ".zst", ".bin")
+
+@dataclass
+class Limits:
+    """The Hub's own figures. A test may lower them, as in `hub.limits.tree_page = 3`."""
+
+    anonymous: dict = field(default_factory=lambda: {"api": 500, "resolvers": 3000})
+    logged_in: dict = field(default_factory=lambda: {"api": 1000, "resolvers": 5000})
+    window_seconds: int = 300
+    tree_page: int = 1000
+    link_seconds: int = 3600
+    folder_files: int = 10_000
+    commit_operations: int = 100
+    commits_an_hour: int = 128
 
 
 @dataclass
@@ -38,6 +48,8 @@ class Repo:
     commits: dict = field(default_factory=dict)
     """sha, oldest first, to {path: bytes}."""
     refs: dict = field(default_factory=dict)
+    trees: dict = field(default_factory=dict)
+    """The listing of each commit that has been asked for, kept so that paging hashes each file once."""
 
     def commit(self, files, branch="main"):
         sha = hashlib.sha1(os.urandom(20)).hexdigest()
@@ -48,26 +60,53 @@ class Repo:
 class Hub:
     """`requests` holds (path, headers) of each call, and `uploads` the hash of each large file that was sent.
 
-    `fault(path)` may answer a call with a status or (status, headers), and a download with "drop" or "stall".
+    `counts` counts the calls under "api", "resolvers" and "cdn". The file host's paths are `cdn/HASH/NAME`.
+    `fault(path)` may answer a call with a status, (status, headers), "drop" or "stall". With the last two the call
+    takes effect and its reply is lost.
     """
 
     token, user = TOKEN, USER
 
-    def __init__(self, server, cache):
-        self.url, self.requests, self.cache = server.url, server.requests, cache
-        self.repos, self.blobs, self.uploads = {}, {}, []
+    def __init__(self, url, cdn_url, cache):
+        self.url, self.cdn_url, self.cache, self.limits = url, cdn_url, cache, Limits()
+        self.repos, self.models, self.blobs, self.linked = {}, {}, {}, {}
+        self.requests, self.counts, self.uploads, self.commit_times = [], Counter(), [], []
         self.fault = lambda path: None
+        self._seconds_skipped, self._window_end, self._spent, self._lock = 0, 0, Counter(), threading.Lock()
 
-    def seed(self, repo_id, files, *, private=False, revision="main"):
+    def seed(self, repo_id, files, *, private=False, revision="main", kind="dataset"):
         """Commit a folder, or {path: bytes}, as the whole content of a branch. Return the commit's hash."""
         if not isinstance(files, dict):
             paths = (path for path in Path(files).rglob("*") if path.is_file())
             files = {path.relative_to(files).as_posix(): path.read_bytes() for path in paths}
-        return self.repos.setdefault(repo_id, Repo(private)).commit(dict(files), revision)
+        repos = {"dataset": self.repos, "model": self.models}[kind]
+        return repos.setdefault(repo_id, Repo(private)).commit(dict(files), revision)
 
     def files(self, repo_id, revision="main"):
         repo = self.repos[repo_id]
         return repo.commits[repo.refs.get(revision, revision)]
+
+    def now(self):
+        return time.time() + self._seconds_skipped
+
+    def pass_time(self, seconds):
+        """Move the Hub's clock on, which ends windows and expires signed addresses. It can stand in for `sleep`."""
+        self._seconds_skipped += seconds
+
+    def use_up_quotas(self, seconds):
+        """Answer API and resolver calls with 429 for so many seconds."""
+        self._window_end, self._spent = self.now() + seconds, Counter(self.limits.logged_in)
+
+    def spend(self, bucket, is_logged_in):
+        """Count a call. Return the quota, the calls that remain (below 0 if over it), and the window's seconds left."""
+        with self._lock:
+            now = self.now()
+            if now >= self._window_end:
+                self._window_end, self._spent = now + self.limits.window_seconds, Counter()
+            self.counts[bucket] += 1
+            self._spent[bucket] += 1
+            quota = (self.limits.logged_in if is_logged_in else self.limits.anonymous)[bucket]
+            return quota, quota - self._spent[bucket], self._window_end - now
 
     @property
     def anonymous_env(self):
@@ -87,211 +126,6 @@ class Hub:
         return {**self.anonymous_env, "HF_TOKEN": TOKEN}
 
 
-class Refusal(Exception):
-    """Its arguments are the status, and the Hub's error code."""
-
-
-class HubHandler(FileHandler):
-    REPO = r"(?P<repo>[^/]+/[^/]+)"
-    ROUTES = (
-        ("api/whoami-v2", "whoami"),
-        ("api/repos/create", "create"),
-        ("api/validate-yaml", "validate"),
-        (rf"api/datasets/{REPO}(/revision/(?P<revision>.+))?", "info"),
-        (rf"api/datasets/{REPO}/tree/(?P<revision>[^/]+)/?(?P<path>.*)", "tree"),
-        (rf"api/datasets/{REPO}/paths-info/(?P<revision>.+)", "paths_info"),
-        (rf"api/datasets/{REPO}/commits/(?P<revision>.+)", "history"),
-        (rf"api/datasets/{REPO}/refs", "refs"),
-        (rf"api/datasets/{REPO}/branch/(?P<branch>.+)", "branch"),
-        (rf"api/datasets/{REPO}/preupload/(?P<revision>.+)", "preupload"),
-        (rf"api/datasets/{REPO}/commit/(?P<revision>.+)", "commit"),
-        (rf"datasets/{REPO}\.git/info/lfs/objects/batch", "lfs_batch"),
-        (rf"datasets/{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)", "resolve"),
-        (r"lfs/(?P<oid>\w+)", "lfs_put"),
-    )
-    WRITES = ("whoami", "create", "branch", "preupload", "commit", "lfs_batch")
-
-    def do_GET(self):
-        self.hub, url = self.server.hub, urlsplit(self.path)
-        self.query, self.body = parse_qs(url.query), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        name = unquote(url.path).lstrip("/")
-        self.hub.requests.append((name, dict(self.headers)))
-        self.fault = self.hub.fault(name)
-        if isinstance(self.fault, int | tuple):
-            return self.answer(*(self.fault if isinstance(self.fault, tuple) else (self.fault, {})))
-        try:
-            result = self.route(url.path.lstrip("/"))
-        except Refusal as refusal:
-            return self.answer(refusal.args[0], {"X-Error-Code": refusal.args[1], "X-Error-Message": refusal.args[1]})
-        if result is not None:
-            self.answer(200, {"Content-Type": "application/json"}, json.dumps(result).encode())
-        return None
-
-    do_HEAD = do_POST = do_PUT = do_GET
-
-    def route(self, path):
-        found = next(((match, name) for route, name in self.ROUTES if (match := re.fullmatch(route, path))), None)
-        if found is None:
-            raise Refusal(404, "RepoNotFound")
-        parts = {key: unquote(value) for key, value in found[0].groupdict().items() if value is not None}
-        is_logged_in = self.headers.get("Authorization") == f"Bearer {TOKEN}"
-        if found[1] in self.WRITES and not is_logged_in:
-            raise Refusal(401, "Invalid credentials in Authorization header")
-        if "repo" in parts:
-            self.repo_id, self.revision = parts.pop("repo"), parts.pop("revision", "main")
-            self.repo = self.hub.repos.get(self.repo_id)
-            if self.repo is None or (self.repo.private and not is_logged_in):
-                raise Refusal(404 if is_logged_in else 401, "RepoNotFound")
-            self.sha = self.repo.refs.get(self.revision, self.revision)
-            if self.sha not in self.repo.commits:
-                raise Refusal(404, "RevisionNotFound")
-            self.files = self.repo.commits[self.sha]
-        return getattr(self, found[1])(**parts)
-
-    def whoami(self):
-        return {"type": "user", "name": USER, "orgs": [], "auth": {"accessToken": {"role": "write"}}}
-
-    def create(self):
-        wanted = json.loads(self.body)
-        repo_id = f"{wanted.get('organization') or USER}/{wanted['name']}"
-        result = {"url": f"{self.hub.url}/datasets/{repo_id}"}
-        if repo_id in self.hub.repos:
-            return self.answer(409, {}, json.dumps(result).encode())
-        private = wanted.get("private") or wanted.get("visibility") == "private"
-        self.hub.seed(repo_id, {".gitattributes": b"*.parquet filter=lfs\n"}, private=private)
-        return result
-
-    def validate(self):
-        try:
-            front_matter(json.loads(self.body)["content"])
-        except yaml.YAMLError as error:
-            return self.answer(400, {}, json.dumps({"errors": [{"message": str(error)}]}).encode())
-        return {}
-
-    def info(self):
-        return {
-            "id": self.repo_id,
-            "sha": self.sha,
-            "private": self.repo.private,
-            "lastModified": DATE,
-            "siblings": [{"rfilename": path, "size": len(data)} for path, data in self.files.items()],
-            "cardData": front_matter(self.files.get("README.md", b"").decode()),
-        }
-
-    def entries(self):
-        folders = {str(parent) for path in self.files for parent in PurePosixPath(path).parents} - {"."}
-        entries = {path: {"type": "directory", "oid": "0" * 40, "size": 0} for path in folders}
-        for path, data in self.files.items():
-            entries[path] = {"type": "file", "oid": git_oid(data), "size": len(data)}
-            if path.endswith(LFS_SUFFIXES):
-                entries[path]["lfs"] = {"oid": etag(path, data), "size": len(data), "pointerSize": 130}
-        last = {"id": self.sha, "title": "Commit", "date": DATE}
-        return {path: {"path": path, "lastCommit": last, **entries[path]} for path in sorted(entries)}
-
-    def tree(self, path):
-        entries, prefix = self.entries(), f"{path.rstrip('/')}/" if path else ""
-        below = [name for name in entries if name.startswith(prefix)]
-        if path and not below:
-            raise Refusal(404, "EntryNotFound")
-        is_recursive = self.query.get("recursive", [""])[0].lower() in ("true", "1")
-        return [entries[name] for name in below if is_recursive or "/" not in name.removeprefix(prefix)]
-
-    def paths_info(self):
-        entries = self.entries()
-        return [entries[path] for path in parse_qs(self.body.decode()).get("paths", []) if path in entries]
-
-    def history(self):
-        details = {"authors": [], "date": DATE, "title": "Commit", "message": ""}
-        shas = list(self.repo.commits)
-        return [{"id": sha, **details} for sha in shas[shas.index(self.sha) :: -1]]
-
-    def refs(self):
-        refs = [
-            {"name": name, "ref": f"refs/heads/{name}", "targetCommit": sha} for name, sha in self.repo.refs.items()
-        ]
-        return {"branches": refs, "converts": [], "tags": [], "pullRequests": []}
-
-    def branch(self, branch):
-        self.repo.refs.setdefault(branch, self.sha)
-        return {}
-
-    def resolve(self, path):
-        if path not in self.files:
-            return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": self.sha})
-        data, status = self.files[path], 200
-        headers = {"X-Repo-Commit": self.sha, "ETag": f'"{etag(path, data)}"', "Accept-Ranges": "bytes"}
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
-            start, stop = int(wanted[1]), min(int(wanted[2] or len(data)) + 1, len(data))
-            if start >= len(data):
-                return self.answer(416, {"Content-Range": f"bytes */{len(data)}"})
-            headers["Content-Range"] = f"bytes {start}-{stop - 1}/{len(data)}"
-            data, status = data[start:stop], 206
-        if self.command != "HEAD":
-            return self.answer(status, headers, data, self.fault)
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(data)}.items():
-            self.send_header(name, str(value))
-        return self.end_headers()
-
-    def preupload(self):
-        return {
-            "files": [
-                {
-                    "path": path,
-                    "uploadMode": "lfs" if path.endswith(LFS_SUFFIXES) else "regular",
-                    "shouldIgnore": False,
-                    "oid": etag(path, self.files[path]) if path in self.files else None,
-                }
-                for path in (file["path"] for file in json.loads(self.body)["files"])
-            ]
-        }
-
-    def lfs_batch(self):
-        objects = json.loads(self.body)["objects"]
-        for each in objects:
-            if each["oid"] not in self.hub.blobs:
-                each["actions"] = {"upload": {"href": f"{self.hub.url}/lfs/{each['oid']}"}}
-        return {"transfer": "basic", "objects": objects}
-
-    def lfs_put(self, oid):
-        if hashlib.sha256(self.body).hexdigest() != oid:
-            raise Refusal(400, "BadDigest")
-        self.hub.blobs[oid] = self.body
-        self.hub.uploads.append(oid)
-        return {}
-
-    def commit(self):
-        files = dict(self.files)
-        for line in map(json.loads, self.body.splitlines()):
-            kind, value = line["key"], line["value"]
-            if kind == "header" and value.get("parentCommit", self.sha) != self.sha:
-                raise Refusal(412, "A commit has happened since")
-            if kind == "file":
-                files[value["path"]] = base64.b64decode(value["content"])
-            elif kind == "lfsFile":
-                files[value["path"]] = self.hub.blobs[value["oid"]]
-            elif kind == "deletedFile" and files.pop(value["path"], None) is None:
-                raise Refusal(404, "EntryNotFound")
-            elif kind == "deletedFolder":
-                files = {path: data for path, data in files.items() if not Path(path).is_relative_to(value["path"])}
-        sha = self.repo.commit(files, self.revision)
-        return {"commitUrl": f"{self.hub.url}/datasets/{self.repo_id}/commit/{sha}", "commitOid": sha}
-
-
-def front_matter(card):
-    """The YAML at the top of a card."""
-    found = re.match(r"\s*---\r?\n(.*?)\r?\n---", card, re.DOTALL)
-    return (yaml.safe_load(found[1]) or {}) if found else {}
-
-
-def git_oid(data):
-    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-
-
-def etag(path, data):
-    return hashlib.sha256(data).hexdigest() if path.endswith(LFS_SUFFIXES) else git_oid(data)
-
-
 @contextmanager
 def fake_hub():
     """Yield a running `Hub`. Until the block ends, this process and those that it starts talk to no other."""
@@ -301,9 +135,10 @@ def fake_hub():
     with (
         tempfile.TemporaryDirectory() as cache,
         serve(None, handler=HubHandler) as server,
+        serve(None, handler=CdnHandler) as cdn,
         pytest.MonkeyPatch.context() as patch,
     ):
-        hub = server.hub = Hub(server, cache)
+        hub = server.hub = cdn.hub = Hub(server.url, cdn.url, cache)
         patch.delenv("HF_TOKEN", raising=False)
         for name in ("HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE"):
             patch.setenv(name, hub.env[name])
