@@ -4,9 +4,11 @@ import dataclasses
 import json
 import operator
 import os
+import re
 import types
 import typing
 from collections.abc import Iterable, Mapping, Set
+from fractions import Fraction
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -15,6 +17,9 @@ import xxhash
 from corpora.errors import OptionError, unknown
 
 T = TypeVar("T")
+
+_SCALES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}
+_COUNT = re.compile(r"([+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:E[+-]?\d{1,2})?) ?([KMBGT]?)", re.ASCII)
 
 
 def option_names(kind: Any) -> list[str]:
@@ -50,10 +55,19 @@ def require_positive(**values: float | None) -> None:
             raise OptionError(f"{name} must be greater than 0, but it is {value}.")
 
 
+def parse_count(text: str) -> int | None:
+    """A whole number that is written as 50000, 1e9, 100M or 2.5B. None for any other text."""
+    match = _COUNT.fullmatch(text.strip().upper())
+    if match is None:
+        return None
+    number = Fraction(match[1].replace("_", "")) * _SCALES[match[2]]
+    return int(number) if number.denominator == 1 else None
+
+
 def whole_number(name: str, value: Any, *, least: int | None = None, most: int | None = None) -> int:
-    """An integer within limits: Python's, numpy's, or a count written as 1e9. `most` needs `least`."""
+    """An integer within limits: Python's, numpy's, or a count such as 1e9 or "100M". `most` needs `least`."""
     try:
-        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+        number = operator.index(_counted(value))
     except TypeError:
         number = None
     if number is None or (least is not None and number < least) or (most is not None and number > most):
@@ -90,12 +104,22 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
         is_many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
         value = sorted(value, key=str) if isinstance(value, Set) else value  # whose order differs from run to run
         value = [_plain(item) for item in (value if is_many else [value])]
-    if int in kinds and isinstance(value, float) and value.is_integer():  # as in max_tokens=1e9
-        value = int(value)
+    if int in kinds and str not in kinds:
+        value = _counted(value)
+        if isinstance(value, str):
+            raise OptionError(f"The option {name} cannot be {value!r}. Give a count such as 50000, 1e9, 100M or 2.5B.")
     try:
         return msgspec.convert(_plain(value), hint)
     except msgspec.ValidationError as error:
         raise OptionError(f"The option {name} cannot be {value!r}: {error}.") from None
+
+
+def _counted(value: Any) -> Any:
+    """A count such as 1e9 or "100M" as an integer, and any other value as it is."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    number = parse_count(value) if isinstance(value, str) else None
+    return value if number is None else number
 
 
 def _plain(value: Any) -> Any:

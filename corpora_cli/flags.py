@@ -15,12 +15,12 @@ class Count(click.ParamType):  # type: ignore[type-arg]
     name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value).upper()
-        scale = {"K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}.get(text[-1:])
-        try:
-            return round(float(text[:-1]) * scale) if scale else round(float(text))
-        except (ValueError, OverflowError):
+        from corpora.options import parse_count
+
+        number = parse_count(str(value))
+        if number is None:
             self.fail(f"{value!r} is not a count such as 50000, 1e9, 100M or 2.5B.", param, ctx)
+        return number
 
 
 def together(*flags: Decorator) -> Decorator:

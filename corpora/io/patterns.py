@@ -1,18 +1,20 @@
 """From `data_files` and `data_dir` to the files of each split.
 
-`datasets` refuses a folder, takes `b[1].jsonl` for a pattern and passes over `__x/`, so we resolve them ourselves.
+`datasets` refuses a folder and takes `b[1].jsonl` for a pattern, so we resolve them ourselves.
 """
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from corpora.errors import DataError, OptionError, warn
-from corpora.io.globs import Sizes, expand_local, expand_remote, is_hidden
+from corpora.io.folders import splits_in_folder, without_work_files
+from corpora.io.globs import expand_local, expand_remote, is_hidden
 from corpora.io.locations import File, absolute, is_http, is_local, join, shown
 from corpora.io.names import relative_names
+from corpora.io.splits import in_usual_order, training_split
 from corpora.io.storage import MISSING_FILE, Storage
 
 Patterns = dict[str, list[str]]
@@ -52,25 +54,36 @@ def resolve_splits(
 
     Patterns keep their order, and the matches of each are sorted. A path that exists is never read as a pattern, and
     one that matches nothing is an error. A folder, `folder/*` and `folder/**` stand for the files there that are not
-    hidden and whose path is `wanted`; a warning names the others. `data_dir` alone is one training split, unless
-    every file's name or folder tells its split. What the caller itself writes, `is_output`, is as if it were not there.
+    hidden, are no work files of other programs, and whose path is `wanted`; a warning names the others. What the
+    caller itself writes, `is_output`, is as if it were not there.
+
+    Unless `data_files` is a mapping of splits, all files are in train. The exception is a folder whose files all tell
+    their split: it gives those splits.
     """
-    splits: dict[str, Sizes] = {}
+    found: dict[str, list[File]] = defaultdict(list)
     for split, patterns in split_patterns(data_files, data_dir).items():
-        matches = [match for pattern in patterns for match in _matches(storage, pattern, wanted, is_output).items()]
-        if not matches:
+        for pattern in patterns:
+            matches = _matches(storage, pattern, wanted, is_output)
+            if matches.is_folder and not isinstance(data_files, Mapping):
+                for told, files in splits_in_folder(storage, matches.found, matches.data).items():
+                    found[told] += files
+            elif matches.data:
+                found[split] += matches.data
+        if not (split in found if isinstance(data_files, Mapping) else found):
             raise OptionError(f"{patterns[0]} holds only the files that are to be written. Choose another --out.")
-        splits[split] = dict(matches)
-        if repeats := len(matches) - len(splits[split]):
+    names = relative_names(dict.fromkeys(file.url for files in found.values() for file in files))
+    splits = {}
+    for split in found if isinstance(data_files, Mapping) else in_usual_order(found):
+        splits[split] = list({file.url: file._replace(name=names[file.url]) for file in found[split]}.values())
+        if repeats := len(found[split]) - len(splits[split]):
             warn(f"The split {split!r} names some files more than once ({repeats:,} repeats). Each is read once.")
-    names = relative_names(url for sizes in splits.values() for url in sizes)
-    files = {split: [File(names[url], url, size) for url, size in sizes.items()] for split, sizes in splits.items()}
-    return splits_told_by_name(files["train"]) if data_files is None else files
+    return splits
 
 
 def resolve_files(storage: Storage, patterns: Any, *, wanted: Callable[[str], bool] = bool) -> list[File]:
-    """As `resolve_splits`, for one pattern or a list of them."""
-    return resolve_splits(storage, {"train": patterns}, wanted=wanted)["train"]
+    """The files of one pattern or a list of them, to train on. Of a folder that holds splits, only train is taken."""
+    splits = resolve_splits(storage, patterns, wanted=wanted)
+    return training_split(split_patterns(patterns)["train"], splits)
 
 
 def _anchored(pattern: str, data_dir: str | None) -> str:
@@ -78,37 +91,48 @@ def _anchored(pattern: str, data_dir: str | None) -> str:
     return absolute(join(data_dir, pattern) if data_dir and is_relative else pattern)
 
 
+class _Matches(NamedTuple):
+    found: list[File]
+    data: list[File]
+    """Those of `found` that are to be read, sorted."""
+    is_folder: bool
+    """The pattern is the plain path of one folder, and the files are named from there."""
+
+
 def _matches(
     storage: Storage, pattern: str, wanted: Callable[[str], bool], is_output: Callable[[str], bool] | None
-) -> Sizes:
-    files, folders = expand_local(pattern) if is_local(pattern) else expand_remote(storage, pattern)
-    takes_everything = pattern not in files and pattern.partition("::")[0].endswith("/*")
-    unsifted, files = (files, {}) if takes_everything else ({}, files)
-    for folder in () if takes_everything else folders:
-        unsifted.update((file.url, file.size) for file in storage.walk(folder) if not is_hidden(file.name))
+) -> _Matches:
+    sizes, folders = expand_local(pattern) if is_local(pattern) else expand_remote(storage, pattern)
+    names = relative_names(sizes)
+    named = [File(names[url], url, size) for url, size in sizes.items()]
+    # The files that a pattern names are data. Those in a folder, or behind `folder/*`, have to be sifted.
+    if pattern not in sizes and pattern.partition("::")[0].endswith("/*"):
+        named, contents = [], [named]
+    else:
+        contents = [[file for file in storage.walk(folder) if not is_hidden(file.name)] for folder in folders]
     if is_output and is_local(pattern):
-        files, unsifted = (
-            {url: size for url, size in each.items() if not is_output(url)} for each in (files, unsifted)
-        )
-        if is_output(pattern) and not (files or unsifted):  # a shell's `data/*` names the output from the second run on
-            return {}
-    files.update((url, size) for url, size in unsifted.items() if wanted(url.partition("::")[0]))
-    others = _passed_over(unsifted, files)
+        named, *contents = ([file for file in files if not is_output(file.url)] for files in (named, *contents))
+        if is_output(pattern) and not (named or any(contents)):  # a shell's `data/*` names the output on a second run
+            return _Matches([], [], is_folder=False)
+    found = named + [file for files in contents for file in files]
+    sifted = (file for files in contents for file in without_work_files(storage, files))
+    data = {file.url: file for file in (*named, *(file for file in sifted if wanted(file.url.partition("::")[0])))}
+    _report_left_out(pattern, [file.url for file in found], data.keys())
+    return _Matches(found, [data[url] for url in sorted(data)], is_folder=folders == [pattern])
+
+
+def _report_left_out(pattern: str, found: list[str], taken: Set[str]) -> None:
+    """Warn about the files that were found and not taken. If none was taken, that is an error."""
+    left_out = [url for url in found if url not in taken]
+    names = relative_names(found) if left_out else {}
+    others = sorted(names[url] for url in left_out)
     listed = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
-    if not files:
-        cause = f"holds no file of a known format, only {listed}" if others else "matches no file"
+    if not taken:
+        cause = f"holds no data file of a known format, only {listed}" if others else "matches no file"
         remedy = "HTTP has no listings, so give each file's address" if is_http(pattern) else "Check the path"
         raise DataError(f"{shown(pattern)} {cause}. {remedy}.", MISSING_FILE)
     if others:
         warn(f"{shown(pattern)} also holds {listed}, not read as data. A pattern such as *.ext says what to read.")
-    return dict(sorted(files.items()))
-
-
-def _passed_over(found: Sizes, taken: Sizes) -> list[str]:
-    """The names of the files that were found and not taken."""
-    urls = [url for url in found if url not in taken]
-    names = relative_names(found) if urls else {}
-    return sorted(names[url] for url in urls)
 
 
 def splits_told_by_name(files: list[File]) -> dict[str, list[File]]:

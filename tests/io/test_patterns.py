@@ -11,7 +11,7 @@ from corpora.io.formats import is_data_file
 from corpora.io.patterns import resolve_splits
 from corpora.io.storage import Storage
 
-NAMES = ["__x/c.jsonl", "a.jsonl", "b1.jsonl", "b[1].jsonl", "d[2]/e.txt", "d[2]/f.txt"]
+NAMES = ["X/c.jsonl", "a.jsonl", "b1.jsonl", "b[1].jsonl", "d[2]/e.txt", "d[2]/f.txt"]
 
 
 def names(data_files, data_dir=None):
@@ -41,7 +41,7 @@ def root(request, tmp_path):
         ("/b[0-9].jsonl", ["b1.jsonl"]),
         ("/d[2]", ["e.txt", "f.txt"]),
         ("/d*/**", ["e.txt", "f.txt"]),
-        ("/__?", ["c.jsonl"]),
+        ("/[X]", ["c.jsonl"]),
         ("/.hidden.jsonl", [".hidden.jsonl"]),
     ],
 )
@@ -63,8 +63,8 @@ def test_a_pattern_that_matches_nothing_is_an_error(root, pattern):
 
 
 def test_splits_share_a_folder_and_lists_keep_their_order(root):
-    given = {"train": ["b1.jsonl", "a.jsonl"], "held_out": "__x"}
-    assert names(given, root) == {"train": ["b1.jsonl", "a.jsonl"], "held_out": ["__x/c.jsonl"]}
+    given = {"train": ["b1.jsonl", "a.jsonl"], "held_out": "X"}
+    assert names(given, root) == {"train": ["b1.jsonl", "a.jsonl"], "held_out": ["X/c.jsonl"]}
 
 
 def test_a_file_that_is_named_twice_is_read_once(root):
@@ -75,22 +75,11 @@ def test_a_file_that_is_named_twice_is_read_once(root):
 def test_what_a_folder_holds_beside_the_data_is_named(tmp_path):
     write(tmp_path / "README.md", "")
     write(tmp_path / "photo.png", "")
-    with pytest.raises(DataError, match="no file of a known format, only README.md, photo.png"):
+    with pytest.raises(DataError, match="no data file of a known format, only README.md, photo.png"):
         names(tmp_path)
     write(tmp_path / "a.csv", "")
     with pytest.warns(CorporaWarning, match="README.md, photo.png"):
         assert names(tmp_path) == {"train": ["a.csv"]}
-
-
-def test_data_dir_alone_has_splits_only_if_every_name_tells_one(tmp_path):
-    held = ["test.csv", "train/0.csv", "x_val.csv"]
-    for name in held:
-        write(tmp_path / name, "")
-    assert names(None, tmp_path) == {"train": ["train/0.csv"], "validation": ["x_val.csv"], "test": ["test.csv"]}
-    assert names(tmp_path) == {"train": held}
-    write(tmp_path / "z_contest.csv", "")
-    with pytest.warns(CorporaWarning, match="z_contest.csv tells no split"):
-        assert names(None, tmp_path) == {"train": [*held, "z_contest.csv"]}
 
 
 def test_links_are_followed_but_not_in_a_circle(tmp_path):

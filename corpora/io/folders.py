@@ -1,0 +1,105 @@
+"""Which of a folder's files are its data, and in which splits, by the habits of the programs that write folders.
+
+Every `File` here is named by its path below the folder that the user gave.
+"""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+
+from corpora.errors import DataError
+from corpora.io.locations import File, shown
+from corpora.io.splits import in_usual_order, splits_by_name
+from corpora.io.storage import MISSING_FILE, Storage
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+_MAP_RESULT = re.compile(r"cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")
+
+
+class _SavedFile(msgspec.Struct):
+    filename: str
+
+
+class _SavedDataset(msgspec.Struct):
+    """`state.json`, which `Dataset.save_to_disk` writes."""
+
+    files: list[_SavedFile] = msgspec.field(name="_data_files")
+
+
+class _SavedSplits(msgspec.Struct):
+    """`dataset_dict.json`, which `DatasetDict.save_to_disk` writes. Each split has a folder of its name."""
+
+    splits: list[str]
+
+
+def without_work_files(storage: Storage, files: Sequence[File]) -> list[File]:
+    """Leave out what other programs keep beside their data, which would often give the same documents again.
+
+    That is any file or folder whose name starts with an underscore, as in pyarrow (Spark's `_temporary`, `__MACOSX`);
+    the results of `map` in a cache folder of `datasets`; and whatever a saved dataset does not list as its own.
+    """
+    files = [file for file in files if "/_" not in f"/{file.name}"]
+    names = {file.name for file in files}
+    unwanted = {name for name in names if _is_map_result(name, names)}
+    for folder, record in _records(storage, files, "dataset_dict.json", _SavedSplits).items():
+        own = tuple(f"{folder}{split}/" for split in record.splits)
+        states = (name for name in names if name.startswith(folder) and name.endswith("/state.json"))
+        stale = tuple(name.removesuffix("state.json") for name in states if not name.startswith(own))
+        unwanted.update(name for name in names if name.startswith(stale))
+    files = [file for file in files if file.name not in unwanted]
+    listed = _listed_by_saved_datasets(storage, files)
+    return [file for file in files if file.name in listed.get(_folder_of(file.name), [file.name])]
+
+
+def splits_in_folder(storage: Storage, found: Sequence[File], data: Sequence[File]) -> dict[str, list[File]]:
+    """The `data` among the files `found` in a folder, by split. Unless all tell their split, all are in train."""
+    by_name = {file.name: file for file in data}
+    saved = _records(storage, found, "dataset_dict.json", _SavedSplits)
+    # A saved DatasetDict names its own splits, which need not be keywords: IMDB has `unsupervised` beside `test`.
+    own = {f"{folder}{split}/": split for folder, record in saved.items() for split in record.splits}
+    splits: dict[str, list[str]] = {}
+    if all(_folder_of(name) in own for name in by_name):
+        for name in by_name:
+            splits.setdefault(own[_folder_of(name)], []).append(name)
+    else:
+        splits = splits_by_name(by_name) or {"train": list(by_name)}
+    return {split: [by_name[name] for name in splits[split]] for split in in_usual_order(splits)}
+
+
+def _is_map_result(name: str, names: set[str]) -> bool:
+    return bool(_MAP_RESULT.fullmatch(posixpath.basename(name))) and f"{_folder_of(name)}dataset_info.json" in names
+
+
+def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[str, set[str]]:
+    """For each folder that holds a saved dataset, the files that its `state.json` lists. All must be there."""
+    urls, listed = {file.name: file.url for file in files}, {}
+    for folder, record in _records(storage, files, "state.json", _SavedDataset).items():
+        listed[folder] = {folder + each.filename for each in record.files}
+        if missing := sorted(listed[folder] - urls.keys()):
+            raise DataError(
+                f"{shown(urls[folder + 'state.json'])} lists {posixpath.basename(missing[0])}, which is not there. "
+                "Copy the rest of the saved dataset, or name what is there with a glob such as data-*.arrow.",
+                MISSING_FILE,
+            )
+    return listed
+
+
+def _records(storage: Storage, files: Sequence[File], name: str, kind: type[Record]) -> dict[str, Record]:
+    """The content of each file called `name`, by its folder. Another program's file of that name is passed over."""
+    records = {}
+    for file in files:
+        if posixpath.basename(file.name) == name:
+            try:
+                records[_folder_of(file.name)] = msgspec.json.decode(storage.read(file.url) or b"", type=kind)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+    return records
+
+
+def _folder_of(name: str) -> str:
+    """With its final slash, or empty for a file at the top."""
+    return name[: name.rfind("/") + 1]
