@@ -15,6 +15,7 @@ import msgspec
 import xxhash
 
 from corpora.errors import OptionError, unknown
+from corpora.registry import COCONUT_SOURCE, SOURCES, WIKITEXT_NAMES, resolve
 
 T = TypeVar("T")
 
@@ -29,10 +30,23 @@ def option_names(kind: Any) -> list[str]:
 
 
 def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
+    """Refuse an option that is not `valid`. The error names the sources that do take it, or else the nearest name."""
     valid = sorted(set(valid))
     for name in given:
-        if name not in valid:
-            raise unknown("option", name, valid)
+        if name in valid:
+            continue
+        if owners := _sources_taking(name):
+            raise OptionError(
+                f"The option {name} belongs to {', '.join(owners)}, and does not apply here. Leave it out."
+            )
+        raise unknown("option", name, valid)
+
+
+def _sources_taking(option: str) -> list[str]:
+    """This imports every source, so it is for error messages only."""
+    targets = {**SOURCES, "coconut_data": COCONUT_SOURCE}
+    names = (name for name, target in targets.items() if option in option_names(resolve(target)))
+    return list(dict.fromkeys("wikitext" if name in WIKITEXT_NAMES else name for name in names))
 
 
 def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any]) -> None:

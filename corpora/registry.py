@@ -18,6 +18,7 @@ CORPORA = {
     "mmlu": "corpora.sources.multiple_choice:Mmlu",
 }
 SOURCES = {**CORPORA, "redpajama_v2": "redpajama_v2.source:RedPajama"}
+COCONUT_SOURCE = "coconut_data.source:CoconutSource"
 BUILDERS = {
     "corpora": "corpora.builder:Corpora",
     "redpajama_v2": "redpajama_v2.builder:RedPajamaV2",

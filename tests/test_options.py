@@ -1,6 +1,11 @@
 import pytest
+from datasets import load_dataset
+from kit.command import run
+from kit.records import write
 
+import corpora
 from corpora import OptionError
+from corpora.manifest import read_manifest
 from corpora.options import from_options, parse_count, whole_number
 from corpora.packing.blocks import Packing
 
@@ -25,3 +30,34 @@ def test_what_is_no_count(text):
     assert parse_count(text) is None
     with pytest.raises(OptionError, match="seq_len cannot be .* such as 50000"):
         from_options(Packing, {"seq_len": text})
+
+
+def test_counts_work_in_python_and_in_a_sources_file(tmp_path):
+    path = write(tmp_path / "a.txt", "one two")
+    assert corpora.build(path, "python", max_tokens="1M", shard_size="50K", workers="1").documents_written == 1
+    assert read_manifest("python").settings["shard_size"] == 50_000
+    listed = write(tmp_path / "sources.yaml", f"- {{source: {path}, max_line_bytes: 100M}}")
+    run("build", "--sources", listed, "--no-tokenizer", "--out", "flags")
+    assert read_manifest("flags").sources[0].selection["max_line_bytes"] == 10**8
+
+
+@pytest.mark.parametrize(
+    ("option", "owner"), [("languages", "redpajama_v2"), ("articles", "wikitext"), ("quoting", "files")]
+)
+def test_another_sources_option_names_that_source(option, owner):
+    calls = [
+        lambda: load_dataset("corpora", "c4", **{option: True}),
+        lambda: corpora.build("c4", "out", tokenizer=None, **{option: True}),
+        lambda: corpora.build({"source": "c4", option: True}, "out", tokenizer=None),
+    ]
+    for call in calls:
+        with pytest.raises(OptionError, match=f"{option} belongs to {owner}, and does not apply here. Leave it out.$"):
+            call()
+
+
+@pytest.mark.parametrize("validation", [None, 0.3])
+def test_the_ledger_of_a_builds_folder(validation):
+    made = corpora.build("redpajama_v2:demo", "out", tokenizer=None, validation=validation, workers=1)
+    assert corpora.ledger("out") == made
+    with pytest.raises(corpora.BuildError, match="nowhere is not a build"):
+        corpora.ledger("nowhere")

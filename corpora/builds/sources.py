@@ -57,8 +57,10 @@ def make_inputs(
     refuse_unknown(shared, set(build_options).union(*taken.values()))
     inputs: list[Input] = []
     for number, (label, kind, own) in enumerate(entries, 1):
-        for name in own.keys() - taken[kind]:
-            raise OptionError(f"In source {number}, {label}: {unknown('option', name, sorted(taken[kind]))}")
+        try:
+            refuse_unknown(own, taken[kind])
+        except OptionError as error:
+            raise OptionError(f"In source {number}, {label}: {error}") from None
         inherited = {name: value for name, value in shared.items() if name in taken[kind]}
         if kind == "files" and len(taken) > 1:
             inherited.pop("data_dir", None)  # it names the other source's mirror

@@ -1,25 +1,32 @@
 """The ledger of a prepared dataset. `DatasetInfo` takes no extra field, so it lies beside the Arrow files."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from corpora.accounting import Ledger, total
 from corpora.errors import OptionError
+from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, read_manifest
 
 LEDGERS_NAME = "corpora_ledgers.json"
 _ATTRIBUTE = "_corpora_ledger"
 
 
 def ledger(dataset: Any) -> Ledger:
-    """The counts of the preparation that `dataset` came from; for a `DatasetDict`, the sum over its splits.
+    """The counts of the preparation that `dataset` came from, or of the build whose folder it names.
 
-    They are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or `train_test_split` does
-    not change them.
+    A `DatasetDict` gives the sum over its splits. A build with `validation` gives its training split's counts, as
+    `corpora.build` does. They are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or
+    `train_test_split` does not change them.
 
     >>> print(corpora.ledger(load_dataset("redpajama_v2", "demo", split="train")))  # doctest: +SKIP
     """
+    if isinstance(dataset, str | os.PathLike):
+        folder = Path(dataset).expanduser()
+        is_split = all((folder / split / MANIFEST_NAME).exists() for split in VALIDATION_SPLITS)
+        return read_manifest(folder / "train" if is_split else folder).counts()
     if isinstance(dataset, Mapping):
         # The parts that `train_test_split` cuts from one preparation share its counts.
         parts = {
@@ -33,7 +40,8 @@ def ledger(dataset: Any) -> Ledger:
     if paths and all(path.exists() for path in paths):
         return total(of_split(parse_ledgers(path.read_text()), dataset.split) for path in paths)
     raise OptionError(
-        "This dataset has no ledger. Pass what load_dataset returned for one of our builders, or corpora.pack. "
+        "This dataset has no ledger. Pass a build's folder, or what corpora.pack or load_dataset returned for one of "
+        "our builders. "
         'A stream logs its counts as it goes: call logging.getLogger("corpora").setLevel("INFO"), and add a handler.'
     )
 
