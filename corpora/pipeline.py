@@ -16,6 +16,7 @@ from corpora.packing.blocks import Packing
 from corpora.ragged import Eos, Tokens
 from corpora.sources.base import Documents, Source
 from corpora.tokenization.documents import encode_documents, require_eos
+from corpora.tokenization.special_tokens import SpecialTokenWatch
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("doc_id", pa.string())])
@@ -27,7 +28,7 @@ class Tokenizing:
 
     tokenizer: Any = None
     add_special_tokens: bool = True
-    split_special_tokens: bool = False
+    split_special_tokens: bool | None = None
     eos: Eos | None = None
     eos_token: str | None = None
 
@@ -76,7 +77,9 @@ class Pipeline:
     def of(cls, source: Source[Any], tokenizing: Mapping[str, Any], packing: Mapping[str, Any]) -> "Pipeline":
         """From a source, and the options of `Tokenizing` and of `Packing` that the user gave."""
         if "tokenizer" not in tokenizing:
-            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Tokenizing, tokenizing)
+            # Without a tokenizer nothing is split, so split_special_tokens=False is no mistake.
+            asked = {**tokenizing, "split_special_tokens": tokenizing.get("split_special_tokens") or None}
+            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Tokenizing, asked)
             refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Packing, packing)
             return cls(source)
         if "seq_len" not in packing:
@@ -91,11 +94,26 @@ class Pipeline:
             return self.source.schema
         return DOCUMENT_SCHEMA if self.packing is None else self.packing.schema
 
+    @property
+    def document_tokenizer(self) -> Tokenizer | None:
+        """The tokenizer as it encodes this source, which decides `split_special_tokens` unless the user has."""
+        return self.tokenizer and self.tokenizer.with_default_split(getattr(self.source, "splits_special_tokens", True))
+
+    def make_engine(self) -> None:
+        """Make the tokenizer's engine now, so that processes which fork later inherit it."""
+        if tokenizer := self.document_tokenizer:
+            tokenizer.make_engine()
+
+    def special_token_watch(self) -> SpecialTokenWatch:
+        """A watch for this pipeline's ledgers. It is silent if the user has chosen `split_special_tokens`."""
+        return SpecialTokenWatch(is_on=self.tokenizer is not None and self.tokenizer.split_special_tokens is None)
+
     def settings(self) -> dict[str, Any]:
         """Everything but the inputs that decides the rows, as a JSON value."""
+        tokenizer = self.document_tokenizer
         return {
             "source": self.source.settings(),
-            "tokenizer": self.tokenizer and [self.tokenizer.fingerprint, self.tokenizer.eos_id, self.tokenizer.pad_id],
+            "tokenizer": tokenizer and [tokenizer.fingerprint, tokenizer.eos_id, tokenizer.pad_id],
             "eos": self.eos,
             "packing": self.packing and dataclasses.asdict(self.packing),
         }
@@ -105,14 +123,14 @@ class Pipeline:
 
     def encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
         """A unit's documents with their tokens. The caller counts the tokens that it writes."""
-        assert self.tokenizer is not None
-        column = self.source.text_field
+        tokenizer, column = self.document_tokenizer, self.source.text_field
+        assert tokenizer is not None
         for read in self.source.read(unit, ledger, text_only=True):
             documents = read.where(np.diff(string_offsets(single(read.table[column]))) > 0) if read.files else read
             count(ledger.documents_dropped, "empty text", len(read.rows) - len(documents.rows))
             if documents.files:
                 ledger.documents_written += len(documents.rows)
-                yield documents, encode_documents(self.tokenizer, single(documents.table[column]), self.eos, ledger)
+                yield documents, encode_documents(tokenizer, single(documents.table[column]), self.eos, ledger)
 
     def tables(self, unit: Any, ledger: Ledger) -> Iterator[pa.Table]:
         """A unit's rows. They depend on nothing but the unit, since packing starts afresh with each."""
@@ -127,3 +145,9 @@ class Pipeline:
             pad_id = self.tokenizer.padding_id
             batches = (tokens for _, tokens in self.encoded(unit, ledger))
             yield from self.packing.tables(batches, ledger, pad_id=pad_id, eos_before=self.eos == "before")
+
+
+def common_tokenizer(tokenizer: Tokenizer, pipelines: Sequence[Pipeline]) -> Tokenizer:
+    """`tokenizer` with the `split_special_tokens` that all its pipelines take, or as it is if they differ."""
+    used = {pipeline.document_tokenizer or tokenizer for pipeline in pipelines}
+    return used.pop() if len(used) == 1 else tokenizer

@@ -34,6 +34,7 @@ class WikiText(HubSource[str]):
     """A split is one unit, since articles run across its files, and its blocks must not depend on their format."""
 
     repository = REPOSITORIES["wikitext"]
+    splits_special_tokens = False  # its `<unk>` is meant as the token
     credit = Credit(
         "WikiText",
         f"https://huggingface.co/datasets/{repository.id}",

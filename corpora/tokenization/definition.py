@@ -41,6 +41,9 @@ class Definition:
     vocabulary: str
     vocab_size: int
     template: Template
+    special_tokens: tuple[str, ...] = field(repr=False, compare=False)
+    control_ids: tuple[int, ...] = field(repr=False, compare=False)
+    """The ids of the special tokens but for the unknown token, which also stands for ordinary characters."""
 
     def encoder(self, *, add_special_tokens: bool, split_special_tokens: bool) -> Encoder:
         raise NotImplementedError
@@ -49,6 +52,9 @@ class Definition:
         raise NotImplementedError
 
     def token_id(self, text: str) -> int | None:
+        raise NotImplementedError
+
+    def token_text(self, token_id: int) -> str | None:
         raise NotImplementedError
 
 
@@ -61,10 +67,13 @@ class JsonDefinition(Definition):
         return Encoder(engine, cut, self.template if add_special_tokens else Template(), description)
 
     def decode(self, ids: list[int]) -> str:
-        return load_backend(self.source, False).decode(ids, skip_special_tokens=False)
+        return load_backend(self.source).decode(ids, skip_special_tokens=False)
 
     def token_id(self, text: str) -> int | None:
-        return load_backend(self.source, False).token_to_id(text)
+        return load_backend(self.source).token_to_id(text)
+
+    def token_text(self, token_id: int) -> str | None:
+        return load_backend(self.source).id_to_token(token_id)
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,9 @@ class PythonDefinition(Definition):
     def token_id(self, text: str) -> int | None:
         return self.original.get_vocab().get(text)
 
+    def token_text(self, token_id: int) -> str | None:
+        return str(self.original.convert_ids_to_tokens(token_id))
+
 
 def define_json(source: bytes, name: str) -> JsonDefinition:
     structure = read_structure(source)
@@ -96,7 +108,11 @@ def define_json(source: bytes, name: str) -> JsonDefinition:
     # The vocabulary's digest covers the model's, but for which added tokens the model holds too.
     shared = {token.content: token.id for token in structure.added if token.content in structure.vocab}
     content = _digest([vocabulary, structure._replace(vocab=shared, merges=merges)])
-    return JsonDefinition(content, vocabulary, max(tokens.values(), default=-1) + 1, structure.template, source)
+    special = {token.content: token.id for token in structure.added if token.special}
+    unknown_id = structure.model.get("unk_id", tokens.get(structure.model.get("unk_token", "")))
+    control_ids = tuple(number for number in special.values() if number != unknown_id)
+    vocab_size = max(tokens.values(), default=-1) + 1
+    return JsonDefinition(content, vocabulary, vocab_size, structure.template, tuple(special), control_ids, source)
 
 
 def define_python(original: Any, name: str) -> PythonDefinition:
@@ -114,19 +130,24 @@ def define_python(original: Any, name: str) -> PythonDefinition:
     }
     added = {str(number): repr(token) for number, token in original.added_tokens_decoder.items()}
     content = _digest([type(original).__qualname__, tokens, settings, added, _beyond_vocabulary(original, name), probe])
-    return PythonDefinition(content, _digest(tokens), max(tokens.values(), default=-1) + 1, template, original)
+    marked = {token.content for token in original.added_tokens_decoder.values() if token.special}
+    special = tuple(sorted(filter(None, marked.union(original.all_special_tokens))))
+    control_ids = tuple(tokens[text] for text in special if text in tokens and text != original.unk_token)
+    vocab_size = max(tokens.values(), default=-1) + 1
+    return PythonDefinition(content, _digest(tokens), vocab_size, template, special, control_ids, original)
 
 
 @lru_cache(maxsize=4)
 def _choose_engine(definition: JsonDefinition, split_special_tokens: bool) -> tuple[Engine, Cut | None, str]:
     """Once a process: equal definitions share an engine, however often they are unpickled."""
-    structure, backend = read_structure(definition.source), load_backend(definition.source, split_special_tokens)
+    structure, backend = read_structure(definition.source), load_backend(definition.source)
     cut = find_cut(structure)
     try:
-        reference = ReferenceEngine(backend, threads=False)
+        reference = ReferenceEngine(backend, threads=False, split_special_tokens=split_special_tokens)
         return FastEngine(structure, reference, cut, split_special_tokens=split_special_tokens), cut, "gigatoken"
     except Unsuited as reason:
-        return ReferenceEngine(backend, threads=True), cut, f"tokenizers ({reason})"
+        reference = ReferenceEngine(backend, threads=True, split_special_tokens=split_special_tokens)
+        return reference, cut, f"tokenizers ({reason})"
 
 
 def _beyond_vocabulary(original: Any, name: str) -> list[str]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from corpora.accounting import Ledger
 from corpora.errors import OptionError, unknown
 from corpora.ragged import Eos, Tokens
+from corpora.tokenization.special_tokens import count_special_tokens
 from corpora.tokenization.template import Template
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -31,6 +32,8 @@ def encode_documents(tokenizer: Tokenizer, texts: pa.Array, eos: str, ledger: Le
     tokens = tokenizer.encode(texts)
     ledger.tokens_encoded += len(tokens.ids)
     ledger.facts.update(tokenizer.facts())
+    if tokenizer.split_special_tokens:
+        count_special_tokens(tokenizer, texts, tokens, ledger)
     if eos == "none" or tokenizer.eos_id is None:
         return tokens
     mark = (tokenizer.eos_id,)

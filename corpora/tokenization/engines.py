@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, Protocol
@@ -12,6 +13,8 @@ from corpora.errors import DataError
 from corpora.ragged import Tokens, offsets_of
 
 _FIRST_PROCESS = os.getpid()
+_BACKEND_LOCKS: dict[int, threading.Lock] = {}
+"""One for each process id, since a lock that another thread holds during a fork is never released in the child."""
 
 
 class Engine(Protocol):
@@ -22,11 +25,14 @@ class Engine(Protocol):
 class ReferenceEngine:
     """`tokenizers`, without the template."""
 
-    def __init__(self, backend: Any, *, threads: bool) -> None:
-        self._backend, self._threads = backend, threads
+    def __init__(self, backend: Any, *, threads: bool, split_special_tokens: bool) -> None:
+        self._backend, self._threads, self._split_special_tokens = backend, threads, split_special_tokens
 
     def encode(self, texts: Sequence[bytes]) -> Tokens:
-        return _encode_with(self._rows, texts)
+        # Engines share a backend, which takes a tenth of a second to load, so each sets its option for each call.
+        with _BACKEND_LOCKS.setdefault(os.getpid(), threading.Lock()):
+            self._backend.encode_special_tokens = self._split_special_tokens
+            return _encode_with(self._rows, texts)
 
     def _rows(self, texts: list[str]) -> list[list[int]]:
         # The batch call is the quicker one, but it uses a pool of threads unless that is switched off. Workers already

@@ -58,12 +58,11 @@ class _AnyFile(msgspec.Struct):
 
 
 @lru_cache(maxsize=4)
-def load_backend(source: bytes, split_special_tokens: bool) -> Any:
+def load_backend(source: bytes) -> Any:
     """The `tokenizers` object of a file's content, which neither cuts, pads nor draws random numbers. It is shared."""
     backend = tokenizers.Tokenizer.from_buffer(source)
     backend.no_truncation()
     backend.no_padding()
-    backend.encode_special_tokens = split_special_tokens
     if getattr(backend.model, "dropout", None):
         backend.model.dropout = None
     return backend
@@ -71,7 +70,7 @@ def load_backend(source: bytes, split_special_tokens: bool) -> Any:
 
 @lru_cache(maxsize=1)
 def read_structure(source: bytes) -> Structure:
-    backend = load_backend(source, False)
+    backend = load_backend(source)
     if isinstance(backend.model, tokenizers.models.BPE):
         # Asking the backend for the two large tables takes five times as long as reading them again.
         tables = msgspec.json.decode(source, type=_BpeFile).model

@@ -31,7 +31,8 @@ class Tokenizer:
     definition: Definition
     name: str
     add_special_tokens: bool
-    split_special_tokens: bool
+    split_special_tokens: bool | None
+    """None if nobody has chosen. It then encodes as with False, unless a source gives it its default."""
     eos_id: int | None
     pad_id: int | None
 
@@ -63,6 +64,17 @@ class Tokenizer:
         """The same without its template. The two share an engine."""
         return dataclasses.replace(self, add_special_tokens=False)
 
+    def with_default_split(self, split_special_tokens: bool) -> "Tokenizer":
+        """The same with this `split_special_tokens`, unless the user or the tokenizer's own settings have chosen."""
+        if self.split_special_tokens is not None:
+            return self
+        return dataclasses.replace(self, split_special_tokens=split_special_tokens)
+
+    @property
+    def eos_token(self) -> str | None:
+        """How the vocabulary spells the EOS."""
+        return None if self.eos_id is None else self.definition.token_text(self.eos_id)
+
     @property
     def padding_id(self) -> int | None:
         """What blocks are padded with: the pad token, else the EOS."""
@@ -86,7 +98,7 @@ class Tokenizer:
     @property
     def fingerprint(self) -> str:
         """A digest of the content and options that decide the ids. The name, the place and the engine do not."""
-        options = [self.add_special_tokens, self.split_special_tokens, self.eos_id, self.pad_id]
+        options = [self.add_special_tokens, bool(self.split_special_tokens), self.eos_id, self.pad_id]
         return digest([FINGERPRINT_VERSION, self.definition.content, *options])
 
     def facts(self) -> dict[str, str]:
@@ -98,7 +110,7 @@ class Tokenizer:
 
     def _encoder(self) -> Encoder:
         return self.definition.encoder(
-            add_special_tokens=self.add_special_tokens, split_special_tokens=self.split_special_tokens
+            add_special_tokens=self.add_special_tokens, split_special_tokens=bool(self.split_special_tokens)
         )
 
 
@@ -106,7 +118,7 @@ def load_tokenizer(
     spec: Any,
     *,
     add_special_tokens: bool = True,
-    split_special_tokens: bool = False,
+    split_special_tokens: bool | None = None,
     eos_token: str | None = None,
     token: str | bool | None = None,
 ) -> Tokenizer:
@@ -126,7 +138,7 @@ def load_tokenizer(
         definition=loaded.definition,
         name=loaded.name,
         add_special_tokens=add_special_tokens,
-        split_special_tokens=split_special_tokens or loaded.split_special_tokens,
+        split_special_tokens=loaded.split_special_tokens or split_special_tokens,
         eos_id=eos_id,
         pad_id=loaded.pad_id,
     )

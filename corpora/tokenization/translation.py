@@ -112,7 +112,10 @@ def _ranked(merges: list[Any]) -> list[Any]:
 
 
 def _added_tokens(structure: Structure, split_special_tokens: bool, alarm: int) -> list[AddedToken]:
-    """The added tokens that match as plain strings keep their ids. The others raise the alarm."""
+    """The added tokens that match as plain strings keep their ids. The others raise the alarm.
+
+    Special tokens that are to be split are left out, so that gigatoken encodes them as the text that they are.
+    """
     # `tokenizers` finds the raw tokens first and the normalized ones in what is left; gigatoken finds all at once.
     raw = [token.content for token in structure.added if not token.normalized]
     normalized = [token.content for token in structure.added if token.normalized]
@@ -120,7 +123,7 @@ def _added_tokens(structure: Structure, split_special_tokens: bool, alarm: int) 
         raise Unsuited("its added tokens can overlap")
     if SINGLE_DIGITS in structure.pre_tokenizers and any(text[0].isdigit() for text in raw + normalized):
         raise Unsuited("it splits digits, and an added token starts with one")
-    added = []
+    added, ordinary = [], [token.content for token in structure.added if not token.special]
     for token in structure.added:
         is_plain = not (token.single_word or token.lstrip or token.rstrip or (token.special and split_special_tokens))
         if token.normalized and structure.normalizers:
@@ -128,6 +131,9 @@ def _added_tokens(structure: Structure, split_special_tokens: bool, alarm: int) 
                 raise Unsuited(f"its added token {token.content!r} can arise from normalizing other text")
             # NFC can join a token's last character to an accent after it, unless that is a space.
             is_plain &= structure.normalizers == NFC and token.content.endswith(" ")
+        # `tokenizers` still matches such a token before it passes over it, which hides any other that starts inside.
+        if token.special and split_special_tokens and not _can_overlap([token.content], ordinary):
+            continue
         added.append(AddedToken(token.id if is_plain else alarm, token.content))
     return added
 
