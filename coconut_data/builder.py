@@ -10,5 +10,6 @@ class CoconutData(SourceBuilder):
 
     BUILDER_CONFIGS = configs(*SOURCES)
 
-    def _source_class(self, name: str) -> type[CoconutSource]:
+    @classmethod
+    def _source_class(cls, name: str) -> type[CoconutSource]:
         return SOURCES[name]

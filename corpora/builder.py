@@ -13,5 +13,6 @@ class Corpora(SourceBuilder):
 
     BUILDER_CONFIGS = configs(*CORPORA)
 
-    def _source_class(self, name: str) -> type[Source[Any]]:
+    @classmethod
+    def _source_class(cls, name: str) -> type[Source[Any]]:
         return source_class(name)

@@ -11,5 +11,6 @@ class RedPajamaV2(SourceBuilder):
     BUILDER_CONFIGS = configs(*NAMES)
     DEFAULT_CONFIG_NAME = "default"
 
-    def _source_class(self, name: str) -> type[RedPajama]:
+    @classmethod
+    def _source_class(cls, name: str) -> type[RedPajama]:
         return RedPajama

@@ -1,20 +1,22 @@
 """The base of our `datasets` builders. It drives a `Pipeline`, on `datasets` 3.6 to 5.x."""
 
+import errno
 import json
 import logging
+import os
 import posixpath
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 import datasets
 import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
 
 from corpora.accounting import Ledger, empty_result, total
-from corpora.errors import CorporaError, OptionError, unknown, warn
+from corpora.errors import BuildError, CorporaError, OptionError, unknown, warn
 from corpora.hub.cache_keys import cache_key
 from corpora.hub.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
 from corpora.hub.patches import backport_push_to_hub, skip_streaming_patches
@@ -43,6 +45,10 @@ def unit_ranges(num_units: int) -> list[range]:
     """Contiguous ranges of units, of one each unless there are very many. They are what `datasets` shards."""
     count = max(1, min(num_units, MAX_RANGES))
     return [range(num_units * index // count, num_units * (index + 1) // count) for index in range(count)]
+
+
+def _is_full_disk(error: BaseException | None) -> TypeGuard[OSError]:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +90,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         if name not in self.builder_configs:
             raise unknown("config", name, self.builder_configs)
         kind = self._source_class(name)
-        refuse_unknown(options, [*Pipeline.option_names(kind), *option_names(Preparing)])
+        refuse_unknown(options, self.option_names(name))
         own = {option: options.pop(option) for option in option_names(Preparing) if option in options}
         self._preparing = from_options(Preparing, own)
         self._pipeline = Pipeline.create(kind, {"name": name, **options})
@@ -95,9 +101,15 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         super().__init__(cache_dir=cache_dir, dataset_name=dataset_name, config_name=name, **stock)
         self.name = self.info.builder_name = self.dataset_name
 
+    @classmethod
     @abstractmethod
-    def _source_class(self, name: str) -> type[Source[Any]]:
+    def _source_class(cls, name: str) -> type[Source[Any]]:
         """The source of the config `name`."""
+
+    @classmethod
+    def option_names(cls, name: str) -> list[str]:
+        """The options that the config `name` takes."""
+        return [*Pipeline.option_names(cls._source_class(name)), *option_names(Preparing)]
 
     def _create_builder_config(self, config_name: str, custom_features: Any = None, **_: Any) -> tuple[Any, str]:
         features = custom_features and custom_features.to_dict()
@@ -184,6 +196,19 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         if not streamed.unseen and not streamed.num_rows:
             raise empty_result(self._label(split), streamed.ledger)
 
+    def download_and_prepare(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        """As the stock method, but a full disk is a `BuildError` that says so."""
+        try:
+            super().download_and_prepare(output_dir, *args, **kwargs)
+        except OSError as error:
+            if not _is_full_disk(error):
+                raise
+            raise BuildError(
+                f"{self.config.name} cannot be prepared in {output_dir or self._cache_dir_root}: "
+                f"{os.strerror(error.errno or 0)}. Free some space on that disk, choose another with cache_dir= or "
+                "HF_DATASETS_CACHE, or pass streaming=True."
+            ) from None
+
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **arguments: Any) -> None:
         if not self._preparing.allow_large:
             splits = [(self._pipeline.source, split) for split in self._splits()]
@@ -213,8 +238,9 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         try:
             yield from super()._prepare_split_single(*args, **kwargs)
         except DatasetGenerationError as error:
-            if isinstance(error.__cause__, CorporaError):
-                raise error.__cause__ from None
+            cause = error.__cause__
+            if isinstance(cause, CorporaError) or _is_full_disk(cause):
+                raise cause from None
             raise
 
     def as_dataset(self, split: Any = None, *args: Any, **kwargs: Any) -> Any:

@@ -168,7 +168,8 @@ class Packed(SourceBuilder):
     BUILDER_CONFIGS = configs("packed")
     DEFAULT_CONFIG_NAME = "packed"
 
-    def _source_class(self, name: str) -> type[DatasetRows]:
+    @classmethod
+    def _source_class(cls, name: str) -> type[DatasetRows]:
         return DatasetRows
 
 

@@ -80,6 +80,8 @@ class Source(ABC, Generic[Unit]):
     credit: ClassVar[Credit] = Credit("Your own files", license="unknown")
     unused_options: ClassVar[tuple[str, ...]] = ()
     """Those of the options below that would do nothing for this source, and are refused as unknown."""
+    splits_special_tokens: ClassVar[bool] = True
+    """The default of `split_special_tokens`: whether a `</s>` in its documents is ordinary text, and not the token."""
 
     name: str
     on_error: Literal["raise", "skip"] = "raise"
