@@ -1,6 +1,5 @@
 """Claiming an output folder for one plan: a lock, a comparison with what is there, and a place for work in progress."""
 
-import json
 import os
 import re
 import shutil
@@ -9,19 +8,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
+from corpora.builds.receipts import Receipts, in_the_way
 from corpora.builds.slurm import cancel_jobs, queued_jobs
 from corpora.errors import BuildError, CorporaError, OptionError
-from corpora.io.atomic import TEMPORARY_PATTERN, write_atomically
+from corpora.io.atomic import TEMPORARY_PATTERN, target_of
 from corpora.io.locations import is_local, shown
 from corpora.manifest import WORK_FOLDER
 from corpora.options import differences
 
 LOCK_NAME = ".corpora-lock"
 _PLAN_NAME = "plan.json"
+
+
+class _WorkPlan(msgspec.Struct):
+    """`plan.json`: what an unfinished run was asked for, and where it keeps its work."""
+
+    folder: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{8}$")]
+    plan: dict[str, Any]
+    version: int = 1
+    """Version 2 comes with receipts."""
 
 
 def output_folder(out: str | os.PathLike[str]) -> Path:
@@ -39,7 +49,11 @@ def locked(out: Path) -> Iterator[None]:
     if out.exists() and not out.is_dir():
         raise BuildError(f"{out} is a file. Give --out a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / LOCK_NAME)
+    path = out / LOCK_NAME
+    with suppress(FileNotFoundError):  # our lock file is always empty, and locking would truncate any other
+        if path.lstat().st_size:
+            raise in_the_way([path])
+    lock = FileLock(path)
     try:
         lock.acquire(timeout=1)  # the workers of a killed run take a moment to follow it
     except Timeout:
@@ -52,13 +66,25 @@ def locked(out: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Workspace:
-    """An output folder, and which of its files are ours. No other file is ever touched."""
+    """An output folder, and which of its files are ours. No other file is ever removed or replaced.
+
+    A file is ours only if a record says so: that of a finished result, or a receipt. A file that merely has one of our
+    names is refused, since readers would take it for part of the result.
+    """
 
     out: Path
-    own_files: str
-    """A regular expression for our files' paths below `out`."""
+    names: str
+    """A regular expression for the paths below `out` that we may write, with forward slashes."""
     folders: tuple[str, ...] = ()
     """The folders below `out` that may hold them, parents first."""
+    finished_files: Callable[[Path], set[Path]] = lambda out: set()
+    """The files of a finished result by its own valid record, that record included."""
+    version_1_files: Callable[[Path, dict[str, Any], Path], set[Path]] = lambda out, plan, work: set()
+    """The files of an unfinished run that kept no receipts, from its plan and its work."""
+
+    @property
+    def receipts(self) -> Receipts:
+        return Receipts(self.out)
 
     @contextmanager
     def claim(
@@ -68,23 +94,37 @@ class Workspace:
         *,
         overwrite: bool,
         compare: Callable[[Any, Any], list[str]] = differences,
-        strangers: Callable[[dict[str, Any], list[Path]], list[Path]] = lambda plan, paths: [],
     ) -> Iterator[Path]:
         """Hold the folder for `plan`, a JSON value, and yield the folder for its work in progress.
 
-        `finished_plan` gives the plan of a finished result in the folder, or None; it raises `BuildError` for one of
-        ours that is damaged. `strangers` picks those of the files with our names that the folder's plan did not write.
-        Work on the same plan is kept. It is removed once the block ends without an error.
+        `finished_plan` gives the plan of a finished result in the folder, or None; it raises `BuildError` for one that
+        cannot be used. Work on the same plan is kept. It is removed once the block ends without an error. The block
+        writes each file of the result through `receipts.writing`.
         """
         with locked(self.out):
-            work = self._enter(json.loads(json.dumps(plan)), finished_plan, overwrite, compare, strangers)
+            started = self._started()
+            found = None if overwrite else started.plan if started else finished_plan()
+            own = self._check_files(started, overwrite)
+            if found is not None and (lines := compare(found, msgspec.json.decode(msgspec.json.encode(plan)))):
+                listed = "".join(f"\n  {line}" for line in lines)
+                raise BuildError(
+                    f"{self.out} was made with other settings or inputs:{listed}\n"
+                    "Use the same ones to resume it, choose another --out, or replace it with --overwrite."
+                )
+            # The receipts take over from the other records, which are about to be replaced or removed.
+            self.receipts.add([*own, *([self._root / _PLAN_NAME, self._root / started.folder] if started else [])])
+            if found is None:
+                self._clear()
+            # Each start has its own folder, so that a job left over from an overwritten one cannot write into it.
+            work = self._root / (started.folder if started and not overwrite else uuid.uuid4().hex[:8])
+            self._begin(work, plan)
             try:
                 yield work
             except (CorporaError, OSError) as error:
-                # A run that failed before any task ended binds nobody: the input or the settings can be corrected.
+                # If no task finished, delete the saved plan, so that a retry may use other settings or inputs.
                 if not any(path.match("[!.]*") for path in work.glob("*")):
-                    if finished_plan() is None:
-                        self._remove(self._is_own)
+                    if not any(map(self.receipts.covers, self.finished_files(self.out))):
+                        self._clear()
                     self._tidy()
                 if isinstance(error, CorporaError):
                     raise
@@ -95,96 +135,118 @@ class Workspace:
             self._tidy()
 
     def owns(self, path: str) -> bool:
-        """Whether an absolute path, through whatever links, is `out`, one of its folders or one of our files."""
-        if not (re.search(f"/({self.own_files})$", path) or os.path.isdir(path)):
+        """Whether an absolute path, through whatever links, is `out`, one of its folders or has one of our names."""
+        if not (re.search(f"/({self.names})$", path.replace(os.sep, "/")) or os.path.isdir(path)):
             return False
-        relative = os.path.relpath(os.path.realpath(path), os.path.realpath(self.out))
-        return relative in (".", *self.folders) or re.fullmatch(self.own_files, relative) is not None
+        place, out = Path(os.path.realpath(path)), os.path.realpath(self.out)
+        if not place.is_relative_to(out):
+            return False
+        relative = place.relative_to(out).as_posix()
+        return relative in (".", *self.folders) or re.fullmatch(self.names, relative) is not None
 
-    def named_files(self) -> list[Path]:
-        """The files that have our names. Once the folder is claimed, all of them are ours."""
-        return sorted(filter(self._is_own, self._files()))
+    def unfinished_plan(self) -> dict[str, Any] | None:
+        started = self._started()
+        return started.plan if started else None
+
+    def own_files(self) -> list[Path]:
+        """The files of the result that we wrote, while the folder is claimed."""
+        return [path for path in self._entries() if self._has_our_name(path) and self.receipts.covers(path)]
+
+    named_files = own_files
+
+    @property
+    def _root(self) -> Path:
+        return self.out / WORK_FOLDER
+
+    def _started(self) -> _WorkPlan | None:
+        """The plan of an unfinished run. A damaged one of ours counts as none."""
+        path = self._root / _PLAN_NAME
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            return msgspec.json.decode(path.read_bytes(), type=_WorkPlan)
+        if os.path.lexists(self._root) and not self._root.is_dir():
+            raise in_the_way([self._root])
+        if os.path.lexists(path) and not self.receipts.covers(path):
+            raise in_the_way([path])
+        return None
+
+    def _check_files(self, started: _WorkPlan | None, overwrite: bool) -> set[Path]:
+        """Return the files that our records prove to be ours, and refuse any other that has one of our names."""
+        named = set(filter(self._has_our_name, self._entries()))
+        recorded = self.finished_files(self.out)
+        if started and started.version == 1:
+            recorded |= self.version_1_files(self.out, started.plan, self._root / started.folder)
+        own = set(filter(self.receipts.covers, named))
+        # A user may move our files elsewhere and link to them. They still count as there, but what a link leads to
+        # may belong to another result too, so they are never removed.
+        linked = {path: link for path in (named & recorded) - own if (link := self._link_to(path))}
+        if not started or started.version == 1:
+            own |= set(filter(Path.is_file, named & recorded)) - linked.keys()
+        if foreign := named - own - linked.keys():
+            raise in_the_way(sorted(foreign))
+        if linked and overwrite:
+            raise BuildError(
+                f"{min(linked.values())} is a link, and --overwrite removes neither links nor what they lead to. "
+                "Remove it yourself, or choose another --out."
+            )
+        return own
+
+    def _link_to(self, path: Path) -> Path | None:
+        """The link below `out` through which `path` is reached, if any."""
+        relative = path.relative_to(self.out)
+        return next(filter(Path.is_symlink, (self.out / part for part in (relative, *relative.parents[:-1]))), None)
+
+    def _begin(self, work: Path, plan: dict[str, Any]) -> None:
+        if not queued_jobs(work):  # then nobody is writing, and what killed tasks left may fill the disk
+            self._remove([*self._temporary_files(), *work.rglob(TEMPORARY_PATTERN)])
+            self.receipts.drop_stale()
+        self.receipts.add([work])
+        with self.receipts.writing(self._root / _PLAN_NAME) as temporary:
+            temporary.write_bytes(msgspec.json.encode(_WorkPlan(work.name, plan, version=2)))
+        work.mkdir(exist_ok=True)
+
+    def _clear(self) -> None:
+        """Remove our result. Its record goes first, so that a crash cannot leave what looks like a whole one."""
+        self._remove_work()
+        self._remove(sorted(self.own_files(), key=lambda path: path.suffix != ".json"))
 
     def _tidy(self) -> None:
-        self._cancel_jobs()
-        self._remove(lambda path: path.match(TEMPORARY_PATTERN))
-        shutil.rmtree(self.out / WORK_FOLDER, ignore_errors=True)
+        self._remove_work()
+        self._remove(self._temporary_files())
+        shutil.rmtree(self.receipts.folder, ignore_errors=True)
+        with suppress(OSError):
+            self._root.rmdir()
 
-    def _cancel_jobs(self) -> None:
-        for work in (self.out / WORK_FOLDER).glob("*"):
-            cancel_jobs(work)
+    def _remove_work(self) -> None:
+        works = [path for path in self._root.iterdir() if path.is_dir() and self.receipts.has(path)]
+        for work in works:
+            cancel_jobs(work)  # one that is sealing would put an old shard among the new
+        if self.receipts.covers(self._root / _PLAN_NAME):
+            (self._root / _PLAN_NAME).unlink()
+        for work in works:
+            shutil.rmtree(work, ignore_errors=True)
 
-    def _enter(
-        self,
-        plan: dict[str, Any],
-        finished_plan: Callable[[], dict[str, Any] | None],
-        overwrite: bool,
-        compare: Callable[[Any, Any], list[str]],
-        strangers: Callable[[dict[str, Any], list[Path]], list[Path]],
-    ) -> Path:
-        root = self.out / WORK_FOLDER
-        started = self._started()
-        try:
-            found = started["plan"] if started else finished_plan()
-        except BuildError:
-            if not overwrite:
-                raise
-            found = {}
-        if found is not None:
-            _refuse(strangers(found, self.named_files()))
-        elif not root.exists():
-            _refuse(self.named_files())
-        if found is not None and not overwrite and (lines := compare(found, plan)):
-            listed = "".join(f"\n  {line}" for line in lines)
-            raise BuildError(
-                f"{self.out} was made with other settings or inputs:{listed}\n"
-                "Use the same ones to resume it, choose another --out, or replace it with --overwrite."
-            )
-        root.mkdir(exist_ok=True)
-        if found is None or overwrite:
-            started = None
-            self._cancel_jobs()  # one that is sealing would put an old shard among the new
-            # From here until the new plan is written, the folder reads as "ours, with nothing worth keeping".
-            self._remove(lambda path: self._is_own(path) and path.suffix == ".json")
-            (root / _PLAN_NAME).unlink(missing_ok=True)
-            self._remove(self._is_own)
-            for stale in root.iterdir():
-                shutil.rmtree(stale, ignore_errors=True)
-        # Each start has its own folder, so that a job left over from an overwritten one cannot write into it.
-        name = started["folder"] if started else uuid.uuid4().hex[:8]
-        if not queued_jobs(root / name):  # then nobody is writing, and what killed tasks left may fill the disk
-            for path in [*self._files(), *root.rglob(TEMPORARY_PATTERN)]:
-                if path.match(TEMPORARY_PATTERN):
-                    path.unlink(missing_ok=True)
-        write_atomically(root / _PLAN_NAME, json.dumps({"folder": name, "plan": plan}).encode())
-        (root / name).mkdir(exist_ok=True)
-        return root / name
-
-    def _started(self) -> dict[str, Any] | None:
-        try:
-            return json.loads((self.out / WORK_FOLDER / _PLAN_NAME).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
-
-    def _files(self) -> list[Path]:
+    def _entries(self) -> list[Path]:
         folders = (self.out / name for name in ("", *self.folders))
-        return [path for folder in folders if folder.is_dir() for path in folder.iterdir() if path.is_file()]
+        return sorted(path for folder in folders if folder.is_dir() for path in folder.iterdir())
 
-    def _is_own(self, path: Path) -> bool:
-        return re.fullmatch(self.own_files, path.relative_to(self.out).as_posix()) is not None
+    def _has_our_name(self, path: Path) -> bool:
+        return re.fullmatch(self.names, path.relative_to(self.out).as_posix()) is not None
 
-    def _remove(self, is_unwanted: Callable[[Path], bool]) -> None:
+    def _temporary_files(self) -> list[Path]:
+        """What killed writers of our files left. The temporary files of other commands may be in use."""
+        targets = {path: target_of(path) for path in [*self._entries(), *self._root.iterdir()]}
+        return [
+            path
+            for path, target in targets.items()
+            if target and (self._has_our_name(target) or target == self._root / _PLAN_NAME) and path.is_file()
+        ]
+
+    def _remove(self, paths: list[Path]) -> None:
         """Remove these files, and those of our folders that this leaves empty."""
-        for path in filter(is_unwanted, self._files()):
+        for path in paths:
             path.unlink(missing_ok=True)
-        for name in reversed(self.folders):
-            with suppress(OSError):
-                (self.out / name).rmdir()
-
-
-def _refuse(foreign: list[Path]) -> None:
-    if foreign:
-        others = f" The same goes for {len(foreign) - 1:,} more, up to {foreign[-1]}." if len(foreign) > 1 else ""
-        raise BuildError(
-            f"{foreign[0]} is in the way, and we did not write it. Move it, or choose another --out.{others}"
-        )
+        emptied = {parent for path in paths for parent in path.parents}
+        for folder in (self.out / name for name in reversed(self.folders)):
+            if folder in emptied and not folder.is_symlink():
+                with suppress(OSError):
+                    folder.rmdir()

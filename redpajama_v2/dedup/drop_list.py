@@ -13,7 +13,7 @@ import pyarrow as pa
 from corpora.accounting import Ledger, count
 from corpora.arrays import single, to_numpy
 from corpora.errors import BuildError, OptionError, warn
-from corpora.io.atomic import write_atomically
+from corpora.io.atomic import Writing
 from corpora.manifest import WORK_FOLDER, StoredFile
 from corpora.ragged import Array
 from corpora.versioned import decode_versioned
@@ -25,7 +25,7 @@ SUMMARY_NAME = "dedup.json"
 NEAR_DUPLICATE = "near duplicate"
 UNCHECKED = "documents not checked for near duplicates"
 DROP_SCHEMA = pa.schema([("shard_id", pa.string()), ("num_rows", pa.int64()), ("rows", pa.list_(pa.uint32()))])
-_REMAKE = "Copy the folder again, or make it again with `corpora redpajama dedup --overwrite`."
+_REMAKE = "Copy the folder again, or run `corpora redpajama dedup` with a new --out."
 
 
 class Coverage(msgspec.Struct, frozen=True):
@@ -84,9 +84,10 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
         msgspec.convert(self.ledger, Ledger)
 
 
-def write_summary(folder: Path, summary: Summary) -> None:
+def write_summary(folder: Path, summary: Summary, writing: Writing) -> None:
     encoded = msgspec.json.encode(summary, order="deterministic")
-    write_atomically(folder / SUMMARY_NAME, msgspec.json.format(encoded) + b"\n")
+    with writing(folder / SUMMARY_NAME) as temporary:
+        temporary.write_bytes(msgspec.json.format(encoded) + b"\n")
 
 
 def read_summary(folder: Path) -> Summary:

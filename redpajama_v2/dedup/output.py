@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import xxhash
 
 from corpora.arrays import lists, strings, to_arrow
-from corpora.io.atomic import atomic_path, sha256_of
+from corpora.builds.receipts import Receipts
+from corpora.io.atomic import sha256_of
 from corpora.manifest import StoredFile
 from corpora.ragged import Array, offsets_of
 from redpajama_v2.catalog import Tag
@@ -94,7 +95,8 @@ class Output:
     def _writer(self, name: str, schema: pa.Schema) -> Iterator[Any]:
         (self.out / name).parent.mkdir(exist_ok=True)
         options = {"use_dictionary": ["shard_id"], "write_statistics": ["shard_id"], "write_page_checksum": True}
-        with atomic_path(self.out / name) as temporary, pq.ParquetWriter(temporary, schema, **options) as writer:
+        writing = Receipts(self.out).writing(self.out / name)
+        with writing as temporary, pq.ParquetWriter(temporary, schema, **options) as writer:
             yield writer
 
     def _stored(self, name: str) -> StoredFile:

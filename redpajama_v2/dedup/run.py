@@ -8,7 +8,7 @@ import msgspec
 
 from corpora.accounting import Ledger, count, empty_result, total
 from corpora.builds.executors import Executor, LocalExecutor, make_executor, run_pending
-from corpora.builds.workspace import Workspace, output_folder
+from corpora.builds.workspace import output_folder
 from corpora.errors import BuildError, OptionError, unknown, warn
 from corpora.io.atomic import sha256_of
 from corpora.io.locations import shown
@@ -26,16 +26,16 @@ from redpajama_v2.dedup.drop_list import (
     read_summary,
     write_summary,
 )
+from redpajama_v2.dedup.folder import drop_list_workspace
 from redpajama_v2.dedup.inputs import Inputs
 from redpajama_v2.dedup.join import Join
-from redpajama_v2.dedup.output import FOLDERS, Output, Written
+from redpajama_v2.dedup.output import Output, Written
 from redpajama_v2.dedup.scan import UNLISTED, Scan, Scanned, count_numbers, filed_by
 from redpajama_v2.source import WAYS_ON
 
 PROCESS_BYTES = 190 * 10**6
 """What a process takes before it holds any keys: Python, its libraries, and the batch that it is reading."""
 LEAST_MEMORY = PROCESS_BYTES + 10 * 10**6
-_OWN_FILES = rf"dedup\.json|({'|'.join(FOLDERS)})/part-\d+\.parquet"
 
 
 def deduplicate(
@@ -79,13 +79,15 @@ def deduplicate(
             )
         return _plan(summary.settings)
 
-    with Workspace(out, _OWN_FILES, FOLDERS).claim(_plan(settings), finished_plan, overwrite=overwrite) as work:
+    workspace = drop_list_workspace(out)
+    with workspace.claim(_plan(settings), finished_plan, overwrite=overwrite) as work:
         if (out / SUMMARY_NAME).exists() and not _is_current(out, inputs):
             warn(f"{out} is damaged or out of date, so it is made again.")
-            (out / SUMMARY_NAME).unlink()
+            workspace.receipts.remove(out / SUMMARY_NAME)
         if not (out / SUMMARY_NAME).exists():
             scan = Scan(work, inputs, settings.similarity, working_memory)
-            write_summary(out, _summarise(_run_stages(scan, out, runner, memory), settings))
+            summary = _summarise(_run_stages(scan, out, runner, memory), settings)
+            write_summary(out, summary, workspace.receipts.writing)
     summary = read_summary(out)
     if skipped := summary.ledger["skipped"]:  # a job, or an earlier run, may have been the only one to say so
         warn(f"Files were skipped, such as {min(skipped)}. {out / SUMMARY_NAME} lists all {len(skipped):,}.")

@@ -1,0 +1,50 @@
+"""Which files of an unfinished build are ours, if its work plan has version 1 and so came with no receipts."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from corpora.builds.shards import EXTENSIONS, TABLE_SCHEMA
+from corpora.io.atomic import target_of
+from corpora.manifest import LISTING_NAME, TABLE_FOLDER, VALIDATION_SPLITS, Shard
+
+
+def files_of_unfinished_build(out: Path, header: dict[str, Any], work: Path) -> set[Path]:
+    """The listing, and each shard that has a record in `work` or a document table of ours.
+
+    The table proves a shard whose task was killed before it wrote the record: the task began the table first.
+    """
+    if "format" not in header:  # the plan of another command
+        return set()
+    files = set()
+    for number, split in enumerate(VALIDATION_SPLITS if header["settings"].get("validation") else [""]):
+        folder = out / split
+        names = _sealed_shards(work, number) | _shards_with_tables(folder / TABLE_FOLDER)
+        files |= {folder / LISTING_NAME, *(folder / TABLE_FOLDER / f"{name}.parquet" for name in names)}
+        files |= {folder / (name + extension) for name in names for extension in EXTENSIONS[header["format"]]}
+    return files
+
+
+def has_columns(path: Path, schema: pa.Schema) -> bool:
+    """Whether `path` is a Parquet file with the columns of `schema`."""
+    try:
+        return bool(pq.read_schema(path).names == schema.names)
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def _sealed_shards(work: Path, split: int) -> set[str]:
+    names = set()
+    for record in work.glob(f"{split}-shard-*.json"):
+        with suppress(msgspec.DecodeError):
+            names.add(msgspec.json.decode(record.read_bytes(), type=Shard).name)
+    return names
+
+
+def _shards_with_tables(tables: Path) -> set[str]:
+    begun = {target.stem for path in tables.glob(".*") if (target := target_of(path))}
+    return begun | {path.stem for path in tables.glob("shard-*.parquet") if has_columns(path, TABLE_SCHEMA)}
