@@ -9,7 +9,7 @@ import msgspec
 
 from corpora.accounting import Ledger
 from corpora.errors import BuildError
-from corpora.io.atomic import sha256_of, write_atomically
+from corpora.io.atomic import Writing, atomic_path, sha256_of
 from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 1
@@ -21,7 +21,7 @@ TABLE_FOLDER = "documents"
 REPAIR = "Run the build's `corpora build` command again to repair it"
 _FIRST_TABLE = f"{TABLE_FOLDER}/shard-00000.parquet"
 _DESCRIPTION = re.compile(rf"(.*)/({MANIFEST_NAME}|{LISTING_NAME}|{TABLE_FOLDER}/shard-\d+\.parquet)")
-_REBUILD = "Build again with --overwrite."
+_REBUILD = "Copy the file again, or build into a new --out: without a valid manifest, --overwrite removes nothing."
 
 Format = Literal["megatron", "llmc", "parquet"]
 
@@ -153,8 +153,9 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
     return manifest
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_atomically(folder / MANIFEST_NAME, msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")))
+def write_manifest(folder: Path, manifest: Manifest, writing: Writing = atomic_path) -> None:
+    with writing(folder / MANIFEST_NAME) as temporary:
+        temporary.write_bytes(msgspec.json.format(msgspec.json.encode(manifest, order="deterministic")))
 
 
 def damage_of(folder: str | os.PathLike[str], file: StoredFile, *, by_hash: bool = True) -> str | None:

@@ -56,7 +56,7 @@ def build(
     listing = list_inputs(plan.inputs)
     header, folders = plan.header(listing.digest), [workspace.out / split for split in plan.splits]
     with claim_folder(workspace, header, listing, folders, overwrite=overwrite) as work:
-        parts, earlier = Parts(plan, Tasks(plan, listing), work), workspace.named_files()
+        parts = Parts(plan, Tasks(plan, listing), work)
         is_finished = all((folder / MANIFEST_NAME).exists() for folder in folders)
         try:
             manifests = _repair(runner, parts, folders) if is_finished else _make(runner, parts, folders, header)
@@ -68,11 +68,11 @@ def build(
                 f"The inputs of {workspace.out} changed while it was being built:{lines}\n"
                 "Build again with --overwrite, once nothing writes to them any more."
             ) from None
-        remove_leftovers(earlier, folders, manifests)
+        remove_leftovers(workspace.own_files(), folders, manifests)
         # The training split's comes last, so that it never opens while the other is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
             if not is_finished or manifest != read_manifest(folder):
-                write_manifest(folder, manifest)
+                write_manifest(folder, manifest, workspace.receipts.writing)
     return manifests[0].counts()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from corpora.builds.parts import DamagedPart, Parts
+from corpora.builds.receipts import Receipts
 from corpora.builds.shards import write_shard
 from corpora.io.atomic import write_atomically
 from corpora.manifest import Cut, Shard, damage_of
@@ -58,8 +59,9 @@ class Sealing:
                 split,
             )
         )
+        plan, writing = self.parts.plan, Receipts.of_work(self.folder).writing
         try:
-            shard = write_shard(folder, name, self.parts.plan.settings.format, self.parts.plan.dtype, batches, cut)
+            shard = write_shard(folder, name, plan.settings.format, plan.dtype, batches, cut, writing)
         except DamagedPart:
             if self.is_done(task):  # another run of this task ended first, and so the parts have gone
                 return

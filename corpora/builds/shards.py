@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpora.arrays import single, strings, to_numpy
-from corpora.io.atomic import atomic_path, sha256_of
+from corpora.io.atomic import Writing, atomic_path, sha256_of
 from corpora.llmc import shards as llmc
 from corpora.manifest import TABLE_FOLDER, Cut, Format, Shard, StoredFile
 from corpora.megatron import index as megatron
@@ -54,17 +54,18 @@ def write_shard(
     dtype: Any,
     batches: Iterable[ShardBatch],
     cut: Cut | None = None,
+    writing: Writing = atomic_path,
 ) -> Shard:
     """Write at least one batch. Each file appears whole or not at all. `dtype` is None for documents without tokens."""
     paths, table_path = [name + extension for extension in EXTENSIONS[format]], f"{TABLE_FOLDER}/{name}.parquet"
     (folder / TABLE_FOLDER).mkdir(exist_ok=True)
     each_lengths = []
     with ExitStack() as stack:
-        table = stack.enter_context(_parquet(folder / table_path))
+        table = stack.enter_context(_parquet(folder / table_path, writing))
         if format == "parquet":
-            rows = stack.enter_context(_parquet(folder / paths[0]))
+            rows = stack.enter_context(_parquet(folder / paths[0], writing))
         else:
-            data = stack.enter_context(open(stack.enter_context(atomic_path(folder / paths[0])), "wb"))
+            data = stack.enter_context(open(stack.enter_context(writing(folder / paths[0])), "wb"))
             data.write(llmc.header(dtype, 0) if format == "llmc" else b"")
         for origins, content in batches:
             table.add(origins)
@@ -82,7 +83,8 @@ def write_shard(
             data.seek(0)
             data.write(llmc.header(dtype, num_tokens))
         if format == "megatron":
-            megatron.write_index(folder / paths[1], dtype, lengths)
+            with writing(folder / paths[1]) as temporary:
+                megatron.write_index(temporary, dtype, lengths)
     files = [stored_file(folder, path) for path in paths]
     stored_table = stored_file(folder, table_path)
     return Shard(name=name, num_documents=len(lengths), num_tokens=num_tokens, files=files, table=stored_table, cut=cut)
@@ -122,8 +124,8 @@ class _RowGroups:
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[_RowGroups]:
-    with atomic_path(path) as temporary, ExitStack() as stack:
+def _parquet(path: Path, writing: Writing) -> Iterator[_RowGroups]:
+    with writing(path) as temporary, ExitStack() as stack:
         groups = _RowGroups(temporary, stack)
         yield groups
         groups.flush()
