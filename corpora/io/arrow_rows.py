@@ -3,44 +3,50 @@
 Reading can start only at a row group or a record batch, so all the rows of one have the same offset.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, BinaryIO
 
 import msgspec
 import pyarrow as pa
 
-from corpora.io.compression import open_seekable
-from corpora.io.records import BATCH_BYTES
+from corpora.io.arrow_messages import CONTINUATION, batch_positions, check_message, check_next_batch
+from corpora.io.parquet_pages import rows_per_batch
+from corpora.io.records import BATCH_BYTES, parquet_reader
 from corpora.io.rows import Frame, Position, Request, Rows, present_columns
 
 _SLICE_ROWS = 1024
 _SERIAL = pa.ipc.IpcReadOptions(use_threads=False)  # the process may fork
 _AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+_SHARING_TYPES = (
+    *(pa.types.is_dictionary, pa.types.is_run_end_encoded, pa.types.is_string_view, pa.types.is_binary_view),
+    *(pa.types.is_list_view, pa.types.is_large_list_view),
+)
 
 Batches = Iterator[tuple[int, pa.RecordBatch]]
 
 
 @contextmanager
 def open_parquet(request: Request) -> Iterator[Rows]:
-    with request.reader.parquet(request.file) as parquet:
+    with request.open_seekable() as stream:
+        parquet = parquet_reader(stream)
         columns = present_columns(request, parquet.schema_arrow.names)
-        yield Rows(_frames(_parquet_batches(request, parquet, columns), columns), partial(_decode, request))
+        yield Rows(_frames(_parquet_batches(request, parquet, stream, columns), columns), partial(_decode, request))
 
 
 @contextmanager
 def open_arrow(request: Request) -> Iterator[Rows]:
-    with open_seekable(request.reader.storage, request.file) as stream:
+    with request.open_seekable() as stream:
         magic = stream.read(6)
         is_file_format = magic == b"ARROW1"
-        if not is_file_format and not magic.startswith(b"\xff" * 4):  # pyarrow would take text for a length of 2 GB
+        if not is_file_format and not magic.startswith(CONTINUATION):  # pyarrow would take text for a length of 2 GB
             raise pa.ArrowInvalid("it is not Arrow")
         stream.seek(0)
         arrow = (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(stream, options=_SERIAL)
         columns = present_columns(request, arrow.schema.names)
-        batches = _file_batches(request, arrow) if is_file_format else _stream_batches(request, arrow, stream)
+        batches = (_file_batches if is_file_format else _stream_batches)(request, arrow, stream)
         yield Rows(_frames(batches, columns), partial(_decode, request))
 
 
@@ -51,19 +57,23 @@ def row_group_starts(request: Request, parquet: Any) -> list[Position]:
     return [Position(row and size * row // metadata.num_rows, row) for row in accumulate(sizes, initial=0)][:-1]
 
 
-def _parquet_batches(request: Request, parquet: Any, columns: list[str]) -> Batches:
+def _parquet_batches(request: Request, parquet: Any, stream: BinaryIO, columns: list[str]) -> Batches:
     for group, start in enumerate(row_group_starts(request, parquet)):
         details = parquet.metadata.row_group(group)
         if start.row >= request.start.row and details.num_rows:
-            num_rows = min(_SLICE_ROWS, 1 + BATCH_BYTES * details.num_rows // (details.total_byte_size + 1))
+            num_rows = rows_per_batch(request, stream, details, columns)
             for batch in parquet.iter_batches(num_rows, [group], columns, use_threads=False):
                 yield start.offset, batch
 
 
-def _file_batches(request: Request, arrow: Any) -> Batches:
-    for index in range(arrow.num_record_batches):
-        offset = (request.file.size or 0) * index // arrow.num_record_batches
+def _file_batches(request: Request, arrow: Any, stream: BinaryIO) -> Batches:
+    dictionaries, batches = batch_positions(stream)
+    for position in dictionaries:
+        check_message(request, stream, position)
+    for index, position in enumerate(batches):
+        offset = (request.file.size or 0) * index // len(batches)
         if offset >= request.start.offset:
+            check_message(request, stream, position)
             yield offset, arrow.get_batch(index)
 
 
@@ -71,28 +81,68 @@ def _stream_batches(request: Request, arrow: Any, stream: BinaryIO) -> Batches:
     if request.start.offset and "dictionary<" not in str(arrow.schema.types):  # dictionaries lie between the batches
         stream.seek(request.start.offset)
     offset = stream.tell()
+    check_next_batch(request, stream)
     for batch in arrow:
         if offset >= request.start.offset:
             yield offset, batch
         offset = stream.tell()
+        check_next_batch(request, stream)
+    if stream.read(BATCH_BYTES).strip(b"\0"):  # as when two files were joined, of which pyarrow reads only the first
+        raise pa.ArrowInvalid("more follows the end of its Arrow stream")
 
 
 def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
     for offset, batch in batches:
-        for first in range(0, batch.num_rows, _SLICE_ROWS):
-            part = batch.select(columns).slice(first, _SLICE_ROWS)
-            size = part.nbytes // part.num_rows
-            for values in zip(*map(_values, part.columns), strict=True):
+        table = batch.select(columns)
+        is_shared = any(_shares_values(kind) for kind in table.schema.types)
+        try:
+            for size, values in _rows_one_by_one(table) if is_shared else _rows_in_slices(table):
                 yield offset, 0, size, dict(zip(columns, values, strict=True))
+        except OverflowError:
+            raise pa.ArrowInvalid(f"a column of {table.schema.types} holds a date that Python cannot hold") from None
+        except UnicodeDecodeError:
+            raise pa.ArrowInvalid("a nested column holds text that is not UTF-8") from None
+
+
+def _shares_values(kind: pa.DataType) -> bool:
+    """Whether many rows may refer to one stored value, so that an array's bytes tell nothing of its rows' bytes."""
+    return any(check(kind) for check in _SHARING_TYPES) or any(
+        _shares_values(kind.field(index).type) for index in range(kind.num_fields)
+    )
+
+
+def _rows_in_slices(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]]]:
+    """About the bytes of each row, and its values. Rows become Python objects about `BATCH_BYTES` at a time."""
+    first = 0
+    while first < batch.num_rows:
+        part = batch.slice(first, _SLICE_ROWS)
+        while (num_bytes := part.nbytes) > 2 * BATCH_BYTES and part.num_rows > 1:
+            part = part.slice(0, part.num_rows // 2)
+        yield from zip(repeat(num_bytes // part.num_rows), zip(*map(_values, part.columns), strict=True))
+        first += part.num_rows
+
+
+def _rows_one_by_one(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]]]:
+    for scalars in zip(*batch.columns, strict=True):
+        values = [_value(scalar) for scalar in scalars]
+        yield sum(len(value if isinstance(value, bytes) else repr(value)) for value in values), values
 
 
 def _values(column: pa.Array) -> list[Any]:
     """Strings come as bytes, since no reader has checked that they are UTF-8, and one bad value spoils only its row."""
-    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-    try:
-        return column.view(_AS_BYTES.get(column.type, column.type)).to_pylist()
-    except OverflowError:  # a date that Python cannot hold
-        raise pa.ArrowInvalid(f"a column holds {column.type}, not text") from None
+    if column.type in _AS_BYTES:
+        column = column.view(_AS_BYTES[column.type])
+        column.validate(full=True)  # damaged offsets would crash the process
+    return column.to_pylist()
+
+
+def _value(scalar: pa.Scalar) -> Any:
+    """As `_values`, for one value."""
+    while isinstance(scalar, pa.DictionaryScalar | pa.RunEndEncodedScalar) and scalar.is_valid:
+        scalar = scalar.value
+    return (
+        scalar.as_buffer().to_pybytes() if isinstance(scalar, pa.StringScalar) and scalar.is_valid else scalar.as_py()
+    )
 
 
 def _decode(request: Request, values: dict[str, Any]) -> Any:

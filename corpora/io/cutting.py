@@ -14,15 +14,21 @@ from corpora.io.formats import open_rows, records_before, require_format
 from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request, present_columns
+from corpora.io.tars import is_tar_name
 
 PIECE_BYTES = 16 << 20
 
 
 def count_pieces(file: File, dialect: Dialect) -> int:
-    """From the name and the size alone. Text that is compressed or not UTF-8 cannot be entered in the middle."""
-    if file.size is None or file.size <= PIECE_BYTES or split_compression(file.name)[1]:
+    """From the name and the size alone. Some files cannot be entered in the middle, and are one piece.
+
+    Those are compressed files, archives, text that is not UTF-8, and JSON whose records lie under a key.
+    """
+    if file.size is None or file.size <= PIECE_BYTES or split_compression(file.name)[1] or is_tar_name(file.name):
         return 1
     kind = require_format(file, dialect)
+    if kind == "json" and dialect.field is not None:
+        return 1
     if kind not in ("parquet", "arrow") and (not dialect.is_utf8 or (kind, dialect.sample_by) == ("text", "document")):
         return 1
     return math.ceil(file.size / PIECE_BYTES)

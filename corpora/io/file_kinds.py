@@ -36,9 +36,31 @@ TAR = FileKind("a tar archive", "Unpack it", rb".{257}ustar(\x0000|  \0)")
 PARQUET = FileKind("Parquet", "Give it the extension .parquet", rb"PAR1\x15")
 ARROW = FileKind("Arrow", "Give it the extension .arrow", rb"ARROW1\0|\xff{4}...\0[\x04\x08\x0c\x10\x14]\0\0\0")
 NPY = FileKind("a NumPy array", "Read it as a token file", rb"\x93NUMPY")
+LZ4 = FileKind("compressed with lz4", _DECOMPRESS, rb"\x04\x22\x4d\x18[\x40-\x7f][\x40\x50\x60\x70]")
+SEVEN_ZIP = FileKind("a 7z archive", "Unpack it", rb"7z\xbc\xaf\x27\x1c")
+_EXPORT = "Export its text as JSON Lines, or its token ids as a .npy file"
+PICKLE = FileKind(
+    "a pickle or a PyTorch file",
+    _EXPORT,
+    rb"\x80[\4\5]\x95....\0{4}[\x8c\]}(]|\x80[\2\3](\x8a\x0al\xfc\x9c|c(numpy|torch|collections)|[\]}]q\0[(X\]}])",
+)
+SAFETENSORS = FileKind("a safetensors file", _EXPORT, rb'....\0{4}\{"[ -~]{1,200}":\s?\{')
+HDF5 = FileKind("an HDF5 file", _EXPORT, rb"\x89HDF\r\n\x1a\n")
+SQLITE = FileKind("an SQLite database", _EXPORT, rb"SQLite format 3\0")
+GGUF = FileKind("a GGUF model", "Name the data instead", rb"GGUF[\1-\3]\0\0\0")
+LLMC_MODEL = FileKind(
+    "a model or tokenizer of llm.c", "Name the data instead", rb"[\xc6-\xc8]\xd7\x34\x01[\1-\x09]\0\0\0"
+)
+MEGATRON_INDEX = FileKind(
+    "a Megatron index", "Give it the extension .idx, and read it as a token file", rb"MMIDIDX\0\0|TNTIDX\0\0"
+)
 
 COMPRESSED = (GZIP, ZSTD, XZ, BZIP2)
-KINDS = (LFS_POINTER, WEB_PAGE, *COMPRESSED, ZIP, TAR, PARQUET, ARROW, NPY)
+"""The compressions that the readers of text undo, given the right extension."""
+KINDS = (
+    *(LFS_POINTER, WEB_PAGE, *COMPRESSED, LZ4, ZIP, TAR, SEVEN_ZIP, PARQUET, ARROW, NPY),
+    *(PICKLE, SAFETENSORS, HDF5, SQLITE, GGUF, LLMC_MODEL, MEGATRON_INDEX),
+)
 
 _SIGNATURES = re.compile(
     b"|".join(b"(?P<_%d>%s)" % (number, kind.signature) for number, kind in enumerate(KINDS)), re.DOTALL

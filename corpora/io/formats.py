@@ -48,7 +48,7 @@ _OPENERS: dict[Format, Callable[[Request], AbstractContextManager[Rows]]] = {
     "text": open_plain_text,
 }
 # What the Hub and `save_to_disk` put beside the data.
-_METADATA = {"README.md", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+_METADATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 _USUAL = Dialect()
 
 

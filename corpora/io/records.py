@@ -1,6 +1,7 @@
 """Reading the lines, JSON records and Parquet batches of a file, under the user's policy for bad input."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,20 @@ ENCODING_REMEDY = 'Name the file\'s encoding, as in encoding="cp1252"'
 _BLANK = re.compile(rb"(\xef\xbb\xbf)?\s*")
 _LINE_ENDS = (ord("\n"), "\n")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _finite_or_null(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
+
+
+def _int_or_null(text: str) -> int | None:
+    try:
+        return int(text)
+    except ValueError:  # Python converts at most 4,300 digits
+        return None
+
+
+_PYTHON_JSON = json.JSONDecoder(parse_constant=_finite_or_null, parse_float=_finite_or_null, parse_int=_int_or_null)
 
 
 @dataclass(frozen=True)
@@ -145,13 +160,16 @@ class Reader:
             raise EOFError(f"it ends early, after {row + 1} good rows") from error
 
     def decode_json(self, data: bytes, decode: Callable[[bytes], T]) -> T:
-        """Decode with msgspec, and with `json` what only that takes: NaN, lone surrogates, a byte-order mark."""
+        """Decode with msgspec, and with `json` what only that takes: lone surrogates, a byte-order mark, odd numbers.
+
+        `NaN`, the infinities and numbers too large to hold become null.
+        """
         try:
             return decode(data)
         except (msgspec.DecodeError, UnicodeDecodeError):
             pass
         try:
-            value = json.loads(self.decode_text(data).removeprefix("\ufeff"), parse_constant=lambda _: None)
+            value = _PYTHON_JSON.decode(self.decode_text(data).removeprefix("\ufeff"))
         except json.JSONDecodeError as error:
             raise ValueError(
                 f"it is not valid JSON ({error.msg.removesuffix(' at')} at character {error.pos})"
@@ -179,10 +197,8 @@ class Reader:
     @contextmanager
     def parquet(self, file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
         """An open `ParquetFile` that has `columns`. Read it with `use_threads=False`, as the process may fork."""
-        import pyarrow.parquet as pq
-
         with open_seekable(self.storage, file) as stream:
-            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+            parquet = parquet_reader(stream)
             found = parquet.schema_arrow.names
             for name in columns:
                 if name not in found:
@@ -201,6 +217,13 @@ class Reader:
         if error.reason not in reasons:
             warn(f"Skipped: {error}")
         count(reasons, error.reason)
+
+
+def parquet_reader(stream: BinaryIO) -> Any:
+    """A `ParquetFile` that reads page by page, and checks the pages that carry a checksum."""
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
 
 
 def batched(records: Iterable[tuple[int, T, int]]) -> Iterator[tuple[list[int], list[T]]]:

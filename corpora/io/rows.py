@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import chain
@@ -13,8 +13,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import msgspec
 
 from corpora.errors import DataError, OptionError
-from corpora.io.compression import open_decompressed
-from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, WEB_PAGE, kind_of
+from corpora.io.compression import ChunkStream, open_decompressed, open_seekable, seekable_copy
+from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, TAR, WEB_PAGE, kind_of
 from corpora.io.locations import File, shown
 from corpora.io.records import ENCODING_REMEDY, Reader
 from corpora.io.storage import BUFFER_BYTES
@@ -26,6 +26,7 @@ HEAD_BYTES = 1 << 16
 _REMEDIES = {
     WEB_PAGE: 'Fetch it again, or pass file_format="text" to read pages',
     **dict.fromkeys(COMPRESSED, "Give it the extension of its compression"),
+    TAR: "Give it the extension .tar, before that of any compression",
     **dict.fromkeys((PARQUET, ARROW), "Rename it, or pass file_format"),
 }
 """Where a reader of text has a better remedy than the general one."""
@@ -43,8 +44,10 @@ class Dialect:
     """What a row of a text file is. It goes to the record's first field."""
     delimiter: str | None = None
     """Of CSV and TSV. By default, the one that the header uses."""
-    quoting: bool = True
-    """False: in CSV and TSV, a quotation mark is a character like any other."""
+    quoting: bool | None = None
+    """Whether quotation marks enclose cells in CSV and TSV. None: they do, but rows that read both ways are refused."""
+    field: str | None = None
+    """The key under which a JSON file holds its records."""
     header: tuple[str, ...] | None = None
     """The names of the columns of CSV or TSV that has no header."""
 
@@ -87,6 +90,14 @@ class Request(NamedTuple):
     record: type[msgspec.Struct]
     dialect: Dialect
     start: Position
+    content: BinaryIO | None = None
+    """The decompressed file, where it is already open, as a member of an archive is. It cannot seek."""
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        return open_decompressed(self.reader.storage, self.file) if self.content is None else nullcontext(self.content)
+
+    def open_seekable(self) -> AbstractContextManager[BinaryIO]:
+        return open_seekable(self.reader.storage, self.file) if self.content is None else seekable_copy(self.content)
 
 
 class Text(NamedTuple):
@@ -101,8 +112,8 @@ class Text(NamedTuple):
 @contextmanager
 def open_text(request: Request) -> Iterator[Text]:
     """Open a file at `request.start`, after checking that it is not something else under a text format's name."""
-    reader, file, _, dialect, start = request
-    with open_decompressed(reader.storage, file) as stream:
+    file, dialect, start = request.file, request.dialect, request.start
+    with request.open() as stream:
         chunks: Iterator[bytes] = iter(partial(stream.read1, BUFFER_BYTES), b"")  # type: ignore[attr-defined]
         first = _head(chunks)
         _refuse_impostor(file, first, dialect)
@@ -117,15 +128,15 @@ def open_text(request: Request) -> Iterator[Text]:
         elif len(first) < HEAD_BYTES:
             yield Text(content, io.BytesIO(content), offset)
         else:
-            rest = io.BufferedReader(_Chunks(chain([content], chunks)), BUFFER_BYTES)
+            rest = io.BufferedReader(ChunkStream(chain([content], chunks)), BUFFER_BYTES)
             yield Text(content[:HEAD_BYTES], rest, offset)
 
 
-def present_columns(request: Request, found: Sequence[str], note: str = "") -> list[str]:
-    """The record's fields that a table has. Lacking one that has no default is an error, which ends with `note`."""
+def present_columns(request: Request, found: Sequence[str]) -> list[str]:
+    """The record's fields that a table has. Lacking one that has no default is an error."""
     for name, is_required in fields_of(request.record).items():
         if is_required and name not in found:
-            raise DataError(f"{shown(request.file.url)} {request.reader.lacks_column(name, found)}.{note}")
+            raise DataError(f"{shown(request.file.url)} {request.reader.lacks_column(name, found)}.")
         if found.count(name) > 1:
             raise DataError(f"{shown(request.file.url)} has several columns named {name!r}. Rename all but one.")
     return [name for name in fields_of(request.record) if name in found]
@@ -159,18 +170,3 @@ def _as_utf8(file: File, chunks: Iterator[bytes], encoding: str) -> Iterator[byt
             yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
         raise DataError(f"{shown(file.url)} is not {encoding} ({error}). {ENCODING_REMEDY}.") from None
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._rest = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        return size

@@ -1,9 +1,10 @@
-"""Users' own files: JSON, Parquet, Arrow, CSV, TSV and text, plain or compressed, here or at a URL."""
+"""Users' own files: JSON, Parquet, Arrow, CSV, TSV and text, plain, compressed or in tars, here or at a URL."""
 
 import dataclasses
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,19 +14,22 @@ import pyarrow as pa
 
 from corpora.accounting import Ledger
 from corpora.errors import OptionError
+from corpora.io.archives import is_data_or_archive, may_be_archive, read_archive
 from corpora.io.cutting import CutFile, count_pieces
-from corpora.io.formats import is_data_file, read_records, require_format
+from corpora.io.formats import read_records, require_format
 from corpora.io.locations import File, is_local
 from corpora.io.patterns import Patterns, resolve_splits, split_patterns
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
+from corpora.io.splits import training_split
+from corpora.io.tars import is_tar_name
 from corpora.manifest import describes_build, refuse_unfinished
 from corpora.sources.base import PRIVATE, Documents, Source, stamp
 from corpora.sources.texts import Located, text_batches
 
 UNIT_BYTES = 4 << 20
 """Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""
-_SHARD = re.compile(r"/shard-\d{5,}\.parquet$")
+_SHARD = re.compile(r"shard-\d{5,}\.parquet")
 
 
 class Span(NamedTuple):
@@ -43,21 +47,24 @@ class Files(Source[Span]):
 
     unused_options = ("revision",)  # it belongs in the address, as in hf://datasets/user/name@v1/*.jsonl
 
-    data_files: Any = field(default=None, metadata=PRIVATE)
+    data_files: Any = dataclasses.field(default=None, metadata=PRIVATE)
     text_column: str = "text"
     encoding: str = "utf-8"
     file_format: Format | None = None
     sample_by: SampleBy = "document"
     delimiter: str | None = None
-    quoting: bool = True
-    _is_output: Callable[[str], bool] | None = field(default=None, metadata=PRIVATE)
+    quoting: bool | None = None
+    field: str | None = None
+    _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=PRIVATE)
     """Not an option: a build tells its own files, since its folder may lie among its inputs."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         patterns = split_patterns(self.data_files, self.data_dir)
         if self.data_files is not None:
-            object.__setattr__(self, "data_files", patterns)
+            object.__setattr__(
+                self, "data_files", patterns if isinstance(self.data_files, Mapping) else patterns["train"]
+            )
         _ = self._dialect, _record_type(self.text_column)  # which check their options
 
     @property
@@ -73,6 +80,21 @@ class Files(Source[Span]):
         listed = {} if self.is_local else {split: list(map(stamp, files)) for split, files in self._files.items()}
         return [self._patterns, listed]
 
+    def settings(self) -> dict[str, Any]:
+        """Options that are not set are recorded as they always were, so that stored builds still match."""
+        settings = super().settings() | {"quoting": self.quoting is not False}
+        if self.field is None:
+            del settings["field"]
+        # The default and quoting=True give the same rows, unless the default skips a file that reads in two ways.
+        if self.quoting and self.on_error == "skip":
+            settings["quoting"] = "always"
+        return settings
+
+    def take_training_split(self) -> None:
+        """Warn of the splits that a folder holds beside train, or refuse a folder that has no train."""
+        if not isinstance(self.data_files, Mapping):
+            training_split(self._patterns["train"], self._files)
+
     def splits(self) -> Sequence[str]:
         return list(self._files)
 
@@ -80,15 +102,17 @@ class Files(Source[Span]):
         return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
 
     def units(self, split: str) -> Sequence[Span]:
-        """Files share a unit until it holds `UNIT_BYTES` as stored. A file that is cut shares none."""
+        """Files share a unit until it holds `UNIT_BYTES` as stored. A tar, or a file that is cut, shares none."""
         files = self._files[split]
         units: list[Span] = []
         start = size = 0
         for index, file in enumerate(files):
             size += file.size or 0
-            if (num_pieces := count_pieces(file, self._dialect)) > 1:
+            num_pieces = count_pieces(file, self._dialect)
+            if num_pieces > 1 or is_tar_name(file.name):
+                pieces = range(num_pieces) if num_pieces > 1 else [None]
                 units += [Span(split, start, index)] if start < index else []
-                units += [Span(split, index, index + 1, piece) for piece in range(num_pieces)]
+                units += [Span(split, index, index + 1, piece) for piece in pieces]
                 start, size = index + 1, 0
             elif size >= UNIT_BYTES or index == len(files) - 1:
                 units.append(Span(split, start, index + 1))
@@ -116,6 +140,10 @@ class Files(Source[Span]):
     def _texts(self, unit: Span, ledger: Ledger) -> Iterator[Located]:
         reader, record = self.reader(ledger), _record_type(self.text_column)
         for file in self.files(unit):
+            if may_be_archive(file.name):
+                for name, row, document, _ in read_archive(reader, file, record, self._dialect):
+                    yield name, row, document.text
+                continue
             if unit.piece is None:
                 records = read_records(reader, file, record, self._dialect)
             else:
@@ -125,16 +153,16 @@ class Files(Source[Span]):
 
     def _is_data(self, path: str) -> bool:
         """Whether a file that lies in a folder of data is to be read."""
-        return not describes_build(path) and (self.file_format is not None or is_data_file(path))
+        return not describes_build(path) and (self.file_format is not None or is_data_or_archive(path))
 
     def _cut(self, file: File) -> CutFile:
         if file not in self._cut_files:
             self._cut_files[file] = CutFile(file, self._dialect)
         return self._cut_files[file]
 
-    @property
+    @cached_property
     def _patterns(self) -> Patterns:
-        return self.data_files or split_patterns(None, self.data_dir)
+        return split_patterns(self.data_files, self.data_dir)
 
     @cached_property
     def _cut_files(self) -> dict[File, CutFile]:
@@ -152,8 +180,9 @@ class Files(Source[Span]):
         )
         files = [file for each in splits.values() for file in each]
         for file in files:
-            require_format(file, self._dialect)
-        shards = (file.url for file in files if _SHARD.search(file.url) and is_local(file.url))
+            if not may_be_archive(file.name):
+                require_format(file, self._dialect)
+        shards = (file.url for file in files if is_local(file.url) and _SHARD.fullmatch(os.path.basename(file.url)))
         for folder in dict.fromkeys(Path(url).parent for url in shards):
             refuse_unfinished(folder)
         return splits

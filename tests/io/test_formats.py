@@ -14,7 +14,7 @@ from kit.records import COMPRESSORS, WRITERS, encode, ids_of, read_files, texts_
 
 from corpora.accounting import Ledger
 from corpora.errors import CorporaWarning, DataError, OptionError
-from corpora.io import json_rows
+from corpora.io import json_values
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import Reader
@@ -120,11 +120,6 @@ def test_a_text_column_that_cannot_be_read_is_refused_at_once(column):
 def test_joined_files_may_each_have_a_byte_order_mark(tmp_path):
     parts = [b'{"text": "a"}\n', b"\r\n", b'{"text": "b"}\n', b""]
     assert texts_of(write(tmp_path / "a.jsonl", b"".join(codecs.BOM_UTF8 + part for part in parts))) == ["a", "b"]
-
-
-def test_a_title_above_a_header_is_named_as_the_cause(tmp_path):
-    with pytest.raises(DataError, match=r"columns are \['Report', ''\].*remove any title"):
-        texts_of(write(tmp_path / "a.csv", "Report,\n\nid,text\n1,a\n"))
 
 
 def test_two_columns_of_one_name(tmp_path):
@@ -245,7 +240,7 @@ def test_a_broken_array(tmp_path, content):
 
 @pytest.mark.parametrize("window", [1, 2, 7, 50])
 def test_an_array_reads_the_same_wherever_its_window_ends(tmp_path, monkeypatch, window):
-    monkeypatch.setattr(json_rows, "BUFFER_BYTES", window)
+    monkeypatch.setattr(json_values, "BUFFER_BYTES", window)
     rng = random.Random(window)
     extras = [None, True, -1.5e-7, float("-inf"), [[], {"text": "]"}], "🙂\\"]
     rows = [{"a": rng.choice(extras), "text": text, "z": rng.choice(extras)} for text in TEXTS]

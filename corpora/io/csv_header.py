@@ -1,0 +1,156 @@
+"""Finding the header and the delimiter of a CSV or TSV file, from its first lines.
+
+The bytes are read as Latin-1 here, so that a character is a byte. `cell_text` decodes a cell.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from corpora.errors import DataError, warn
+from corpora.io.locations import shown
+from corpora.io.rows import Request, fields_of
+
+MAX_LINES_ABOVE = 100
+"""How far down a header may lie, below a title or comments."""
+NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d+)?\s*")
+
+_DELIMITERS = ",;\t|"
+_EXCEL_HINT = re.compile(rb"sep=(.)[\r\n]")
+_COMMENT = re.compile(r"(#|//).*\S")  # a bare `#` is the name of a column of row numbers
+
+
+class Layout(NamedTuple):
+    syntax: dict[str, Any]
+    """The arguments of `csv.reader`."""
+    header: Sequence[str]
+    """Empty for a file without rows."""
+    lines_above: int
+    """The lines before the header, or before the first row if the file has no header."""
+
+
+class _TopRow(NamedTuple):
+    """A row near the top of the file, as it reads with one delimiter."""
+
+    first_line: int
+    end_line: int
+    cells: list[str]
+    syntax: dict[str, Any]
+
+    @property
+    def names(self) -> list[str]:
+        return [cell.strip(' "').lower() for cell in self.cells]
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(_COMMENT.match(self.cells[0]))
+
+
+def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
+    """The header is the first row that names the record's required fields. Failing that, it is the first row."""
+    hint, given_header = _EXCEL_HINT.match(head), request.dialect.header
+    delimiters = request.dialect.delimiter or (hint and hint[1].decode("latin-1")) or usual_delimiter + _DELIMITERS
+    quoting = csv.QUOTE_NONE if request.dialect.quoting is False else csv.QUOTE_MINIMAL
+    lines, top = head_lines(head), int(bool(hint))
+    syntaxes = [{"delimiter": each, "quoting": quoting, "strict": True} for each in dict.fromkeys(delimiters)]
+    readings = [list(_top_rows(lines, top, syntax)) for syntax in syntaxes]
+    first_rows = [rows[0] for rows in readings if rows]
+    if not first_rows:
+        return Layout(syntaxes[0], given_header or (), top)
+    if given_header:
+        return Layout(max(first_rows, key=lambda row: len(row.cells) == len(given_header)).syntax, given_header, top)
+
+    fields = {name.encode().decode("latin-1").lower(): needed for name, needed in fields_of(request.record).items()}
+    required = {name for name, needed in fields.items() if needed}
+    headers = [row for rows in readings if (row := _header_among(rows, required))]
+    row = max(
+        headers or first_rows,
+        key=lambda row: (not row.is_comment, -row.first_line, len(fields.keys() & row.names), len(row.cells)),
+    )
+    rows = readings[syntaxes.index(row.syntax)]
+    if not request.start.offset and _follows_a_table_row(rows, rows.index(row)):
+        warn(
+            f"{shown(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines above it for "
+            "a title. If they are rows of the table, name a column of its real header instead."
+        )
+    if row.cells[1:] and all(cell.startswith(" ") for cell in row.cells[1:]):  # typed as `id, text`
+        cells = [cell.strip(' "') for cell in row.cells]
+        return Layout({**row.syntax, "skipinitialspace": True}, _column_names(request, cells), row.first_line)
+    return Layout(row.syntax, _column_names(request, row.cells), row.first_line)
+
+
+def head_lines(head: bytes) -> list[str]:
+    return list(io.StringIO(head.decode("latin-1"), newline=""))
+
+
+def is_blank(cells: list[str]) -> bool:
+    """An empty line, or a spreadsheet's empty row. A lone `""` is how a table of one column holds an empty text."""
+    return cells != [""] and not any(cell.strip(" \t") for cell in cells)
+
+
+def cell_text(request: Request, cell: str) -> str:
+    return cell if cell.isascii() else request.reader.decode_text(cell.encode("latin-1"))
+
+
+def _top_rows(lines: list[str], first: int, syntax: dict[str, Any]) -> Iterator[_TopRow]:
+    """The rows near the top that are not blank. A line that is no valid CSV, as a title may be, is split plainly."""
+    while first < min(len(lines), MAX_LINES_ABOVE + 1):
+        parser = csv.reader(map(lines.__getitem__, range(first, len(lines))), **syntax)
+        try:
+            cells, end = next(parser), first + parser.line_num
+        except csv.Error:
+            cells, end = lines[first].rstrip("\r\n").split(syntax["delimiter"]), first + 1
+        if not is_blank(cells):
+            yield _TopRow(first, end, cells, syntax)
+        first = end
+
+
+def _header_among(rows: list[_TopRow], required: set[str]) -> _TopRow | None:
+    """The first row that names the required columns, and is neither a title that mentions them nor a row of data."""
+    matches = [index for index, row in enumerate(rows) if required.issubset(row.names)]
+    for index, following in zip(matches, [*matches[1:], None], strict=False):
+        row = rows[index]
+        if following is not None:
+            is_commented = all(each.is_comment for each in rows[index:following])
+            is_title = following == index + 1 and _num_filled(row) == 1 < _num_filled(rows[following])
+            if is_commented or (is_title and not any(map(NUMBER.fullmatch, rows[following].cells))):
+                continue
+        # In `id,type` / `1,text`, the word is a value. To take that row for the header would read the wrong column.
+        looks_like_data = following is not None or any(map(NUMBER.fullmatch, row.cells))
+        is_in_wide_table = len(row.cells) > 2 and all(_is_table_row(each, row) for each in rows[:index])
+        if _follows_a_table_row(rows, index) and (looks_like_data or is_in_wide_table):
+            return None
+        if index and any(_is_table_row(each, row) for each in rows[:index]) and NUMBER.fullmatch(row.cells[0]):
+            return None
+        return row
+    return None
+
+
+def _follows_a_table_row(rows: list[_TopRow], index: int) -> bool:
+    """Whether the line directly above a row could be a row of the same table."""
+    return (
+        index > 0 and rows[index - 1].end_line == rows[index].first_line and _is_table_row(*rows[index - 1 : index + 1])
+    )
+
+
+def _is_table_row(row: _TopRow, header: _TopRow) -> bool:
+    """Whether a row is as wide as `header`, and is not a comment, prose with commas, or a title padded with commas."""
+    is_prose = len(row.cells) > 1 and all(cell.startswith(" ") for cell in row.cells[1:])
+    is_full = len(row.cells) == len(header.cells) and 2 * _num_filled(row) > len(row.cells)
+    return is_full and not row.is_comment and not (is_prose and not header.cells[-1].startswith(" "))
+
+
+def _num_filled(row: _TopRow) -> int:
+    return sum(map(bool, row.names))
+
+
+def _column_names(request: Request, cells: list[str]) -> list[str]:
+    """`TEXT` serves for the field `text`, unless another column has just that name."""
+    try:
+        names = [cell_text(request, cell).strip() for cell in cells]
+    except ValueError as error:
+        raise DataError(f"{shown(request.file.url)}, in its header: {error}.") from None
+    lacking = {name.lower(): name for name in fields_of(request.record) if name not in names}
+    return [lacking.get(name.lower(), name) for name in names]

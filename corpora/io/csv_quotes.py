@@ -1,0 +1,119 @@
+"""Telling a quoted cell of several lines from two stray quotation marks that swallow the rows between them.
+
+Both are valid CSV. A program that quotes nothing writes `1<tab>"Hello` and, some rows later, `4<tab>a screen of 27"`,
+and `csv` reads all of that as one row. So each row of several lines is also split as if nothing were quoted. If every
+line then looks like a row of the table, the file reads in two ways, and the user has to choose.
+"""
+
+import csv
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import pairwise
+
+from corpora.errors import DataError, warn
+from corpora.io.csv_header import NUMBER, Layout, head_lines
+from corpora.io.locations import shown
+from corpora.io.rows import Request
+
+QUOTING_REMEDY = "Correct it, or pass quoting=False if quotation marks are ordinary characters in this file"
+_CHOICE = (
+    "Pass quoting=False (--no-quoting) if quotation marks are ordinary characters in this file, or quoting=True "
+    "(--quoting) if they enclose cells"
+)
+
+
+class StrayQuotes:
+    """Checks the rows of one file. It relies only on the row and the file's head, so every piece decides alike."""
+
+    def __init__(self, request: Request, head: bytes, layout: Layout) -> None:
+        self._where = shown(request.file.url)
+        self._head, self._layout = head, layout
+        self._delimiter: str = layout.syntax["delimiter"]
+        self._has_warned = False
+
+    def check(self, lines: list[str], cells: list[str], line_number: int) -> None:
+        """Raise if the `lines` that gave the one row `cells` may well be a row each."""
+        width = len(self._layout.header)
+        rows = self._as_plain_rows(lines)
+        if rows is None:
+            return
+        span = f"{self._where}, lines {line_number} to {line_number + len(lines) - 1}"
+        if width == 1:
+            # Any line is a row of a table of one column. Refuse only where the file shows that it quotes nothing.
+            if self._head_quotes_cells or any(self._delimiter in line or '""' in line for line in lines):
+                return
+            if not self._head_has_bare_quote:
+                if not self._has_warned:
+                    warn(f"{span} are read as one quoted cell. If they are a row each, pass quoting=False.")
+                self._has_warned = True
+                return
+        elif not self._look_like_rows(rows, cells):
+            return
+        raise DataError(
+            f"{span} are either one row with a quoted cell, or several with stray quotation marks. {_CHOICE}."
+        )
+
+    def _as_plain_rows(self, lines: list[str]) -> list[list[str]] | None:
+        """The lines split at every delimiter, or None if one of them is too short for a row."""
+        rows = []
+        for line in filter(str.strip, lines):
+            if line.count(self._delimiter) < len(self._layout.header) - 1:
+                return None
+            rows.append(line.rstrip("\r\n").split(self._delimiter))
+        return rows if len(rows) > 1 else None
+
+    def _look_like_rows(self, rows: list[list[str]], cells: list[str]) -> bool:
+        width = len(self._layout.header)
+        columns = list(zip(*rows, strict=False))[:width]
+        # Compare only the columns outside the quoted cell. The texts themselves may be anything.
+        others = [column for column, cell in zip(columns, cells, strict=False) if "\n" not in cell and "\r" not in cell]
+        if any(map(_counts_up, others)):
+            return True
+        if any(any(row[width:]) for row in rows):
+            return False
+        numbers = [{bool(NUMBER.fullmatch(cell)) for cell in column if cell} for column in others]
+        if self._head_quotes_cells:
+            # Among many quoted texts, some have a delimiter in each line by chance, so ask for more evidence.
+            return width > 2 and {True} in numbers and {True, False} not in numbers
+        return len(rows) > 2 or {True, False} not in numbers
+
+    @cached_property
+    def _head_rows(self) -> list[tuple[list[str], list[str]]]:
+        """The lines and the cells of each row in the file's head, from the header on."""
+        lines = head_lines(self._head)[self._layout.lines_above :]
+        parser, rows, first = csv.reader(lines, **self._layout.syntax), [], 0
+        with suppress(csv.Error):  # the head may end within a quoted cell
+            for cells in parser:
+                rows.append((lines[first : parser.line_num], cells))
+                first = parser.line_num
+        return rows
+
+    @cached_property
+    def _head_has_bare_quote(self) -> bool:
+        """Whether a cell holds a quotation mark that is not doubled, which no program that quotes would write."""
+        return any(
+            '"' in cell and '"{}"'.format(cell.replace('"', '""')) not in "".join(lines)
+            for lines, cells in self._head_rows
+            for cell in cells
+        )
+
+    @cached_property
+    def _head_quotes_cells(self) -> bool:
+        """Whether the head was written by a program that quotes: some row makes sense only if marks enclose cells."""
+        width = len(self._layout.header)
+        return not self._head_has_bare_quote and any(
+            len(cells) == width
+            and (
+                any('"' in cell for cell in cells)
+                or any(line.count(self._delimiter) != width - 1 for line in filter(str.strip, lines))
+            )
+            for lines, cells in self._head_rows
+        )
+
+
+def _counts_up(column: Sequence[str]) -> bool:
+    """Whether the cells are consecutive whole numbers, as row numbers are."""
+    if not all(cell.isdecimal() and len(cell) < 20 for cell in column):
+        return False
+    return all(int(after) == int(before) + 1 for before, after in pairwise(column))
