@@ -13,7 +13,7 @@ import msgspec
 from corpora.accounting import count
 from corpora.errors import DataError, warn
 from corpora.io.compression import decompressed, open_decompressed, split_compression
-from corpora.io.formats import format_of, is_data_file, records_before, require_format
+from corpora.io.formats import format_of, is_data_file, read_records, records_before, require_format
 from corpora.io.globs import is_hidden
 from corpora.io.locations import File, is_local, shown
 from corpora.io.records import Reader
@@ -58,6 +58,15 @@ def read_archive(reader: Reader, file: File, record: type[msgspec.Struct], diale
     with reader.reading(file, is_whole=False), open_decompressed(reader.storage, file) as content:
         yield from archive.read(file, content, depth=0)
     archive.report(file)
+
+
+def read_file_or_archive(
+    reader: Reader, file: File, record: type[msgspec.Struct], dialect: Dialect
+) -> Iterator[tuple[int, Any, int]]:
+    """As `read_records`, for a caller that takes archives too and has no use for the names of their members."""
+    if may_be_archive(file.name):
+        return (each[1:] for each in read_archive(reader, file, record, dialect))
+    return read_records(reader, file, record, dialect)
 
 
 class _Archive:
