@@ -16,10 +16,13 @@ from corpora.packing.blocks import Packing
 from corpora.ragged import Eos, Tokens
 from corpora.sources.base import Documents, Source
 from corpora.tokenization.documents import encode_documents, require_eos
+from corpora.tokenization.engines import MAX_UNCUT_BYTES, StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("doc_id", pa.string())])
+LINE_BYTES_PER_UNCUT_BYTE = 64
+"""The default `max_line_bytes` over `MAX_UNCUT_BYTES`. Whoever has the memory to raise the first raises both."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +100,11 @@ class Pipeline:
     @property
     def document_tokenizer(self) -> Tokenizer | None:
         """The tokenizer as it encodes this source, which decides `split_special_tokens` unless the user has."""
-        return self.tokenizer and self.tokenizer.with_default_split(getattr(self.source, "splits_special_tokens", True))
+        if self.tokenizer is None:
+            return None
+        tokenizer = self.tokenizer.with_default_split(self.source.splits_special_tokens)
+        max_uncut_bytes = max(MAX_UNCUT_BYTES, self.source.max_line_bytes // LINE_BYTES_PER_UNCUT_BYTE)
+        return dataclasses.replace(tokenizer, max_uncut_bytes=max_uncut_bytes)
 
     def make_engine(self) -> None:
         """Make the tokenizer's engine now, so that processes which fork later inherit it."""
@@ -128,9 +135,15 @@ class Pipeline:
         for read in self.source.read(unit, ledger, text_only=True):
             documents = read.where(np.diff(string_offsets(single(read.table[column]))) > 0) if read.files else read
             count(ledger.documents_dropped, "empty text", len(read.rows) - len(documents.rows))
-            if documents.files:
-                ledger.documents_written += len(documents.rows)
-                yield documents, encode_documents(tokenizer, single(documents.table[column]), self.eos, ledger)
+            while documents.files:
+                try:
+                    tokens = encode_documents(tokenizer, single(documents.table[column]), self.eos, ledger)
+                except StretchTooLong as error:
+                    documents = self._drop_too_long(documents, error, ledger)
+                else:
+                    ledger.documents_written += len(documents.rows)
+                    yield documents, tokens
+                    break
 
     def tables(self, unit: Any, ledger: Ledger) -> Iterator[pa.Table]:
         """A unit's rows. They depend on nothing but the unit, since packing starts afresh with each."""
@@ -146,8 +159,19 @@ class Pipeline:
             batches = (tokens for _, tokens in self.encoded(unit, ledger))
             yield from self.packing.tables(batches, ledger, pad_id=pad_id, eos_before=self.eos == "before")
 
+    def _drop_too_long(self, documents: Documents, error: StretchTooLong, ledger: Ledger) -> Documents:
+        """Refuse the document that `error` is about by its file and row, or count it and return the others."""
+        name, row = documents.files[error.text_index], documents.rows[error.text_index]
+        reader = self.source.reader(ledger)
+        cause = f"{str(error).rstrip('.')}, or raise max_line_bytes, which raises this limit in proportion."
+        if not reader.skip:
+            cause += ' on_error="skip" (--on-error skip) counts it and goes on.'
+        reader.bad_row(File(name, name), f"row {row}", cause, reason=error.reason, is_document=False)
+        count(ledger.documents_dropped, error.reason)
+        return documents.where(np.arange(len(documents.rows)) != error.text_index)
+
 
 def common_tokenizer(tokenizer: Tokenizer, pipelines: Sequence[Pipeline]) -> Tokenizer:
     """`tokenizer` with the `split_special_tokens` that all its pipelines take, or as it is if they differ."""
-    used = {pipeline.document_tokenizer or tokenizer for pipeline in pipelines}
-    return used.pop() if len(used) == 1 else tokenizer
+    defaults = {pipeline.source.splits_special_tokens for pipeline in pipelines}
+    return tokenizer.with_default_split(defaults.pop()) if len(defaults) == 1 else tokenizer

@@ -15,10 +15,17 @@ from corpora.tokenization.structure import Step, Structure
 Cut = Literal["keep space", "drop space"]
 """The space starts the next piece, or is dropped because the tokenizer puts one before every text."""
 
-# Latin, Greek, Cyrillic, Hebrew, Arabic, Devanagari, kana, Han and Hangul letters that every normalizer keeps letters.
+# Letters that every normalizer keeps letters.
 _LETTER = re.compile(
-    "[A-Za-z\u03b1-\u03c9\u0410-\u044f\u05d0-\u05ea\u0627-\u063a\u0915-\u0928\u3041-\u304b\u4e00-\u9fa5\uac00-\ud7a3]"
+    "[A-Za-z\u03b1-\u03c9\u0410-\u044f\u0561-\u0586\u10d0-\u10f0"  # Latin, Greek, Cyrillic, Armenian, Georgian
+    "\u05d0-\u05ea\u0627-\u063a\u1208-\u1246"  # Hebrew, Arabic, Ethiopic
+    "\u0915-\u0928\u0995-\u09a8\u0a15-\u0a28\u0a95-\u0aa8\u0b15-\u0b28"  # Devanagari to Oriya
+    "\u0bae-\u0bb5\u0c15-\u0c28\u0c95-\u0ca8\u0d15-\u0d28\u0d9a-\u0db1"  # Tamil to Sinhala
+    "\u0e01-\u0e2e\u0e99-\u0e9f\u1000-\u1020\u1780-\u17a2"  # Thai, Lao, Myanmar, Khmer
+    "\u3041-\u304b\u4e00-\u9fa5\uac00-\ud7a3]"  # kana, Han, Hangul
 )
+# Finds the spaces that may be between two letters, so that a long table of numbers is passed over in one call.
+_POSSIBLE_CUT = re.compile(rb" (?<=[A-Za-z\x80-\xff] )(?=[A-Za-z\x80-\xff])")
 _SPACE_BY_LETTER = re.compile(r"[^\W\d_][\s▁]|[\s▁][^\W\d_]")
 _LOCAL_NORMALIZERS = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Precompiled"}
 _SPLITTERS_AT_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
@@ -41,7 +48,8 @@ def find_cut(structure: Structure) -> Cut | None:
 def pieces(text: bytes, size: int, cut: Cut | None) -> Iterator[bytes]:
     """UTF-8 `text` in pieces that end at the first possible cut after `size` bytes, which must be at least 4."""
     start, space = 0, size - 1
-    while cut and (space := text.find(b" ", space + 1)) != -1:
+    while cut and (found := _POSSIBLE_CUT.search(text, space + 1)):
+        space = found.start()
         before, after = text[space - 4 : space], text[space + 1 : space + 5]
         if _LETTER.match(before.decode(errors="ignore")[-1:]) and _LETTER.match(after.decode(errors="ignore")):
             yield text[start:space]

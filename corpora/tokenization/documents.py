@@ -16,11 +16,18 @@ def require_eos(tokenizer: Tokenizer, eos: str) -> None:
     """Refuse an `eos` that this tokenizer cannot give, before any work is done."""
     if eos not in get_args(Eos):
         raise unknown("eos", eos, get_args(Eos))
-    if eos != "none" and tokenizer.eos_id is None:
+    if eos == "none" or tokenizer.eos_id is not None:
+        return
+    if tokenizer.eos_choices:
         raise OptionError(
-            f"The tokenizer {tokenizer.name} has no EOS token to put {eos} each document. "
-            'Name one of its tokens with eos_token=, or pass eos="none".'
+            f"The config.json of the tokenizer {tokenizer.name} gives a list of ids as its eos_token_id: "
+            f"{', '.join(tokenizer.eos_choices)}. Name the one that ends a document, as in "
+            f'eos_token={tokenizer.eos_choices[0]!r} (--eos-token), or pass eos="none".'
         )
+    raise OptionError(
+        f"The tokenizer {tokenizer.name} has no EOS token to put {eos} each document. "
+        'Name one of its tokens with eos_token=, or pass eos="none".'
+    )
 
 
 def encode_documents(tokenizer: Tokenizer, texts: pa.Array, eos: str, ledger: Ledger) -> Tokens:

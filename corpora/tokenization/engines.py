@@ -16,10 +16,20 @@ _FIRST_PROCESS = os.getpid()
 _BACKEND_LOCKS: dict[int, threading.Lock] = {}
 """One for each process id, since a lock that another thread holds during a fork is never released in the child."""
 
+MAX_UNCUT_BYTES = 4 << 20
+"""The longest text that an engine is given whole. `tokenizers` takes 100 to 500 bytes of memory for each of them."""
+
+
+class StretchTooLong(DataError):
+    """A document has a stretch that cannot be cut into pieces, and that would take gigabytes to encode whole."""
+
+    text_index: int = 0
+    """Which of the texts of the failed call holds it. `Tokenizer.encode` sets it."""
+
 
 class Engine(Protocol):
-    def encode(self, texts: Sequence[bytes]) -> Tokens:
-        """The int32 ids of some UTF-8 texts."""
+    def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
+        """The int32 ids of some UTF-8 texts. Raises `StretchTooLong` for one that would take too much memory."""
 
 
 class ReferenceEngine:
@@ -28,11 +38,11 @@ class ReferenceEngine:
     def __init__(self, backend: Any, *, threads: bool, split_special_tokens: bool) -> None:
         self._backend, self._threads, self._split_special_tokens = backend, threads, split_special_tokens
 
-    def encode(self, texts: Sequence[bytes]) -> Tokens:
+    def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
         # Engines share a backend, which takes a tenth of a second to load, so each sets its option for each call.
         with _BACKEND_LOCKS.setdefault(os.getpid(), threading.Lock()):
             self._backend.encode_special_tokens = self._split_special_tokens
-            return _encode_with(self._rows, texts)
+            return encode_with(self._rows, texts, max_uncut_bytes)
 
     def _rows(self, texts: list[str]) -> list[list[int]]:
         # The batch call is the quicker one, but it uses a pool of threads unless that is switched off. Workers already
@@ -50,14 +60,25 @@ class PythonEngine:
         self._original = original
         self._options = {"add_special_tokens": add_special_tokens, "split_special_tokens": split_special_tokens}
 
-    def encode(self, texts: Sequence[bytes]) -> Tokens:
-        return _encode_with(self.rows, texts)
+    def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
+        return encode_with(self.rows, texts, max_uncut_bytes)
 
     def rows(self, texts: list[str]) -> list[list[int]]:
         return self._original(texts, verbose=False, **self._options)["input_ids"] if texts else []
 
 
-def _encode_with(encode: Callable[[list[str]], list[list[int]]], texts: Sequence[bytes]) -> Tokens:
+def refuse_long_stretches(texts: Sequence[bytes], limit: int) -> None:
+    if (longest := max(map(len, texts), default=0)) > limit:
+        raise StretchTooLong(
+            f"The text has a stretch of {longest:,} bytes that this tokenizer must encode whole, which could take "
+            f"gigabytes of memory. The limit is {limit:,} bytes. Split the text.",
+            "too long to encode",
+        )
+
+
+def encode_with(encode: Callable[[list[str]], list[list[int]]], texts: Sequence[bytes], max_uncut_bytes: int) -> Tokens:
+    """`Engine.encode`, from a function that takes and gives Python's lists."""
+    refuse_long_stretches(texts, max_uncut_bytes)
     try:
         rows = encode([text.decode() for text in texts])
     except MemoryError:

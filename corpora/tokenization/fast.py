@@ -9,13 +9,15 @@ import numpy as np
 from corpora.errors import DataError
 from corpora.ragged import Array, Tokens, offsets_of
 from corpora.tokenization.cuts import Cut, pieces
-from corpora.tokenization.engines import Engine
+from corpora.tokenization.engines import MAX_UNCUT_BYTES, Engine, refuse_long_stretches
 from corpora.tokenization.probe import PROBE_TEXTS
 from corpora.tokenization.structure import Structure
 from corpora.tokenization.translation import Unsuited, translate
 
 REPAIR_BYTES = 256
 """About how much text around a doubtful place goes to the reference."""
+UNCUT_FACTOR = 8
+"""gigatoken may be given this many times as much uncut text as the reference, since it takes far less memory."""
 CHECK_EVERY_BYTES = 4 << 20
 MAX_GROWTH_BYTES = 192 << 20
 UNWATCHED_BYTES = 32 << 20
@@ -35,10 +37,11 @@ class FastEngine:
         self._renew()
         self._probe([token.content for token in structure.added[:4] + structure.added[-4:]])
 
-    def encode(self, texts: Sequence[bytes]) -> Tokens:
+    def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
+        refuse_long_stretches(texts, max_uncut_bytes * UNCUT_FACTOR)
         self._limit_memory(sum(map(len, texts)))
         tokens, doubtful = self._attempt(texts)
-        return _replace(tokens, {index: self._repair(texts[index]) for index in doubtful})
+        return _replace(tokens, {index: self._repair(texts[index], max_uncut_bytes) for index in doubtful})
 
     def _attempt(self, texts: Sequence[bytes]) -> tuple[Tokens, list[int]]:
         """gigatoken's ids, and the indices of the texts for which they may be wrong."""
@@ -49,12 +52,13 @@ class FastEngine:
             doubtful.update((np.searchsorted(tokens.offsets, alarms, "right") - 1).tolist())
         return tokens, sorted(doubtful)
 
-    def _repair(self, text: bytes) -> Array:
+    def _repair(self, text: bytes, max_uncut_bytes: int) -> Array:
         parts = list(pieces(text, REPAIR_BYTES, self._cut))
         if len(parts) == 1:
-            return self._reference.encode(parts).ids
+            return self._reference.encode(parts, max_uncut_bytes).ids
         tokens, doubtful = self._attempt(parts)
-        return _replace(tokens, {index: self._reference.encode([parts[index]]).ids for index in doubtful}).ids
+        repaired = {index: self._reference.encode([parts[index]], max_uncut_bytes).ids for index in doubtful}
+        return _replace(tokens, repaired).ids
 
     def _probe(self, added: list[str]) -> None:
         texts = [text.encode() for text in (*PROBE_TEXTS, *(f"{token}a {token} b{token}{token}" for token in added))]

@@ -4,6 +4,7 @@ import codecs
 import copy
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from corpora.errors import OptionError, warn
 from corpora.tokenization.definition import Definition, define_json, define_python
 from corpora.tokenization.folders import TOKENIZER_FILE, named_roles, read_settings, roles_if_unchanged
 from corpora.tokenization.hub import hub_folder
+from corpora.tokenization.other_forms import explain_file, explain_folder
 from corpora.tokenization.structure import has_dropout, read_structure
+from corpora.tokenization.tiktoken_encoding import define_tiktoken
 
 _ON_THE_WAY_TO_THE_BACKEND = (
     *("__call__", "_call_one", "encode_plus", "_encode_plus", "batch_encode_plus", "_batch_encode_plus"),
@@ -27,23 +30,29 @@ class Loaded(NamedTuple):
     eos_id: int | None = None
     pad_id: int | None = None
     split_special_tokens: bool = False
+    eos_choices: tuple[str, ...] = ()
 
 
 def load(spec: Any, token: str | bool | None) -> Loaded:
     if isinstance(spec, tokenizers.Tokenizer):
         return Loaded(_define(spec.to_str().encode(), "tokenizer"), "tokenizer", None, None, spec.encode_special_tokens)
+    if "tiktoken" in sys.modules and isinstance(spec, sys.modules["tiktoken"].Encoding):
+        definition = define_tiktoken(spec)
+        return Loaded(definition, spec.name, definition.token_id("<|endoftext|>"))
     if not isinstance(spec, str | os.PathLike):
         return _from_object(spec, _short_name(getattr(spec, "name_or_path", "")) or type(spec).__name__)
     location = os.path.expanduser(spec)
     path, name = Path(location), _short_name(location)
     if os.path.isfile(path):
-        return _from_file(path, name)
+        loaded = _from_file(path, name)
+        return _with_eos_choices(loaded, path.parent) if path.name == TOKENIZER_FILE else loaded
     if not location or not (os.path.isdir(path) or (isinstance(spec, str) and not path.is_absolute())):
         raise OptionError(
             f"The tokenizer {location!r} does not exist. Give a Hub name, a folder or a {TOKENIZER_FILE}."
         )
     folder = path if os.path.isdir(path) else hub_folder(location, token)
-    return (folder and _from_folder(folder, name)) or _from_object(_auto_tokenizer(location, token), name)
+    loaded = (folder and _from_folder(folder, name)) or _from_object(_auto_tokenizer(location, token), name)
+    return _with_eos_choices(loaded, folder) if folder else loaded
 
 
 def _from_file(path: Path, name: str) -> Loaded:
@@ -76,11 +85,21 @@ def _from_folder(folder: Path, name: str) -> Loaded | None:
     return Loaded(definition, name, _role_id(definition, roles, "eos_token"), _role_id(definition, roles, "pad_token"))
 
 
+def _with_eos_choices(loaded: Loaded, folder: Path) -> Loaded:
+    """A chat model's config lists every id that stops generation, and does not say which of them ends a document."""
+    stated = read_settings(folder).model.get("eos_token_id") if loaded.eos_id is None else None
+    if not isinstance(stated, list):
+        return loaded
+    ids = [each for each in stated if isinstance(each, int) and 0 <= each < loaded.definition.vocab_size]
+    return loaded._replace(eos_choices=tuple(filter(None, map(loaded.definition.token_text, ids))))
+
+
 def _from_object(original: Any, name: str) -> Loaded:
     if not (callable(original) and hasattr(original, "get_vocab")):
         raise OptionError(
-            f"tokenizer must be a Hub name, a folder, a {TOKENIZER_FILE} or a `transformers` tokenizer, "
-            f"but its type is {type(original).__name__}."
+            f"tokenizer must be a Hub name, a folder, a {TOKENIZER_FILE}, or a tokenizer of `transformers`, "
+            f"`tokenizers` or tiktoken, but its type is {type(original).__name__}. "
+            "If it was made from a file, give that file to learn how to convert it."
         )
     try:
         source = None if _has_own_code(original) else original.backend_tokenizer.to_str().encode()
@@ -110,16 +129,19 @@ def _copy(original: Any, name: str) -> Any:
 def _auto_tokenizer(location: str, token: str | bool | None) -> Any:
     from transformers import AutoTokenizer
 
+    other_form = None if Path(location, TOKENIZER_FILE).is_file() else explain_folder(Path(location))
     try:
         original = AutoTokenizer.from_pretrained(location, token=token, trust_remote_code=False)
     except Exception as error:  # Each class fails in its own way.
+        cause = other_form or " ".join(str(error).split())
         raise OptionError(
-            f"`transformers` cannot load the tokenizer {location!r}: {' '.join(str(error).split())} "
+            f"`transformers` cannot load the tokenizer {location!r}: {cause} "
             "If it needs its own code, load it yourself and pass the object."
         ) from error
     # Given only a model's config, `transformers` 5 makes a tokenizer without a vocabulary and says nothing.
     if len(original) <= len(original.added_tokens_decoder) + 1:
-        raise OptionError(f"{location} holds no vocabulary. Save the tokenizer there with `save_pretrained`.")
+        remedy = other_form or "Save the tokenizer there with `save_pretrained`."
+        raise OptionError(f"{location} holds no vocabulary that `transformers` finds. {remedy}")
     return original
 
 
@@ -130,10 +152,11 @@ def _read(path: Path) -> bytes:
         source = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         read_structure(source)
     except (OSError, ValueError) as error:
-        raise OptionError(
-            f"{path} is not a {TOKENIZER_FILE}: {error}. It starts with {source[:40]!r}. "
-            "Download it again, or give the tokenizer's folder."
-        ) from None
+        explanation = explain_file(path) or (
+            f"It starts with {source[:40]!r}, and reading it fails: {error}. "
+            "If it is cut or damaged, download it again. Otherwise give the tokenizer's folder."
+        )
+        raise OptionError(f"{path} is not a {TOKENIZER_FILE}. {explanation}") from None
     return source
 
 

@@ -77,7 +77,7 @@ def _pattern(special_tokens: tuple[str, ...]) -> re.Pattern[bytes]:
 
 def _any_of(words: Sequence[bytes]) -> bytes:
     """A pattern for sorted `words` in the shape of a trie. `re` would try a plain list's hundreds at every `<`."""
-    prefix = os.path.commonprefix(words)
+    prefix = os.path.commonprefix(words)  # noqa: RUF071 (these are no paths)
     rests = [word[len(prefix) :] for word in words]
     if not rests[0]:
         return re.escape(prefix)

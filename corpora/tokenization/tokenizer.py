@@ -15,6 +15,7 @@ from corpora.options import digest
 from corpora.ragged import Tokens, offsets_of
 from corpora.tokenization.cuts import Cut, pieces
 from corpora.tokenization.definition import Definition, Encoder
+from corpora.tokenization.engines import MAX_UNCUT_BYTES, StretchTooLong
 from corpora.tokenization.loading import load
 from corpora.tokenization.template import Template
 
@@ -35,6 +36,9 @@ class Tokenizer:
     """None if nobody has chosen. It then encodes as with False, unless a source gives it its default."""
     eos_id: int | None
     pad_id: int | None
+    eos_choices: tuple[str, ...] = ()
+    """Where there is no EOS because the model's config lists several, those tokens."""
+    max_uncut_bytes: int = MAX_UNCUT_BYTES
 
     def encode(self, texts: pa.Array | pa.ChunkedArray) -> Tokens:
         """What `transformers` gives as `input_ids` for each text of a string column, as int32."""
@@ -42,7 +46,12 @@ class Tokenizer:
             raise DataError("A text is null, and only strings can be tokenized. Drop such rows.", "null text")
         encoder = self._encoder()
         firsts: list[int] = []
-        parts = [encoder.engine.encode(group) for group in _groups(single(texts), encoder.cut, firsts)]
+        groups = _groups(single(texts), encoder.cut, firsts)
+        try:
+            parts = [encoder.engine.encode(group, self.max_uncut_bytes) for group in groups]
+        except StretchTooLong as error:
+            error.text_index = len(firsts) - 1  # a piece that long ends its group, so it is of the text begun last
+            raise
         offsets = offsets_of(np.concatenate([part.lengths for part in parts]))[firsts]
         ids = parts[0].ids if len(parts) == 1 else np.concatenate([part.ids for part in parts])
         del parts
@@ -141,6 +150,7 @@ def load_tokenizer(
         split_special_tokens=loaded.split_special_tokens or split_special_tokens,
         eos_id=eos_id,
         pad_id=loaded.pad_id,
+        eos_choices=loaded.eos_choices,
     )
 
 
@@ -153,11 +163,12 @@ def _groups(texts: pa.Array, cut: Cut | None, firsts: list[int]) -> Iterator[lis
         firsts.append(num_pieces)
         text = data[start:stop].tobytes()
         for piece in pieces(text, PIECE_BYTES, cut) if stop - start > PIECE_BYTES else (text,):
-            if num_bytes >= GROUP_BYTES:
-                yield group
-                group, num_bytes = [], 0
             group.append(piece)
             num_pieces += 1
             num_bytes += len(piece)
+            if num_bytes >= GROUP_BYTES:
+                yield group
+                group, num_bytes = [], 0
     firsts.append(num_pieces)
-    yield group
+    if group or not num_pieces:
+        yield group

@@ -265,7 +265,7 @@ def test_any_string_column(small):
         tokenizer.encode(pa.array(["a", None]))
 
 
-@pytest.mark.parametrize("content", [b"", b"{}", b'{"version": "1.0", "mod', b"version https://git-lfs", b"\xff\xfe{"])
+@pytest.mark.parametrize("content", [b"", b"{}", b'{"version": "1.0", "mod', b"\xff\xfe{"])
 def test_a_damaged_file_is_named(content, tmp_path):
     (tmp_path / "tokenizer.json").write_bytes(content)
     for spec in (tmp_path, tmp_path / "tokenizer.json"):
