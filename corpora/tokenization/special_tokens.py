@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow as pa
 from corpora.accounting import Ledger, count
 from corpora.arrays import string_offsets
 from corpora.errors import warn
-from corpora.ragged import Tokens
+from corpora.ragged import Array, Tokens
 from corpora.tokenization.tokenizer import Tokenizer
 
 SPELT_NOTE = "documents that spell a special token"
@@ -61,18 +61,26 @@ def _is_first_worker() -> bool:
 
 
 def _count_spelling(texts: pa.Array, special_tokens: tuple[str, ...]) -> int:
-    """Searches the column's whole buffer, and not each text, so a batch without a match costs one call."""
-    data, offsets = memoryview(texts.buffers()[2] or b""), string_offsets(texts)
-    pattern, position, num_texts = _pattern(special_tokens), int(offsets[0]), 0
-    while match := pattern.search(data, position, offsets[-1]):
-        position = int(offsets[offsets.searchsorted(match.start(), "right")])
-        num_texts += match.end() <= position  # otherwise the match runs on into the next text
-    return num_texts
+    """numpy finds the texts that hold a token's first two bytes, five times as fast as `re`, which checks only them."""
+    pattern, starts = _searches(special_tokens)
+    offsets = string_offsets(texts)
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8, offsets[-1])
+    suspects: set[int] = set()
+    for first_byte, can_follow in starts.items():
+        places = np.flatnonzero(data[offsets[0] :] == first_byte) + offsets[0]
+        places = places[can_follow[data.take(places + 1, mode="clip")]]
+        suspects.update((offsets.searchsorted(places, "right") - 1).tolist())
+    return sum(bool(pattern.search(data.data, offsets[index], offsets[index + 1])) for index in suspects)
 
 
 @lru_cache(maxsize=4)
-def _pattern(special_tokens: tuple[str, ...]) -> re.Pattern[bytes]:
-    return re.compile(_any_of(sorted(token.encode() for token in special_tokens)))
+def _searches(special_tokens: tuple[str, ...]) -> tuple[re.Pattern[bytes], dict[int, Array]]:
+    """A pattern for the tokens, and for each of their first bytes a table of the bytes that can follow it."""
+    words = sorted(token.encode() for token in special_tokens)
+    starts = {word[0]: np.zeros(256, bool) for word in words}
+    for word in words:
+        starts[word[0]][word[1] if len(word) > 1 else slice(None)] = True
+    return re.compile(_any_of(words)), starts
 
 
 def _any_of(words: Sequence[bytes]) -> bytes:
@@ -87,7 +95,11 @@ def _any_of(words: Sequence[bytes]) -> bytes:
 
 def _count_with_control_ids(tokenizer: Tokenizer, tokens: Tokens) -> int:
     """T5's model, for one, has `</s>` in its own vocabulary, and finds it in a text whatever the option says."""
-    places = np.flatnonzero(np.isin(tokens.ids, tokenizer.definition.control_ids))
+    control_ids = tokenizer.definition.control_ids
+    # Control ids lie at the ends of a vocabulary, so two quick comparisons rule out the ids in their widest gap.
+    low, high = max(pairwise([-1, *sorted(control_ids), tokenizer.vocab_size]), key=lambda gap: gap[1] - gap[0])
+    places = np.flatnonzero((tokens.ids <= low) | (tokens.ids >= high))
+    places = places[np.isin(tokens.ids[places], control_ids)]
     documents = tokens.offsets.searchsorted(places, "right") - 1
     text_starts = tokens.offsets[documents] + len(tokenizer.template.before)
     text_stops = tokens.offsets[documents + 1] - len(tokenizer.template.after)
