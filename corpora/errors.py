@@ -25,6 +25,22 @@ class NetworkError(CorporaError):
     """A server refused us, or kept failing. It says nothing about the data, so it is never skipped."""
 
 
+class Unreachable(NetworkError):
+    """A host gave no usable answer, so a finished cache entry may stand in for it."""
+
+
+class Offline(Unreachable):
+    """The user has forbidden the request with `HF_HUB_OFFLINE`."""
+
+
+class InputChanged(CorporaError):
+    """An input was replaced while it was in use. Going on would mix two versions, so it is never skipped."""
+
+
+class StepError(CorporaError):
+    """A user's step failed, or returned something wrong. It says nothing about the data, so it is never skipped."""
+
+
 class BuildError(CorporaError):
     """An output folder is busy, unfinished or made with other settings, or the work on it failed."""
 

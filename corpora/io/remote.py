@@ -1,98 +1,73 @@
-"""Remote files that read like local ones: seekable, and picking up from the same offset after a failure."""
+"""Remote files that read like local ones: seekable, resumed after a failure, and never a mix of two versions."""
 
 import io
-import logging
-import os
-import random
-import time
-from collections.abc import Callable, Mapping
-from functools import cache
-from tarfile import TarError
-from typing import Any, TypeVar
-from urllib.parse import urlsplit
-from zipfile import BadZipFile
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from typing import IO, Any, NamedTuple, Protocol
 
-import requests
-import urllib3
+import xxhash
 
-from corpora.errors import NetworkError, OptionError
-from corpora.io.locations import shown
+from corpora.io.retries import Transient, retrying
+from corpora.io.stamps import Version, Versions, changed
 
-T = TypeVar("T")
-
-MAX_BACKOFF_SECONDS = 60.0
-MAX_RETRY_AFTER_SECONDS = 900.0
-_TRANSIENT = (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError)
-
-_quiet_until: dict[str, float] = {}
-"""When each host may be asked again: a Retry-After to one thread holds for all of them."""
-
-logger = logging.getLogger("corpora")
+CHUNK_BYTES = 1 << 18
+"""Reading on for this many bytes is cheaper than a new connection."""
 
 
-def _setting(name: str, default: float) -> float:
-    """Patience is set in the environment, which reaches every worker and enters no cache key."""
-    text = os.environ.get(f"CORPORA_HTTP_{name}")
-    try:
-        return float(text or default)
-    except ValueError:
-        raise OptionError(f"CORPORA_HTTP_{name} is {text!r}. Set it to a number, such as {default}.") from None
+class Reply(NamedTuple):
+    """The answer to one request for a file's bytes."""
+
+    version: Version
+    start: int
+    end: int | None
+    """Where its bytes stop, if that is before the end of the file."""
+    read: Callable[[int], bytes]
+    """Up to so many bytes, or none at the end. It raises `Transient` if the connection breaks."""
+    close: Callable[[], None]
 
 
-class Busy(ConnectionError):
-    """The server asked us to come back, perhaps after some seconds."""
+class Origin(Protocol):
+    """One file on a server. Both methods raise `FileNotFoundError`, `Transient` or an error for the user."""
 
-    def __init__(self, response: requests.Response) -> None:
-        super().__init__(f"HTTP {response.status_code}")
-        try:
-            self.seconds = urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
-        except urllib3.exceptions.InvalidHeader:
-            self.seconds = 0
+    url: str
 
+    def version(self) -> Version: ...
 
-def is_busy(status: int) -> bool:
-    return status in (408, 429) or status >= 500
-
-
-def wait_to_retry(url: str, error: Exception, cause: str, failures: int) -> bool:
-    """Sleep, for longer after each failure. False, at once, when the tries are used up."""
-    if failures > _setting("RETRIES", 8):
-        return False
-    backoff = min(_setting("BACKOFF", 0.25) * 2 ** (failures - 1), MAX_BACKOFF_SECONDS)
-    jitter = random.SystemRandom().uniform(1, 1.25)  # leaves the user's seeded generator alone
-    wait = max(backoff * jitter, min(getattr(error, "seconds", 0), MAX_RETRY_AFTER_SECONDS))
-    logger.info("%s: %s; trying again in %.1f s", shown(url), cause, wait)
-    time.sleep(wait)
-    return True
+    def request(self, start: int, end: int | None) -> Reply:
+        """The bytes from `start` to `end`. A server may send more, on either side."""
 
 
 class RemoteFile(io.RawIOBase):
-    """The retries and the position. Subclasses say how to open a stream at an offset."""
+    """Compares each reply with the first version that was seen, since servers may ignore `If-Range`.
 
-    def __init__(self, url: str, start: int = 0) -> None:
-        self.url = url
-        self._position = start
-        self._size: int | None = None
-        self._stream: Any = None
+    Some servers send neither an ETag nor a time, so two replies cannot be compared. Such a file is streamed from its
+    first reply. After a seek or a broken connection it is read from a temporary copy, and compared by its hash.
+    """
 
-    def _open_at(self, offset: int) -> Any:
-        """A stream that starts at `offset`. Sets `_size`, where the server tells it."""
-        raise NotImplementedError
+    def __init__(self, origin: Origin, versions: Versions, *, is_immutable: bool = False) -> None:
+        self.url, self._origin, self._versions = origin.url, origin, versions
+        self._is_immutable = is_immutable
+        self._known = versions.first.get(self.url, Version(None))
+        self._position = self._last_seek = 0
+        self._reply: Reply | None = None
+        self._reply_position = self._num_replies = 0
+        self._ignores_ranges = False
+        self._hash: xxhash.xxh3_128 | None = None
+        """Of the bytes that were read from the first reply, if that had no validator."""
+        self._num_hashed = 0
+        self._copy: IO[bytes] | None = None
 
-    def connect(self) -> None:
+    def connect(self, start: int = 0) -> Version:
         """Make the first request now, so that a missing file is reported when it is opened."""
-        self._retrying(self._connected)
+        self._position = start
+        retrying(self.url, lambda: self._request(None))
+        return self._known
 
     def size(self) -> int:
-        if self._size is None:
-            self.connect()
-        if self._size is None:  # the server does not say, so count
-            position = self._position
-            while self.read(1 << 20):
-                pass
-            self._size = self._position
-            self.seek(position)
-        return self._size
+        if self._known.size is None and self._copy is None:  # keep what has to be downloaded to count it
+            self._make_copy()
+        return self._known.size or 0
 
     def readable(self) -> bool:
         return True
@@ -106,133 +81,166 @@ class RemoteFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         offset += self.size() if whence == io.SEEK_END else self._position if whence == io.SEEK_CUR else 0
         if offset != self._position:
-            self._disconnect()
-            self._position = offset
+            self._position = self._last_seek = offset
         return offset
 
     def readinto(self, buffer: Any) -> int:
-        data = self._retrying(lambda: self._read_some(len(buffer)))
+        data = retrying(self.url, lambda: self._read_some(len(buffer)), where=f" at byte {self._position:,}")
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
     def close(self) -> None:
         self._disconnect()
+        if self._copy:
+            self._copy.close()
         super().close()
 
     def _read_some(self, size: int) -> bytes:
-        if self._size is not None and self._position >= self._size:
+        is_past_end = self._known.size is not None and self._position >= self._known.size
+        if not size or is_past_end:
             return b""
-        stream = self._connected()
-        # read1 hands over what has arrived, so the bytes before a dropped connection count as progress.
-        data = getattr(stream, "read1", stream.read)(size)
-        if size and not data and self._size is not None and self._position < self._size:
-            raise ConnectionError("the connection closed early")
-        return data
-
-    def _connected(self) -> Any:
-        if self._stream is None:
-            self._stream = self._open_at(self._position)
-        return self._stream
-
-    def _disconnect(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream is not None:
-            stream.close()
-
-    def _retrying(self, action: Callable[[], T]) -> T:
-        failures = 0
-        while True:
-            try:
-                return action()
-            except _TRANSIENT as error:
-                self._disconnect()
-                failures += 1
-                cause = str(error) if isinstance(error, Busy) else type(error).__name__  # others quote the whole URL
-                if not wait_to_retry(self.url, error, cause, failures):
-                    raise NetworkError(
-                        f"{shown(self.url)}: gave up at byte {self._position:,} after {failures} tries ({cause}). "
-                        "Check the address and the network, and run again; CORPORA_HTTP_RETRIES allows more tries."
-                    ) from error
-            except FileNotFoundError:
-                raise
-            except OSError as error:
-                raise NetworkError(f"{shown(self.url)}: {error}. Check the address and your access to it.") from error
-
-
-class HttpFile(RemoteFile):
-    def __init__(self, url: str, headers: Mapping[str, str], start: int = 0) -> None:
-        super().__init__(url, start)
-        self._headers = {**headers, "Accept-Encoding": "identity"}
-        self._etag: str | None = None
-
-    def _open_at(self, offset: int) -> Any:
-        headers = {**self._headers, "Range": f"bytes={offset}-"} if offset else self._headers
-        host = urlsplit(self.url).netloc
-        if (wait := _quiet_until.get(host, 0) - time.monotonic()) > 0:
-            time.sleep(wait)
-        response = _session(os.getpid()).get(self.url, headers=headers, stream=True, timeout=_setting("TIMEOUT", 30))
         try:
-            return self._body(response, offset)
-        except BaseException as error:
-            response.close()
-            if isinstance(error, Busy):
-                until = time.monotonic() + min(error.seconds, MAX_RETRY_AFTER_SECONDS)
-                _quiet_until[host] = max(until, _quiet_until.get(host, 0))
+            if self._copy is None and not self._reply_reaches(self._position):
+                self._request(self._window_end(size))
+            if self._copy:
+                self._copy.seek(self._position)
+                return self._copy.read(size)
+            while self._reply_position < self._position:
+                if not self._take(min(self._position - self._reply_position, CHUNK_BYTES)):
+                    return b""
+            return self._take(size)
+        except Transient:
+            self._disconnect()
             raise
 
-    def _body(self, response: requests.Response, offset: int) -> Any:
-        status, headers = response.status_code, response.headers
-        if is_busy(status):
-            raise Busy(response)
-        if status in (404, 410):
-            raise FileNotFoundError(f"HTTP {status}")
-        if status not in (200, 206, 416):
-            raise NetworkError(f"{shown(self.url)}: HTTP {status}. Check the address, and your token or access to it.")
+    def _reply_reaches(self, position: int) -> bool:
+        if self._reply is None or (self._reply.end is not None and position >= self._reply.end):
+            return False
+        is_near = position - self._reply_position <= CHUNK_BYTES
+        return position >= self._reply_position and (is_near or self._ignores_ranges)
 
-        span, _, whole = headers.get("Content-Range", "").removeprefix("bytes ").partition("/")
-        length = headers.get("Content-Length", "") if status == 200 else whole
-        size, etag = int(length) if length.isdigit() else self._size, headers.get("ETag", self._etag)
-        if self._size not in (None, size) or self._etag not in (None, etag):
-            raise NetworkError(f"{shown(self.url)} changed on the server while it was being read. Run again.")
-        self._size, self._etag = size, etag
-        if status == 416:  # we are at the end
-            response.close()
-            return io.BytesIO()
+    def _window_end(self, size: int) -> int | None:
+        """After a seek, ask for little more than is needed, since only a reply that ends frees its connection."""
+        if not self._last_seek or self._known.size is None:
+            return None
+        ahead = max(4 * (self._position - self._last_seek), size + CHUNK_BYTES if size > CHUNK_BYTES else size)
+        return min(self._position + ahead, self._known.size)
 
-        # A server that ignores Range starts over.
-        surplus = offset - (int(span.partition("-")[0]) if status == 206 else 0)
-        while surplus > 0:
-            passed = len(response.raw.read(min(surplus, 1 << 20)))
-            if not passed:
-                raise ConnectionError("the connection closed early")
-            surplus -= passed
-        return response.raw
+    def _request(self, end: int | None) -> None:
+        self._disconnect()
+        if self._hash is not None:
+            return self._make_copy()
+        try:
+            reply = self._reply = self._origin.request(self._position, end)
+        except FileNotFoundError:
+            if self._num_replies:
+                raise changed(self.url) from None
+            raise
+        self._reply_position, self._ignores_ranges = reply.start, reply.start < self._position
+        self._num_replies += 1
+        if self._accept(reply.version):
+            return None
+        if self._num_replies > 1:  # the validator has gone, so nothing shows that this is the same file
+            raise changed(self.url)
+        self._hash = xxhash.xxh3_128()
+        return self._make_copy() if self._position else None
+
+    def _accept(self, version: Version) -> bool:
+        """Compare a reply with what is known. False if the reply has no validator to compare."""
+        if self._is_immutable:
+            self._known = self._known._replace(is_gzip_encoded=version.is_gzip_encoded)
+            self._known = self._known.updated(self.url, Version(version.size, None, None, version.is_gzip_encoded))
+            return True
+        self._known = self._known.updated(self.url, self._versions.check(self.url, version))
+        self._known = self._known.updated(self.url, version)
+        return self._known.vouches_for(version)
+
+    def _take(self, size: int) -> bytes:
+        assert self._reply is not None
+        data = self._reply.read(size)
+        self._reply_position += len(data)
+        if not data and self._reply_position < (self._known.size or 0):
+            raise Transient("the connection closed early")
+        if self._hash is not None:
+            self._hash.update(data)
+            self._num_hashed += len(data)
+            if not data or self._num_hashed == self._known.size:
+                self._check_content(self._num_hashed, self._hash.hexdigest())
+        return data
+
+    def _check_content(self, size: int, content_hash: str) -> None:
+        first = self._versions.first.get(self.url, Version(None))
+        if first.stamp is None or first.stamp.startswith("content:"):
+            self._versions.check(self.url, content_version(size, content_hash, self._known.is_gzip_encoded))
+        self._known = self._known._replace(size=size)
+
+    def _make_copy(self) -> None:
+        self._disconnect()
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        version = download(self._origin, self._known, copy)
+        if self._hash is not None:
+            copy.seek(0)
+            start = xxhash.xxh3_128()
+            while chunk := copy.read(min(CHUNK_BYTES, self._num_hashed - copy.tell())):
+                start.update(chunk)
+            if start.digest() != self._hash.digest():
+                raise changed(self.url)
+            self._check_content(version.size or 0, (version.tag or "").removeprefix("content:"))
+        self._copy, self._known = copy, self._known._replace(size=version.size)
+
+    def _disconnect(self) -> None:
+        reply, self._reply = self._reply, None
+        if reply is None:
+            return
+        end = self._known.size if reply.end is None else reply.end
+        if end is not None and 0 < end - self._reply_position <= CHUNK_BYTES and self._last_seek:
+            with suppress(Transient):  # finish the reply, so that the next one can use its connection
+                while reply.read(CHUNK_BYTES):
+                    pass
+        reply.close()
 
 
-class FsspecFile(RemoteFile):
-    def __init__(self, url: str, locate: Callable[[str], tuple[Any, str]], start: int = 0) -> None:
-        super().__init__(url, start)
-        self._locate = locate
-
-    def _open_at(self, offset: int) -> Any:
-        filesystem, path = self._locate(self.url)
-        self._size = filesystem.size(path)
-        stream = filesystem.open(path, "rb")
-        stream.seek(offset)
-        return stream
+def content_version(size: int, content_hash: str, is_gzip_encoded: bool) -> Version:
+    return Version(size, f"content:{content_hash}", None, is_gzip_encoded)
 
 
-def filesystem_of(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
-    import fsspec
+def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> Version:
+    """Read a whole file, into `copy` if one is given, and return a version that is made of its hash.
 
-    try:
-        return fsspec.core.url_to_fs(url, **options)
-    except (ImportError, ValueError, BadZipFile, TarError) as error:
-        raise NetworkError(f"{shown(url)} cannot be opened: {error}.") from error
+    If it took several replies that have no validator, the file is read once more, and must give the same hash.
+    """
+    hashes = []
+    for _ in range(2):
+        content, versions, size = xxhash.xxh3_128(), list[Version](), 0
+        for chunk in _chunks(origin, known, versions):
+            content.update(chunk)
+            size += len(chunk)
+            if copy and not hashes:
+                copy.write(chunk)
+        hashes.append(content.hexdigest())
+        if len(versions) == 1 or all(known.vouches_for(version) for version in versions):
+            break
+    if hashes[0] != hashes[-1]:
+        raise changed(origin.url)
+    return content_version(size, hashes[0], versions[0].is_gzip_encoded)
 
 
-@cache
-def _session(process_id: int) -> requests.Session:
-    """One pool of connections for each process: a forked worker must not share its parent's sockets."""
-    return requests.Session()
+def _chunks(origin: Origin, known: Version, versions: list[Version]) -> Iterator[bytes]:
+    """All of a file, resumed after each failure. The version of each reply is added to `versions`."""
+    with closing(_Unchecked(origin, known, versions)) as file:
+        file.connect()
+        yield from iter(lambda: file.read(CHUNK_BYTES) or b"", b"")
+
+
+class _Unchecked(RemoteFile):
+    """Goes on after a failure even without a validator, and leaves it to the caller to compare the content."""
+
+    def __init__(self, origin: Origin, known: Version, versions: list[Version]) -> None:
+        super().__init__(origin, Versions())
+        self._known, self._reply_versions = known, versions
+
+    def _accept(self, version: Version) -> bool:
+        self._known = self._known.updated(self.url, version)
+        self._reply_versions.append(version)
+        return True

@@ -1,50 +1,67 @@
-"""Opening and listing files, wherever they are."""
+"""Opening, listing and stamping files, wherever they are."""
 
 import io
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-from corpora.errors import DataError
-from corpora.io.locations import File, is_http, is_local, join, shown
+from corpora.errors import DataError, NetworkError
+from corpora.io.local import LocalFile, walk_local
+from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join, shown
+from corpora.io.retries import retrying
+from corpora.io.stamps import Version, Versions, local_version
 
 if TYPE_CHECKING:
-    from corpora.io.remote import RemoteFile
+    from corpora.io.hub import HubAddress, HubRepo
+    from corpora.io.remote import Origin
+
+T = TypeVar("T")
 
 BUFFER_BYTES = 1 << 18
 MISSING_FILE = "missing file"
+CONCURRENT_REQUESTS = 16
+IMMUTABLE = "immutable"
+"""The stamp of every file below a root that was declared immutable."""
 
 
 @dataclass(frozen=True)
 class Storage:
-    """The user's credentials. `token` goes to the Hugging Face Hub alone, and `options` to fsspec."""
+    """The user's credentials, and the version of each file that this run reads.
+
+    `token` goes to the Hugging Face Hub alone, and `options` to fsspec. The first version that it sees of a file, in
+    a listing or on opening it, is the only one that it and its pickled copies read: another raises `InputChanged`.
+    """
 
     token: str | bool | None = field(default=None, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    versions: Versions = field(default_factory=Versions, repr=False, compare=False)
     _archives: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _signed: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.token, self.options)  # without its open archives
+        return Storage, (self.token, self.options, self.versions)  # without open archives and signed addresses
 
     def open(self, url: str, start: int = 0) -> BinaryIO:
         """A seekable file, at byte `start`. A remote one is streamed, and retried from the offset that failed."""
         try:
             if is_local(url):
-                file = open(url, "rb", BUFFER_BYTES)  # noqa: SIM115
+                file: BinaryIO = io.BufferedReader(LocalFile(url, self.versions), BUFFER_BYTES)
                 file.seek(start)
                 return file
-            remote = self._remote(url, start)
-            remote.connect()
-            return io.BufferedReader(remote, BUFFER_BYTES)
+            return self._open_remote(url, start)
         except (FileNotFoundError, NotADirectoryError):
             message = f"{shown(url)} does not exist. Check the path, or fetch the file again."
             raise DataError(message, MISSING_FILE) from None
         except OSError as error:
-            raise DataError(
-                f"{shown(url)} cannot be opened: {error.strerror}. Check the path and its rights."
-            ) from None
+            if not is_local(url):  # our own disk has failed, so the file must not be skipped
+                raise
+            raise DataError(f"{url} cannot be opened: {error.strerror}. Check the path and its rights.") from None
 
     def read(self, url: str) -> bytes | None:
         """All of a small file, or None if it does not exist."""
@@ -57,83 +74,278 @@ class Storage:
             return None
 
     def size(self, url: str) -> int | None:
-        """The bytes of a file, or None if it does not exist."""
+        """The stored bytes of a file, 0 if its server does not say, and None if it does not exist."""
+        version = self.version(url)
+        return None if version is None else version.size or 0
+
+    def version(self, url: str) -> Version | None:
+        """The first version that was seen of a file, which is looked up if need be. None if it does not exist."""
+        if known := self.versions.first.get(url):
+            return known
+        if self._hub_address(url):
+            self.look_up([url])
+            return self.versions.first.get(url)
         try:
-            if is_local(url):
-                return os.stat(url).st_size
-            with self._remote(url) as remote:
-                return remote.size()
+            found = local_version(os.stat(url)) if is_local(url) else retrying(url, self._origin(url).version)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        return found if url.startswith(self.versions.immutable_roots) else self.versions.note(url, found)
+
+    def stamped(self, files: Iterable[File]) -> list[File]:
+        """The files with their sizes and stamps. A file that does not exist has no stamp.
+
+        If a server gives neither an ETag nor a time, the file is downloaded, and its hash is the stamp.
+        """
+        files, first, roots = list(files), self.versions.first, self.versions.immutable_roots
+        urls = [file.url for file in files if not file.url.startswith(roots)]
+        self.look_up(urls)
+        _concurrently(self._hash_content, {url for url in urls if url in first and first[url].stamp is None})
+
+        def stamp(file: File) -> File:
+            if file.url.startswith(roots):
+                return file._replace(stamp=IMMUTABLE)
+            version = first.get(file.url, Version(None))
+            return file._replace(size=content_size(file.url, version), stamp=version.stamp)
+
+        return [stamp(file) for file in files]
+
+    def look_up(self, urls: Iterable[str]) -> None:
+        """Find the versions of those files that have none yet, with few requests, or with many at a time."""
+        on_hub: dict[tuple[HubRepo, str], dict[str, str]] = defaultdict(dict)
+        folders: dict[str, list[str]] = defaultdict(list)
+        tasks: list[Callable[[], object]] = []
+        for url in dict.fromkeys(url for url in urls if url not in self.versions.first):
+            if is_local(url):
+                with suppress(OSError):  # reading it will say what is wrong
+                    self.version(url)
+            elif address := self._hub_address(url):
+                on_hub[address.repo, self.commit(address.repo, address.revision)][url] = address.path
+            elif "::" in url and not is_http(url):  # each thread would open the archive again
+                self.version(url)
+            elif is_http(url):
+                tasks.append(partial(self.version, url))
+            else:
+                folders[url.rpartition("/")[0]].append(url)
+        for (repo, commit), paths in on_hub.items():
+            self._look_up_on_hub(repo, commit, paths)
+        tasks += [partial(self._look_up_in_folder, folder, urls) for folder, urls in folders.items()]
+        _concurrently(lambda task: task(), tasks)
+
+    def declare_immutable(self, root: str) -> None:
+        """Files below `root` never change, so their stamps cost no request and no memory."""
+        self.versions.immutable_roots = tuple({*self.versions.immutable_roots, join(root, "")})
+
+    def commit(self, repo: "HubRepo", revision: str | None = None) -> str:
+        """The commit that a revision stood for when it was first used, so that a run reads one state of it."""
+        from corpora.io import hub
+
+        key = (*repo, revision or "main")
+        if key not in self.versions.commits:
+            self.versions.commits[key] = hub.resolve(repo, revision, self._hub_token)
+        return self.versions.commits[key]
 
     def walk(self, root: str, folder: str = "") -> Iterator[File]:
         """The files below `folder` of `root`, in no order, named from `root`. HTTP has no listings, so not for that."""
-        top = join(root, folder) if folder else root
-        if is_local(root):
-            yield from self._walk_local(top, f"{folder}/" if folder else "", ())
-            return
-        filesystem, path = self.filesystem(top)
-        for found, details in filesystem.find(path, detail=True).items():
-            name = "/".join(filter(None, [folder, found.removeprefix(path).lstrip("/")]))
-            yield File(name, join(root, name), details["size"])
+        return self._list(root, folder, recursive=True)
 
     def listdir(self, root: str, folder: str = "") -> list[File]:
         """As `walk`, without what lies in subfolders."""
+        return list(self._list(root, folder, recursive=False))
+
+    def ask(self, url: str, question: Callable[[Any, str], T]) -> T:
+        """Call `question` with fsspec's file system for `url` and the path within it, with retries and our errors."""
+        from corpora.io.filesystems import guarded
+
+        return retrying(url, lambda: guarded(url, self.options, lambda: question(*self._filesystem(url))))
+
+    def note_listed(self, url: str, details: Mapping[str, Any]) -> int | None:
+        """Remember the version in an entry of one of fsspec's listings, and return the file's size."""
+        return self.versions.note(url, self._listed_version(url, details)).size
+
+    def _list(self, root: str, folder: str, *, recursive: bool) -> Iterator[File]:
         top, prefix = (join(root, folder), f"{folder}/") if folder else (root, "")
         if is_local(root):
-            files = [entry for entry in _entries(top) if not entry.is_dir()]
-            return [File(prefix + entry.name, entry.path, self.size(entry.path)) for entry in files]
-        filesystem, path = self.filesystem(top)
-        entries = filesystem.ls(path, detail=True) if filesystem.isdir(path) else []
-        sizes = {prefix + each["name"].rpartition("/")[2]: each["size"] for each in entries if each["type"] == "file"}
-        return [File(name, join(root, name), size) for name, size in sizes.items()]
+            for name, path in walk_local(top, recursive=recursive):
+                yield File(prefix + name, path, self.size(path))
+            return
 
-    def filesystem(self, url: str) -> tuple[Any, str]:
-        """fsspec's file system for `url`, and the path within it."""
-        from corpora.io.remote import filesystem_of
+        def entries(filesystem: Any, path: str) -> dict[str, Any]:
+            filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
+            found = filesystem.find(path, maxdepth=None if recursive else 1, detail=True)
+            return {name.lstrip("/").removeprefix(path.strip("/")).lstrip("/"): each for name, each in found.items()}
 
-        member, _, archive = url.partition("::")
-        if not archive or not member.startswith(("zip://", "tar://")):
-            return filesystem_of(url, self._fsspec_options(url))
-        # fsspec would read an archive's index again for each member, and close it while a member is being read.
+        try:
+            found = self.ask(top, entries)
+        except FileNotFoundError:
+            found = {}
+        if not found:
+            self.require_bucket(top)
+        for name, details in found.items():
+            if name and not name.endswith("/") and details["type"] != "directory":  # S3 lists markers of folders
+                url = join(root, prefix + name)
+                yield File(prefix + name, url, self.note_listed(url, details))
+
+    def require_bucket(self, url: str) -> None:
+        """Raise if `url` is in a bucket that does not exist, which file systems report as an empty folder."""
+        scheme, _, rest = shown(url).partition("://")
+        if scheme not in ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss", "r2") or "::" in url:
+            return
+        bucket = rest.partition("/")[0]
+        try:
+            exists = self.ask(url, lambda filesystem, _: filesystem.exists(bucket))
+        except NetworkError:  # the right to read a folder does not include the right to see its bucket
+            return
+        if not exists:
+            raise NetworkError(
+                f"{shown(url)}: the bucket {bucket!r} does not exist. Check its name, and the endpoint and region."
+            )
+
+    def _look_up_on_hub(self, repo: "HubRepo", commit: str, paths: Mapping[str, str]) -> None:
+        from corpora.io import hub
+
+        entries = hub.look_up(repo, commit, [path for path in paths.values() if path], self._hub_token)
+        for url, path in paths.items():
+            if path in entries and entries[path].hash:
+                self.versions.note(url, entries[path].version)
+
+    def _look_up_in_folder(self, folder: str, urls: list[str]) -> None:
+        if len(urls) > 1:
+            with suppress(NetworkError):  # a bucket may allow reading and forbid listing
+                self.listdir(folder)
+                return
+        for url in urls:
+            self.version(url)
+
+    def _hash_content(self, url: str) -> None:
+        from corpora.io.remote import download
+
+        self.versions.check(url, download(self._origin(url), self.versions.first[url]))
+
+    def _open_remote(self, url: str, start: int) -> BinaryIO:
+        from corpora.io.remote import RemoteFile
+
+        is_immutable = url.startswith(self.versions.immutable_roots) or self._hub_address(url) is not None
+        remote = RemoteFile(self._origin(url), self.versions, is_immutable=is_immutable)
+        try:
+            version = remote.connect(start)
+        except BaseException:
+            remote.close()
+            raise
+        stored = io.BufferedReader(remote, BUFFER_BYTES)
+        if not _needs_unpacking(url, version):
+            return stored
+        from corpora.io.http_origin import Unpacked
+
+        stored.seek(0)
+        content = io.BufferedReader(Unpacked(stored), BUFFER_BYTES)
+        content.seek(start)
+        return content
+
+    def _origin(self, url: str) -> "Origin":
+        if not is_http(url) and not self._hub_address(url):
+            from corpora.io.filesystems import FsspecOrigin
+
+            return FsspecOrigin(url, self._filesystem, self.options, partial(self._listed_version, url))
+        from corpora.io import hub
+        from corpora.io.http_origin import HttpOrigin
+
+        if is_http(url) and not hub.is_on_hub(url):
+            return HttpOrigin(url, url, self._options_for(url).get("headers", {}))
+        hub.refuse_if_offline(url)
+        address = url
+        if parts := self._hub_address(url):
+            address = hub.file_url(parts.repo, self.commit(parts.repo, parts.revision), parts.path)
+        return HttpOrigin(url, address, hub.headers(self._hub_token), self._signed)
+
+    def _filesystem(self, url: str) -> tuple[Any, str]:
+        import fsspec
+
+        if address := self._hub_address(url):
+            from corpora.io.hub_filesystem import HubFileSystem
+
+            commit = self.commit(address.repo, address.revision)
+            return HubFileSystem(address.repo, commit, self._hub_token), address.path
+        if not (archive := _archive_of(url)):
+            options = self.options if "::" in url else self._options_for(url)
+            return fsspec.core.url_to_fs(
+                url, **({"token": self.token, **options} if url.startswith("hf://") else options)
+            )
+        # An archive is kept open, since its index would be read again for each member. It is opened by us and not
+        # by fsspec, so that its version is checked like that of any other file.
         key = (archive, os.getpid(), threading.get_ident())
         if key not in self._archives:
-            self._archives[key] = filesystem_of(url, self._fsspec_options(url))[0]
-        return self._archives[key], self._archives[key]._strip_protocol(member)
+            kind = url.partition("://")[0]
+            options = {"compression": fsspec.utils.infer_compression(shown(archive))} if kind == "tar" else {}
+            options.update(self.options.get(kind, {}), skip_instance_cache=True)
+            self._archives[key] = fsspec.filesystem(kind, fo=self.open(archive), **options)
+        return self._archives[key], self._archives[key]._strip_protocol(url.partition("::")[0])
 
-    def _walk_local(self, folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[File]:
-        real = os.path.realpath(folder)
-        for entry in () if real in above else _entries(folder):  # links are followed, but not in a circle
-            if entry.is_dir():
-                yield from self._walk_local(entry.path, f"{prefix}{entry.name}/", (*above, real))
-            else:
-                yield File(prefix + entry.name, entry.path, self.size(entry.path))
+    def _listed_version(self, url: str, details: Mapping[str, Any]) -> Version:
+        from corpora.io.filesystems import version_of
 
-    def _remote(self, url: str, start: int = 0) -> "RemoteFile":
-        from corpora.io.remote import FsspecFile, HttpFile
+        if archive := _archive_of(url):  # a member has the stamp of its archive
+            return Version(details["size"], self.stamped([File("", archive)])[0].stamp)
+        return version_of(details)
 
-        if is_http(url):
-            return HttpFile(url, self._headers(url), start)
-        return FsspecFile(url, self.filesystem, start)
-
-    def _fsspec_options(self, url: str) -> Mapping[str, Any]:
+    def _options_for(self, url: str) -> Mapping[str, Any]:
         # `datasets` users write both {"anon": True} and {"s3": {"anon": True}}.
-        options = self.options if "::" in url else self.options.get(url.partition("://")[0], self.options)
-        return {"token": self.token, **options} if url.startswith("hf://") else options
+        scheme = url.partition("://")[0]
+        options = self.options.get(scheme, self.options)
+        return {name: value for name, value in options.items() if name not in ("zip", "tar")}
 
-    def _headers(self, url: str) -> Mapping[str, str]:
-        from huggingface_hub import constants, utils
+    @property
+    def _hub_token(self) -> str | bool | None:
+        options = self.options.get("hf", self.options)
+        # Outside "hf", a token in the options may be meant for Google Cloud, so only one of the Hub's is taken.
+        is_for_hub = "hf" in self.options or str(options.get("token")).startswith("hf_")
+        return options.get("token", self.token) if is_for_hub else self.token
 
-        if url.startswith(f"{constants.ENDPOINT}/"):
-            return utils.build_hf_headers(token=self.token)  # type: ignore[attr-defined]
-        return self._fsspec_options(url).get("headers", {})
+    def _hub_address(self, url: str) -> "HubAddress | None":
+        if not url.startswith("hf://") and not (is_http(url) and "/resolve/" in url):
+            return None
+        from corpora.io import hub
+
+        return hub.parse_address(url)
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """A folder that does not exist is empty. One that cannot be read is an error, lest its files go unnoticed."""
-    try:
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError as error:
-        raise DataError(f"{folder} cannot be listed: {error.strerror}. Check its rights.") from None
+def content_size(url: str, version: Version) -> int | None:
+    """The bytes that `Storage.open` gives, if they are known."""
+    return None if _needs_unpacking(url, version) else version.size
+
+
+def _needs_unpacking(url: str, version: Version) -> bool:
+    """S3 sends an object's stored Content-Encoding whatever is asked. For `a.gz` it only repeats what the name says."""
+    return version.is_gzip_encoded and not has_gzip_name(url)
+
+
+def _archive_of(url: str) -> str | None:
+    member, _, archive = url.partition("::")
+    return absolute(archive) if archive and member.startswith(("zip://", "tar://")) else None
+
+
+def _concurrently(action: Callable[[T], object], items: Iterable[T]) -> None:
+    """Stops at the first error, so that a host that is down costs one timeout and not one for each file."""
+    items = list(items)
+    if len(items) < 2:
+        for item in items:
+            action(item)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    context, remaining, failed = copy_context(), iter(items), threading.Event()
+
+    def work() -> None:
+        try:
+            for item in remaining:
+                if not failed.is_set():
+                    action(item)
+        except BaseException:
+            failed.set()
+            raise
+
+    with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+        try:
+            for future in [pool.submit(context.copy().run, work) for _ in items[:CONCURRENT_REQUESTS]]:
+                future.result()
+        finally:
+            failed.set()

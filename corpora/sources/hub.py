@@ -2,19 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 from corpora.accounting import Ledger
-from corpora.errors import DataError, NetworkError, OptionError
+from corpora.errors import DataError, NetworkError
+from corpora.io import hub
 from corpora.io.locations import File, is_http, join, shown
 from corpora.io.records import Reader
 from corpora.io.storage import MISSING_FILE
 from corpora.sources.base import Source, Unit
-
-T = TypeVar("T")
 
 
 class Repository(NamedTuple):
@@ -60,15 +59,21 @@ class HubSource(Source[Unit]):
     @cached_property
     def commit(self) -> str:
         """What `revision` stands for. It is asked once, so that every worker reads the same files."""
-        return self._ask(lambda api: api.dataset_info(self.repository.id, revision=self.revision, expand=["sha"]).sha)
+        try:
+            return self.storage.commit(self._repo, self.revision)
+        except NetworkError as error:
+            raise type(error)(f"{error} To read a mirror of {self.repository.id}, pass data_dir.") from None
 
     def file(self, name: str, size: int | None = None) -> File:
         """The file at a path of the repository or the mirror, which may not exist."""
         if self.data_dir is not None:
             return File(name, join(self.data_dir, name), size)
-        from huggingface_hub import hf_hub_url
+        return File(name, hub.file_url(self._repo, self.commit, name), size)
 
-        return File(name, hf_hub_url(self.repository.id, name, repo_type="dataset", revision=self.commit), size)
+    def on_hub(self, names: Sequence[str]) -> list[File]:
+        """Those of the named files that the repository holds, without listing their folders."""
+        entries = hub.look_up(self._repo, self.commit, names, self.token)
+        return self._files_of(entries[name] for name in names if name in entries)
 
     def listing(self, folder: str = "") -> list[File] | None:
         """The files in a folder, sorted and with their sizes. None for an HTTP mirror, which has no listings."""
@@ -121,42 +126,19 @@ class HubSource(Source[Unit]):
     def _list(self, folder: str) -> list[File]:
         if self.data_dir is not None:
             return self.storage.listdir(self.data_dir, folder)
-        from huggingface_hub.errors import EntryNotFoundError
+        return self._files_of(hub.list_folder(self._repo, self.commit, folder, self.token))
 
-        commit = self.commit
+    def _files_of(self, entries: Iterable[hub.HubEntry]) -> list[File]:
+        files = []
+        for entry in entries:
+            if entry.hash:
+                files.append(self.file(entry.path, entry.size))
+                self.storage.versions.note(files[-1].url, entry.version)
+        return files
 
-        def entries(api: Any) -> list[Any]:
-            try:
-                return list(api.list_repo_tree(self.repository.id, folder, repo_type="dataset", revision=commit))
-            except EntryNotFoundError:
-                return []
-
-        return [self.file(entry.path, entry.size) for entry in self._ask(entries) if hasattr(entry, "size")]
-
-    def _ask(self, question: Callable[[Any], T]) -> T:
-        from huggingface_hub import HfApi
-        from huggingface_hub.errors import RevisionNotFoundError
-
-        from corpora.io.remote import Busy, is_busy, wait_to_retry
-
-        api, failures = HfApi(token=self.token), 0
-        while True:
-            try:
-                return question(api)
-            except RevisionNotFoundError:
-                raise OptionError(
-                    f"{self.place} has no revision {self.revision!r}. Name a branch, tag or commit."
-                ) from None
-            except Exception as error:  # which library's errors these are depends on the client's version
-                failures += 1
-                response: Any = getattr(error, "response", None)
-                cause = type(error).__name__ if response is None else f"HTTP {response.status_code}"
-                may_pass = response is not None and is_busy(response.status_code)
-                if not (may_pass and wait_to_retry(api.endpoint, Busy(response), cause, failures)):
-                    raise NetworkError(
-                        f"{self.repository.id} cannot be listed at {shown(api.endpoint)} ({cause}). "
-                        "Check the network, the revision and your token, or pass data_dir to read a mirror."
-                    ) from error
+    @property
+    def _repo(self) -> hub.HubRepo:
+        return hub.HubRepo(self.repository.id)
 
 
 def _pattern(layout: str, fields: dict[str, str]) -> re.Pattern[str]:

@@ -91,6 +91,11 @@ class ShardedSource(HubSource[File]):
         return self._published[split].layout.format(index=index, count=self._published[split].num_shards)
 
     def _find(self, split: str) -> list[File]:
+        if self.data_dir is None and self._published[split].layout.startswith("multilingual/"):
+            # All of mC4's languages share a folder, whose listing takes 60 requests. So ask for the files by name.
+            names = [self._name(split, index) for index in self._chosen(split)]
+            if len(files := self.on_hub(names)) == len(names):
+                return files
         held = self.find(self._published[split].layout)
         files = [held[index] for index in self._select(held)]
         if not files and self.data_dir is None:

@@ -6,7 +6,8 @@ from kit.mirrors import load, write_mirror
 from kit.server import serve
 
 from corpora import CorporaError, DataError, NetworkError, OptionError
-from corpora.io import remote
+from corpora.errors import InputChanged
+from corpora.io import retries
 from corpora.io.storage import Storage
 
 CONTENT = random.Random(0).randbytes(700_000)
@@ -45,7 +46,7 @@ def test_progress_renews_the_patience(root, monkeypatch):
 def test_retry_after_is_honoured(root, monkeypatch):
     waits = []
     with serve(root, fault=in_turn((429, {"Retry-After": "7"}), (429, {"Retry-After": "soon"}))) as server:
-        monkeypatch.setattr(remote, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
+        monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
         assert fetch(server) == CONTENT
     assert waits[0] == 7
     assert waits[1] < 1
@@ -64,7 +65,7 @@ def test_a_file_that_changes_midway_is_refused(root):
             (root / "file").write_bytes(CONTENT + b"more")
         return "drop"
 
-    with serve(root, fault=fault) as server, pytest.raises(NetworkError, match="changed"):
+    with serve(root, fault=fault) as server, pytest.raises(InputChanged, match="/file changed"):
         fetch(server)
 
 

@@ -1,5 +1,6 @@
 """A file server on loopback that can be told to misbehave."""
 
+import hashlib
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -19,12 +20,15 @@ class FileHandler(BaseHTTPRequestHandler):
         if not path.is_file():
             return self.answer(404, {})
         data = path.read_bytes()
+        headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"'} if self.server.etags else {}
         if "Range" not in self.headers or not self.server.ranges:
-            return self.answer(200, {}, data, fault)
-        start = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
+            return self.answer(200, headers, data, fault)
+        first, _, last = self.headers["Range"].removeprefix("bytes=").partition("-")
+        start, end = int(first), min(int(last) + 1, len(data)) if last else len(data)
         if start >= len(data):
             return self.answer(416, {"Content-Range": f"bytes */{len(data)}"})
-        return self.answer(206, {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, data[start:], fault)
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
+        return self.answer(206, headers, data[start:end], fault)
 
     def answer(self, status, headers, body=b"", fault=None):
         with suppress(ConnectionError):
@@ -40,10 +44,11 @@ class FileHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve(root, *, fault=lambda name: None, ranges=True, handler=FileHandler):
+def serve(root, *, fault=lambda name: None, ranges=True, etags=True, handler=FileHandler):
     """Yield a running server, with its `url` and the `requests` that it has seen."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     server.root, server.fault, server.ranges, server.requests = root, fault, ranges, []
+    server.etags = etags
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     try:

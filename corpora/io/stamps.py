@@ -1,0 +1,82 @@
+"""Stamps: short strings without secrets that tell one version of a file from another."""
+
+import os
+from typing import NamedTuple
+
+from corpora.errors import InputChanged
+from corpora.io.locations import digest, shown
+
+
+class Version(NamedTuple):
+    """What a listing, a reply or the file system says about a file."""
+
+    size: int | None
+    """The stored bytes, if they are known."""
+    tag: str | None = None
+    """What changes with the content: a hash, a digest of the ETag, or a local file's stamp."""
+    modified: str | None = None
+    is_gzip_encoded: bool = False
+    """Whether the server sends it with `Content-Encoding: gzip`."""
+
+    @property
+    def stamp(self) -> str | None:
+        """None if the server gives neither an ETag nor a time."""
+        return self.tag or (self.modified and f"modified:{digest(self.modified)}:{self.size}")
+
+    def updated(self, url: str, later: "Version") -> "Version":
+        """This version with what a later reply adds to it. Raises `InputChanged` if that reply is of another."""
+        deciding = (self.tag, later.tag) if self.tag and later.tag else (self.modified, later.modified)
+        if any(None not in pair and pair[0] != pair[1] for pair in (deciding, (self.size, later.size))):
+            raise changed(url)
+        if self.stamp is None:
+            return later._replace(size=later.size if self.size is None else self.size)
+        return self._replace(size=later.size) if self.size is None and self.tag else self
+
+    def vouches_for(self, other: "Version") -> bool:
+        """Whether the two have a validator in common, so that comparing them would show a change."""
+        return bool((self.tag and other.tag) or (self.modified and other.modified))
+
+
+class Versions:
+    """The first version that was seen of each file. Every later sight of the file is compared with it."""
+
+    def __init__(self) -> None:
+        self.first: dict[str, Version] = {}
+        self.commits: dict[tuple[str, ...], str] = {}
+        """The commit that each revision of a Hub repository stood for when it was first used."""
+        self.immutable_roots: tuple[str, ...] = ()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "first": self.first.copy()}  # a reading thread may add to it meanwhile
+
+    def note(self, url: str, version: Version) -> Version:
+        """Remember an entry of a listing. A file that has changed is refused only if it is opened."""
+        return self.first.setdefault(url, version)
+
+    def check(self, url: str, version: Version) -> Version:
+        """Compare a version that is about to be read with the first one, and return all that is known of it."""
+        if url.startswith(self.immutable_roots):
+            return version
+        known = self.first[url] = self.note(url, version).updated(url, version)
+        return known
+
+
+def local_stamp(status: os.stat_result) -> str:
+    """The change time and the inode show a replacement that keeps the size and the time of modification."""
+    return f"local:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def local_version(status: os.stat_result) -> Version:
+    return Version(status.st_size, local_stamp(status))
+
+
+def etag_stamp(etag: str) -> str:
+    """Servers and listings spell one ETag with and without quotes and the mark of weakness."""
+    return "etag:" + digest(etag.removeprefix("W/").strip('"'))
+
+
+def changed(url: str) -> InputChanged:
+    return InputChanged(
+        f"{shown(url)} changed while it was in use, and going on would mix two versions of it. "
+        "Run again when nothing is writing to it."
+    )
