@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -92,6 +93,8 @@ class LocalExecutor:
             return
         # Forked workers need not import everything again, and the user's script needs no __main__ guard.
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        if context.get_start_method() != "fork":
+            _require_main_guard(context)
         lifeline, held_end = context.Pipe(duplex=False)
         pool = ProcessPoolExecutor(workers, context, _start_worker, (stage, lifeline, held_end))
         try:
@@ -108,6 +111,22 @@ class LocalExecutor:
             held_end.close()
             pool.shutdown()
             lifeline.close()
+
+
+@cache
+def _require_main_guard(context: Any) -> None:
+    """Start one idle process. A spawned process imports the user's script, and fails if that runs us again.
+
+    A pool cannot tell us: it takes such a worker for killed, or hangs while it sends the stage to it.
+    """
+    trial = context.Process()
+    trial.start()
+    trial.join()
+    if trial.exitcode > 0:
+        raise BuildError(
+            "A worker process failed while importing your script, which each worker does on this system. "
+            'Put the work of the script under `if __name__ == "__main__":`, or pass workers=1.'
+        )
 
 
 _stage: Stage

@@ -29,7 +29,7 @@ MAX_ARRAY_SIZE = 1000  # Slurm's default limit
 _JOBS_FOLDER = "slurm"
 CANCEL_SECONDS = 300
 _OUR_OPTIONS = ("array", "job-name", "output", "error", "clusters")
-_SITE_DEFAULTS = ("account", "partition", "qos", "reservation", "constraint")
+_SITE_DEFAULTS = ("account", "partition", "qos", "reservation", "constraint", "wckey")
 """Options that sites tell their users to set once, as SBATCH_ACCOUNT and so on."""
 _ORDINARY_REASONS = ("None", "Priority", "Resources", "JobArrayTaskLimit", "BeginTime")
 
@@ -94,11 +94,13 @@ class SlurmExecutor:
             stderr_to_stdout=True,
             signal_delay_s=0,  # there is nothing to save before the time is up
             use_srun=False,
+            wckey=None,  # submitit would ask for a key of its own, which clusters that enforce wckeys refuse
             additional_parameters=options,
         )
         # sbatch would let a variable overrule our option.
         kept = [
             "SLURM_CONF",
+            "SLURM_CONF_SERVER",
             "SLURM_CLUSTERS",
             *(f"SBATCH_{key.upper()}" for key in _SITE_DEFAULTS if key not in options),
         ]

@@ -168,6 +168,23 @@ def test_dedup_gives_the_same_drop_list_on_both_executors(tmp_path):
     assert files_of(tmp_path / "slurm") == files_of(tmp_path / "local")
 
 
+@pytest.mark.parametrize("options", [{}, {"wckey": "mine"}])
+def test_sbatch_finds_a_configless_cluster_and_gets_only_the_users_wckey(tmp_path, monkeypatch, options):
+    stand_ins = {
+        "squeue": "",
+        "srun": "",
+        "sbatch": f'{{ echo "$SLURM_CONF_SERVER"; grep wckey "$1"; }} >{tmp_path}/seen; exit 1',
+    }
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("SLURM_CONF_SERVER", "controller:6817")
+    with pytest.raises(BuildError, match="sbatch refused"):
+        build("redpajama_v2:demo", tmp_path / "out", tokenizer=None, executor="slurm", slurm={"options": options})
+    assert (tmp_path / "seen").read_text().splitlines() == ["controller:6817", *["#SBATCH --wckey=mine"] * len(options)]
+
+
 def test_without_slurm_the_message_says_so(tmp_path):
     done = corpora("build", "redpajama_v2:demo", "--out", tmp_path, *SLURM, ok=False, env={**os.environ, "PATH": ""})
     assert "not on the PATH" in done.stderr
