@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,13 +13,16 @@ import numpy as np
 
 from corpora.accounting import Ledger, count, empty_result
 from corpora.arrays import strings
-from corpora.errors import OptionError, unknown, warn
-from corpora.io.formats import is_data_file, read_records
+from corpora.errors import BuildError, OptionError, unknown, warn
+from corpora.io.archives import is_data_or_archive, read_file_or_archive
+from corpora.io.atomic import move_if_free
 from corpora.io.locations import File
 from corpora.io.patterns import resolve_files
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
+from corpora.io.scratch import remove_abandoned, scratch_folder
 from corpora.io.storage import Storage
+from corpora.megatron.index import MAGIC
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.megatron.prompt_dataset import COLUMNS
 from corpora.megatron.writing import IndexedDatasetBuilder
@@ -100,16 +102,18 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
         raise OptionError(
             f"The tokenizer {tokenizer.name} has no EOS token to end the code. Name one with --eos-token."
         )
-    folder, name = os.path.split(prefix)
+    name = os.path.basename(prefix)
     if not name or os.path.isdir(prefix):
         raise OptionError(f"--out is the start of six files' names, not a folder. Try {os.path.join(prefix, 'code')}.")
+    _older_triple(prefix)
     ledger = Ledger(facts=tokenizer.facts())
     skip = settings.on_error == "skip"
     reader = Reader(Storage(), ledger, skip, settings.max_line_bytes, "--code-field or --prompt-field")
-    files = resolve_files(reader.storage, patterns, wanted=is_data_file)
+    files = resolve_files(reader.storage, patterns, wanted=is_data_or_archive)
     rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, ledger)
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".corpora-tmp", f".{name}.", folder or ".") as scratch:
+    target = Path(prefix).absolute()
+    remove_abandoned(target)
+    with scratch_folder(target) as scratch:
         stems = [Path(scratch, f"{name}_{column}") for column in COLUMNS]
         builders = [IndexedDatasetBuilder(f"{stem}.bin", np.int32) for stem in stems]
         for sample in _samples(rows, tokenizer.eos_id, settings, ledger):
@@ -119,19 +123,39 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
             raise empty_result(prefix, ledger)
         for builder, stem in zip(builders, stems, strict=True):
             builder.finalize(f"{stem}.idx")
-        # An older triple loses its indexes first, so that a crash cannot leave old labels beside new ids.
-        for column in COLUMNS:
-            Path(f"{prefix}_{column}.idx").unlink(missing_ok=True)
-        for path in sorted(Path(scratch).iterdir(), key=lambda path: path.suffix):
-            path.replace(Path(folder, path.name))
+        # The whole older triple goes first, so that a crash cannot leave old labels beside new ids. A .bin leaves
+        # before its index and arrives after it, so that what a crash leaves is still recognised as part of a triple.
+        for path in _older_triple(prefix):
+            path.unlink()
+        for path in sorted(scratch.iterdir(), key=lambda path: path.suffix != ".idx"):
+            move_if_free(path, target.with_name(path.name))
     return ledger
+
+
+def _older_triple(prefix: str) -> list[Path]:
+    """The files that the new triple replaces, each .bin before its index. Any that is no Megatron file is refused."""
+    files = []
+    for column in COLUMNS:
+        data, index = Path(f"{prefix}_{column}.bin"), Path(f"{prefix}_{column}.idx")
+        for path in filter(os.path.lexists, (data, index)):
+            if path.is_symlink() or not path.is_file() or not _is_index(index):
+                raise BuildError(f"{path} is in the way, and is no part of a triple. Move it, or choose another --out.")
+            files.append(path)
+    return files
+
+
+def _is_index(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[Any]]:
     """Batches of records with `code` and, where the mode keeps it, `prompt`."""
     fields = {"code": settings.code_field} | ({"prompt": settings.prompt_field} if settings.keeps_prompts else {})
     record = msgspec.defstruct("Row", [(name, str) for name in fields], rename=fields)
-    rows = (row for file in files for row in read_records(reader, file, record, dialect))
+    rows = (row for file in files for row in read_file_or_archive(reader, file, record, dialect))
     with progress_bar("prompts", "row", None) as bar:
         for _, batch in batched(rows):
             reader.ledger.documents_read += len(batch)

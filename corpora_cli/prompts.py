@@ -27,6 +27,8 @@ from corpora_cli import flags
     help="Open each row with the tokenizer's BOS, if it adds one.  [default: yes]",
 )
 @click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of the files.  [default: utf-8]")
+@click.option("--field", metavar="KEY", help="JSON: the key under which a file holds its records.")
+@click.option("--quoting/--no-quoting", default=None, help="CSV and TSV: whether quotation marks enclose cells.")
 @flags.on_error_flag
 @flags.max_line_bytes_flag
 def prompts(
@@ -36,6 +38,8 @@ def prompts(
     eos_token: str | None,
     add_special_tokens: bool,
     encoding: str,
+    field: str | None,
+    quoting: bool | None,
     **options: Any,
 ) -> None:
     """Turn rows of prompts and code into CodeGeeX's ids, masks and labels.
@@ -46,6 +50,6 @@ def prompts(
     from corpora.prompts import Prompts, write_triple
     from corpora.tokenization.tokenizer import load_tokenizer
 
-    settings, dialect = Prompts(**flags.given(options)), Dialect(encoding=encoding)
+    settings, dialect = Prompts(**flags.given(options)), Dialect(encoding=encoding, field=field, quoting=quoting)
     loaded = load_tokenizer(tokenizer, add_special_tokens=add_special_tokens, eos_token=eos_token)
     click.echo(write_triple(files, out, loaded, settings, dialect))

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from kit.command import corpora
 from kit.inputs import EOS, GPT2, make_texts, write_jsonl
+from kit.killing import killed_at
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
-from corpora import CorporaWarning, DataError, OptionError, megatron
+from corpora import BuildError, CorporaWarning, DataError, OptionError, megatron
 from corpora.io.rows import Dialect
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.prompts import Prompts, write_triple
@@ -135,6 +136,30 @@ def test_a_failure_leaves_the_older_triple_and_nothing_else(rows, options, error
     with pytest.raises(error, match=message):
         write(rows, **options)
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+@pytest.mark.parametrize(("step", "number"), [("fsync", 1), ("link", 1), ("link", 3), ("link", 5)])
+def test_a_rerun_removes_what_a_killed_run_left(step, number):
+    write([row([7], [8])])
+    killed_at(step, number, lambda: write([row([1], [2])]))
+    assert list(Path("out").glob(".*"))
+    write([row([3], [4])])
+    assert sorted(os.listdir("out")) == sorted(f"code_{column}.{end}" for column in COLUMNS for end in ("bin", "idx"))
+    assert stored("input_ids") == [[3, 4, *[END] * 4]]
+
+
+@pytest.mark.parametrize("name", ["code_labels.bin", "code_input_ids.idx", "code_labels.bin/notes.txt"])
+def test_a_file_that_is_no_part_of_a_triple_is_never_replaced(name):
+    Path("out", name).parent.mkdir(parents=True)
+    Path("out", name).write_text("mine")
+    with pytest.raises(BuildError, match="is in the way"):
+        write([row([1], [2])])
+    assert Path("out", name).read_text() == "mine"
+
+
+def test_a_special_token_that_the_code_spells_gets_its_id_as_in_codegeex(gpt2):
+    write([{"prompt": "", "code": "a<|endoftext|>b"}], load_tokenizer(GPT2))
+    assert stored("input_ids")[0][:3] == gpt2("a<|endoftext|>b").input_ids == [64, EOS, 65]
 
 
 def test_bad_rows_can_be_skipped_and_counted():

@@ -152,8 +152,6 @@ class Workspace:
         """The files of the result that we wrote, while the folder is claimed."""
         return [path for path in self._entries() if self._has_our_name(path) and self.receipts.covers(path)]
 
-    named_files = own_files
-
     @property
     def _root(self) -> Path:
         return self.out / WORK_FOLDER

@@ -1,17 +1,19 @@
 """From one token format to another, keeping every token, and every boundary that the target can hold."""
 
+import json
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
 from corpora.errors import BuildError, DataError, OptionError, warn
-from corpora.io.atomic import TEMPORARY_PATTERN, temporary_name
+from corpora.io.atomic import TEMPORARY_PATTERN, move_if_free, size_and_time, write_atomically
 from corpora.io.binary import Location
+from corpora.io.scratch import remove_abandoned, scratch_folder
 from corpora.manifest import MANIFEST_NAME, Format, is_build
 from corpora.stored import plain_files
 from corpora.stored.documents import PIECE_TOKENS, separator_of
@@ -114,26 +116,48 @@ def _require_room(out: Path, names: list[str] | None) -> None:
 @contextmanager
 def _staged(out: Path, names: list[str] | None = None) -> Iterator[Path]:
     """Yield a hidden folder, whose files move to `out` if the block ends well. A new `out` appears all at once."""
+    for target in (out, out / "convert"):
+        remove_abandoned(target, partial(_undo_moves, out))
     _require_room(out, names)
     is_new = not out.exists()
-    staging = temporary_name(out if is_new else out / "convert")
-    moved: list[Path] = []
-    try:
-        staging.mkdir(parents=True)
-        yield staging
-        if is_new:
-            staging.rename(out)
-            return
-        files = [path.relative_to(staging) for path in staging.rglob("*") if path.is_file()]
-        _require_room(out, list(map(str, files)))  # another writer may have come meanwhile
-        for file in sorted(files, key=lambda each: each.name == MANIFEST_NAME):
-            (out / file).parent.mkdir(parents=True, exist_ok=True)
-            moved.append((staging / file).rename(out / file))
-    except BaseException as error:
-        for path in moved:
+    with scratch_folder(out if is_new else out / "convert") as staging:
+        try:
+            yield staging
+            if is_new and not os.path.lexists(out):
+                staging.rename(out)
+            else:
+                _move_files(staging, out)
+        except BaseException as error:
+            _undo_moves(out, staging)
+            if isinstance(error, OSError) and str(error.filename or staging).startswith(str(staging)):
+                error.filename = str(error.filename or staging).replace(str(staging), str(out))
+            raise
+
+
+def _move_files(staging: Path, out: Path) -> None:
+    """Move the files one by one, manifests last. They are recorded first, so that a rerun can undo half of it."""
+    files = sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == MANIFEST_NAME)
+    moves = {path.relative_to(staging).as_posix(): size_and_time(path) for path in files}
+    _require_room(out, list(moves))  # another writer may have come meanwhile
+    write_atomically(_moves_path(staging), json.dumps(moves).encode())
+    for name in moves:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        move_if_free(staging / name, out / name)
+    _moves_path(staging).unlink()
+
+
+def _undo_moves(out: Path, staging: Path) -> None:
+    """Remove the files that an unfinished `_move_files` put into `out`, unless they have changed since."""
+    if not _moves_path(staging).exists():
+        return
+    for name, recorded in reversed(json.loads(_moves_path(staging).read_bytes()).items()):
+        path = out / name
+        if path.is_file() and size_and_time(path) == recorded:
             path.unlink()
-        if isinstance(error, OSError) and str(error.filename or staging).startswith(str(staging)):
-            error.filename = str(error.filename or staging).replace(str(staging), str(out))
-        raise
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+            for folder in Path(name).parents[:-1]:
+                with suppress(OSError):  # it still holds files
+                    (out / folder).rmdir()
+
+
+def _moves_path(staging: Path) -> Path:
+    return staging.with_name("moves.json")
