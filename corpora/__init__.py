@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. Each is imported on first use, 
 from typing import TYPE_CHECKING
 
 import _corpora_hook
-from corpora.errors import BuildError, CorporaError, CorporaWarning, DataError, NetworkError, OptionError
+from corpora.errors import BuildError, CorporaError, CorporaWarning, DataError, InputChanged, NetworkError, OptionError
 from corpora.registry import lazy_exports
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = [
     "CorporaError",
     "CorporaWarning",
     "DataError",
+    "InputChanged",
     "Ledger",
     "NetworkError",
     "OptionError",

@@ -37,7 +37,7 @@ def test_counts_work_in_python_and_in_a_sources_file(tmp_path):
     assert corpora.build(path, "python", max_tokens="1M", shard_size="50K", workers="1").documents_written == 1
     assert read_manifest("python").settings["shard_size"] == 50_000
     listed = write(tmp_path / "sources.yaml", f"- {{source: {path}, max_line_bytes: 100M}}")
-    run("build", "--sources", listed, "--no-tokenizer", "--out", "flags")
+    run("corpora", "build", "--sources", listed, "--no-tokenizer", "--out", "flags")
     assert read_manifest("flags").sources[0].selection["max_line_bytes"] == 10**8
 
 

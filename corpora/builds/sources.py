@@ -76,6 +76,8 @@ def make_inputs(
             raise OptionError("The option eos needs a tokenizer. Leave out eos, or --no-tokenizer.")
         eos = (use.eos or source.default_eos) if tokenizer else None
         pipeline = Pipeline(source, tokenizer, eos or "none")
+        if isinstance(source, Files) and use.split == "train":
+            source.take_training_split()
         if use.split not in source.splits():
             raise unknown(f"split of {label}", use.split, source.splits())
         name = use.label or label

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from corpora.errors import DataError, OptionError, warn
 from corpora.io.folders import splits_in_folder, without_work_files
-from corpora.io.globs import expand_local, expand_remote, is_hidden
+from corpora.io.globs import expand_local, expand_remote, is_hidden, look_up_addresses
 from corpora.io.locations import File, absolute, is_http, is_local, join, shown
 from corpora.io.names import relative_names
 from corpora.io.splits import in_usual_order, training_split
@@ -35,7 +35,10 @@ def split_patterns(data_files: Any, data_dir: str | None = None) -> Patterns:
         items: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         items = sorted(items, key=str) if isinstance(value, Set) else items  # whose order differs from run to run
         if not items or not all(item and isinstance(item, str | os.PathLike) for item in items):
-            raise OptionError(f"data_files takes a path, a pattern or a URL, or a list of them, but it has {value!r}.")
+            # Only the types are shown, since an address may hold a password.
+            wrong = [type(item).__name__ for item in items if not isinstance(item, str | os.PathLike)]
+            found = f"a value of type {wrong[0]}" if wrong else "an empty one"
+            raise OptionError(f"data_files takes a path, a pattern or a URL, or a list of them, but it has {found}.")
         patterns[str(split)] = [_anchored(os.fspath(item), None if data_files is None else data_dir) for item in items]
     if not patterns:
         raise OptionError("data_files names no split.")
@@ -61,7 +64,9 @@ def resolve_splits(
     their split: it gives those splits.
     """
     found: dict[str, list[File]] = defaultdict(list)
-    for split, patterns in split_patterns(data_files, data_dir).items():
+    patterns_by_split = split_patterns(data_files, data_dir)
+    look_up_addresses(storage, (pattern for patterns in patterns_by_split.values() for pattern in patterns))
+    for split, patterns in patterns_by_split.items():
         for pattern in patterns:
             matches = _matches(storage, pattern, wanted, is_output)
             if matches.is_folder and not isinstance(data_files, Mapping):
@@ -70,7 +75,7 @@ def resolve_splits(
             elif matches.data:
                 found[split] += matches.data
         if not (split in found if isinstance(data_files, Mapping) else found):
-            raise OptionError(f"{patterns[0]} holds only the files that are to be written. Choose another --out.")
+            raise OptionError(f"{shown(patterns[0])} holds only the files to be written. Choose another --out.")
     names = relative_names(dict.fromkeys(file.url for files in found.values() for file in files))
     splits = {}
     for split in found if isinstance(data_files, Mapping) else in_usual_order(found):
@@ -106,7 +111,7 @@ def _matches(
     names = relative_names(sizes)
     named = [File(names[url], url, size) for url, size in sizes.items()]
     # The files that a pattern names are data. Those in a folder, or behind `folder/*`, have to be sifted.
-    if pattern not in sizes and pattern.partition("::")[0].endswith("/*"):
+    if pattern not in sizes and pattern.partition("::")[0].endswith(("/*", f"{os.sep}*")):
         named, contents = [], [named]
     else:
         contents = [[file for file in storage.walk(folder) if not is_hidden(file.name)] for folder in folders]
