@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from corpora.io.expansion import refuse_expansion
+from corpora.io.expansion import MAX_UNPACKED_BYTES, refuse_expansion
 from corpora.io.rows import Request
 
 CONTINUATION = b"\xff" * 4
@@ -90,6 +90,10 @@ def _check(request: Request, stream: BinaryIO, position: int) -> int | None:
         raise ValueError("the size of a message is damaged")
     message = _FlatTable(stream.read(size))
     kind, batch, body_bytes, body = message.scalar(1, "B"), message.table(2), message.scalar(3, "<Q"), stream.tell()
+    if body_bytes > MAX_UNPACKED_BYTES:  # pyarrow allocates this much before it notices that the file is shorter
+        stream.seek(body + body_bytes - 1)
+        if not stream.read(1):
+            raise ValueError("the file ends within a message")
     batch = batch.table(1) if batch and kind == _DICTIONARY_BATCH else batch
     if batch and kind in (_DICTIONARY_BATCH, _RECORD_BATCH) and batch.table(3):  # it names a compression
         unpacked_bytes = 0

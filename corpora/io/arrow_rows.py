@@ -19,7 +19,7 @@ from corpora.io.rows import Frame, Position, Request, Rows, present_columns
 
 _SLICE_ROWS = 1024
 _SERIAL = pa.ipc.IpcReadOptions(use_threads=False)  # the process may fork
-_AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+_AS_BYTES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
 _SHARING_TYPES = (
     *(pa.types.is_dictionary, pa.types.is_run_end_encoded, pa.types.is_string_view, pa.types.is_binary_view),
     *(pa.types.is_list_view, pa.types.is_large_list_view),
@@ -94,14 +94,22 @@ def _stream_batches(request: Request, arrow: Any, stream: BinaryIO) -> Batches:
 def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
     for offset, batch in batches:
         table = batch.select(columns)
+        table.validate()
+        for column in table.columns:
+            _validate(column)
         is_shared = any(_shares_values(kind) for kind in table.schema.types)
         try:
             for size, values in _rows_one_by_one(table) if is_shared else _rows_in_slices(table):
                 yield offset, 0, size, dict(zip(columns, values, strict=True))
         except OverflowError:
             raise pa.ArrowInvalid(f"a column of {table.schema.types} holds a date that Python cannot hold") from None
-        except UnicodeDecodeError:
-            raise pa.ArrowInvalid("a nested column holds text that is not UTF-8") from None
+
+
+def _validate(column: pa.Array) -> None:
+    """Raise for damaged offsets, which would crash the process. Bad UTF-8 in a column of text is left to its row."""
+    if pa.types.is_dictionary(column.type):
+        column = pa.DictionaryArray.from_arrays(column.indices, _as_bytes(column.dictionary), safe=False)
+    _as_bytes(column).validate(full=True)
 
 
 def _shares_values(kind: pa.DataType) -> bool:
@@ -118,7 +126,8 @@ def _rows_in_slices(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]]
         part = batch.slice(first, _SLICE_ROWS)
         while (num_bytes := part.nbytes) > 2 * BATCH_BYTES and part.num_rows > 1:
             part = part.slice(0, part.num_rows // 2)
-        yield from zip(repeat(num_bytes // part.num_rows), zip(*map(_values, part.columns), strict=True))
+        columns = [_as_bytes(column).to_pylist() for column in part.columns]
+        yield from zip(repeat(num_bytes // part.num_rows), zip(*columns, strict=True))
         first += part.num_rows
 
 
@@ -128,21 +137,17 @@ def _rows_one_by_one(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]
         yield sum(len(value if isinstance(value, bytes) else repr(value)) for value in values), values
 
 
-def _values(column: pa.Array) -> list[Any]:
+def _as_bytes(column: pa.Array) -> pa.Array:
     """Strings come as bytes, since no reader has checked that they are UTF-8, and one bad value spoils only its row."""
-    if column.type in _AS_BYTES:
-        column = column.view(_AS_BYTES[column.type])
-        column.validate(full=True)  # damaged offsets would crash the process
-    return column.to_pylist()
+    return column.view(_AS_BYTES[column.type]) if column.type in _AS_BYTES else column
 
 
 def _value(scalar: pa.Scalar) -> Any:
-    """As `_values`, for one value."""
+    """A Python value, with bytes for a string as in `_as_bytes`."""
     while isinstance(scalar, pa.DictionaryScalar | pa.RunEndEncodedScalar) and scalar.is_valid:
         scalar = scalar.value
-    return (
-        scalar.as_buffer().to_pybytes() if isinstance(scalar, pa.StringScalar) and scalar.is_valid else scalar.as_py()
-    )
+    is_text = isinstance(scalar, pa.StringScalar) and scalar.is_valid
+    return scalar.as_buffer().to_pybytes() if is_text else scalar.as_py()
 
 
 def _decode(request: Request, values: dict[str, Any]) -> Any:

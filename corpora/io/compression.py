@@ -82,13 +82,8 @@ _DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 }
 _TAR_ABBREVIATIONS = {".tgz": ".gz", ".tzst": ".zst", ".tbz": ".bz2", ".tbz2": ".bz2", ".txz": ".xz"}
 _DAMAGE: tuple[Any, ...] = (
-    EOFError,
-    OSError,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zstd.ZstdError,
-    tarfile.TarError,
-    pa.ArrowException,
+    *(EOFError, OSError, UnicodeDecodeError),  # the last is pyarrow's, for a damaged name of a column
+    *(isal_zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, pa.ArrowException),
 )
 
 

@@ -47,6 +47,19 @@ class _TopRow(NamedTuple):
     def is_comment(self) -> bool:
         return bool(_COMMENT.match(self.cells[0]))
 
+    @property
+    def is_spaced(self) -> bool:
+        """Whether a space follows each delimiter, as in prose, or in a header that was typed as `id, text`."""
+        return len(self.cells) > 1 and all(cell.startswith(" ") for cell in self.cells[1:])
+
+    @property
+    def has_number(self) -> bool:
+        return any(map(NUMBER.fullmatch, self.cells))
+
+    @property
+    def num_filled(self) -> int:
+        return sum(map(bool, self.names))
+
 
 def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
     """The header is the first row that names the record's required fields. Failing that, it is the first row."""
@@ -65,6 +78,9 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
     fields = {name.encode().decode("latin-1").lower(): needed for name, needed in fields_of(request.record).items()}
     required = {name for name, needed in fields.items() if needed}
     headers = [row for rows in readings if (row := _header_among(rows, required))]
+    # Under the wrong delimiter, a line within a quoted cell looks like the header of a table of one column.
+    spans = [range(row.first_line + 1, row.end_line) for rows in readings for row in rows if len(row.cells) > 1]
+    headers = [row for row in headers if len(row.cells) > 1 or not any(row.first_line in span for span in spans)]
     row = max(
         headers or first_rows,
         key=lambda row: (not row.is_comment, -row.first_line, len(fields.keys() & row.names), len(row.cells)),
@@ -75,7 +91,7 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
             f"{shown(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines above it for "
             "a title. If they are rows of the table, name a column of its real header instead."
         )
-    if row.cells[1:] and all(cell.startswith(" ") for cell in row.cells[1:]):  # typed as `id, text`
+    if row.is_spaced:
         cells = [cell.strip(' "') for cell in row.cells]
         return Layout({**row.syntax, "skipinitialspace": True}, _column_names(request, cells), row.first_line)
     return Layout(row.syntax, _column_names(request, row.cells), row.first_line)
@@ -110,40 +126,38 @@ def _top_rows(lines: list[str], first: int, syntax: dict[str, Any]) -> Iterator[
 def _header_among(rows: list[_TopRow], required: set[str]) -> _TopRow | None:
     """The first row that names the required columns, and is neither a title that mentions them nor a row of data."""
     matches = [index for index, row in enumerate(rows) if required.issubset(row.names)]
-    for index, following in zip(matches, [*matches[1:], None], strict=False):
-        row = rows[index]
-        if following is not None:
-            is_commented = all(each.is_comment for each in rows[index:following])
-            is_title = following == index + 1 and _num_filled(row) == 1 < _num_filled(rows[following])
-            if is_commented or (is_title and not any(map(NUMBER.fullmatch, rows[following].cells))):
-                continue
-        # In `id,type` / `1,text`, the word is a value. To take that row for the header would read the wrong column.
-        looks_like_data = following is not None or any(map(NUMBER.fullmatch, row.cells))
-        is_in_wide_table = len(row.cells) > 2 and all(_is_table_row(each, row) for each in rows[:index])
-        if _follows_a_table_row(rows, index) and (looks_like_data or is_in_wide_table):
-            return None
-        if index and any(_is_table_row(each, row) for each in rows[:index]) and NUMBER.fullmatch(row.cells[0]):
-            return None
-        return row
-    return None
+    while len(matches) > 1 and _is_title(rows[matches[0] : matches[1]], rows[matches[1]]):
+        del matches[0]
+    if not matches:
+        return None
+    # In `id,kind` above `1,text`, the word is a value. To take that row for the header would read the wrong column.
+    row = rows[matches[0]]
+    fits = [_is_table_row(each, row) for each in rows[: matches[0]]]
+    if any(fits) and NUMBER.fullmatch(row.cells[0]):
+        return None
+    looks_like_data = len(matches) > 1 or row.has_number or (len(row.cells) > 2 and all(fits))
+    return None if looks_like_data and _follows_a_table_row(rows, matches[0]) else row
+
+
+def _is_title(rows: list[_TopRow], header: _TopRow) -> bool:
+    """Whether `rows`, of which the first mentions the columns, are a title or comments above the real `header`."""
+    if header.has_number:
+        return False
+    title = rows[0]
+    is_prose = title.num_filled == 1 < header.num_filled or (title.is_spaced and not header.is_spaced)
+    return all(row.is_comment for row in rows) or (len(rows) == 1 and is_prose)
 
 
 def _follows_a_table_row(rows: list[_TopRow], index: int) -> bool:
     """Whether the line directly above a row could be a row of the same table."""
-    return (
-        index > 0 and rows[index - 1].end_line == rows[index].first_line and _is_table_row(*rows[index - 1 : index + 1])
-    )
+    above, row = rows[index - 1], rows[index]
+    return index > 0 and above.end_line == row.first_line and _is_table_row(above, row)
 
 
 def _is_table_row(row: _TopRow, header: _TopRow) -> bool:
     """Whether a row is as wide as `header`, and is not a comment, prose with commas, or a title padded with commas."""
-    is_prose = len(row.cells) > 1 and all(cell.startswith(" ") for cell in row.cells[1:])
-    is_full = len(row.cells) == len(header.cells) and 2 * _num_filled(row) > len(row.cells)
-    return is_full and not row.is_comment and not (is_prose and not header.cells[-1].startswith(" "))
-
-
-def _num_filled(row: _TopRow) -> int:
-    return sum(map(bool, row.names))
+    is_full = len(row.cells) == len(header.cells) and 2 * row.num_filled > len(row.cells)
+    return is_full and not row.is_comment and (header.is_spaced or not row.is_spaced)
 
 
 def _column_names(request: Request, cells: list[str]) -> list[str]:

@@ -2,7 +2,8 @@
 
 Both are valid CSV. A program that quotes nothing writes `1<tab>"Hello` and, some rows later, `4<tab>a screen of 27"`,
 and `csv` reads all of that as one row. So each row of several lines is also split as if nothing were quoted. If every
-line then looks like a row of the table, the file reads in two ways, and the user has to choose.
+line then looks like a row of the table, the file reads in two ways, and the user has to choose. Where the rest of the
+file speaks for the quoted reading, but does not prove it, a warning takes the place of the error.
 """
 
 import csv
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 from corpora.errors import DataError, warn
 from corpora.io.csv_header import NUMBER, Layout, head_lines
@@ -33,26 +35,16 @@ class StrayQuotes:
         self._has_warned = False
 
     def check(self, lines: list[str], cells: list[str], line_number: int) -> None:
-        """Raise if the `lines` that gave the one row `cells` may well be a row each."""
-        width = len(self._layout.header)
+        """Raise or warn if the `lines` that gave the one row `cells` may well be a row each."""
         rows = self._as_plain_rows(lines)
-        if rows is None:
+        verdict = rows and self._verdict(rows, cells)
+        if not verdict or (verdict == "possible" and self._has_warned):
             return
         span = f"{self._where}, lines {line_number} to {line_number + len(lines) - 1}"
-        if width == 1:
-            # Any line is a row of a table of one column. Refuse only where the file shows that it quotes nothing.
-            if self._head_quotes_cells or any(self._delimiter in line or '""' in line for line in lines):
-                return
-            if not self._head_has_bare_quote:
-                if not self._has_warned:
-                    warn(f"{span} are read as one quoted cell. If they are a row each, pass quoting=False.")
-                self._has_warned = True
-                return
-        elif not self._look_like_rows(rows, cells):
-            return
-        raise DataError(
-            f"{span} are either one row with a quoted cell, or several with stray quotation marks. {_CHOICE}."
-        )
+        if verdict == "likely":
+            raise DataError(f"{span} are one row with a quoted cell, or several with stray quotation marks. {_CHOICE}.")
+        warn(f"{span} are read as one row with a quoted cell, but could be several rows. {_CHOICE}.")
+        self._has_warned = True
 
     def _as_plain_rows(self, lines: list[str]) -> list[list[str]] | None:
         """The lines split at every delimiter, or None if one of them is too short for a row."""
@@ -63,20 +55,27 @@ class StrayQuotes:
             rows.append(line.rstrip("\r\n").split(self._delimiter))
         return rows if len(rows) > 1 else None
 
-    def _look_like_rows(self, rows: list[list[str]], cells: list[str]) -> bool:
+    def _verdict(self, rows: list[list[str]], cells: list[str]) -> Literal["likely", "possible", None]:
+        """How likely it is that stray marks merged `rows` into `cells`."""
         width = len(self._layout.header)
-        columns = list(zip(*rows, strict=False))[:width]
         # Compare only the columns outside the quoted cell. The texts themselves may be anything.
-        others = [column for column, cell in zip(columns, cells, strict=False) if "\n" not in cell and "\r" not in cell]
-        if any(map(_counts_up, others)):
-            return True
+        columns = {
+            place: [row[place] for row in rows]
+            for place, cell in enumerate(cells[:width])
+            if "\n" not in cell and "\r" not in cell
+        }
+        counting = {place for place, column in columns.items() if _counts_up(column)}
+        if counting and (not self._head_quotes_cells or counting & self._head_id_columns):
+            return "likely"
         if any(any(row[width:]) for row in rows):
-            return False
-        numbers = [{bool(NUMBER.fullmatch(cell)) for cell in column if cell} for column in others]
-        if self._head_quotes_cells:
-            # Among many quoted texts, some have a delimiter in each line by chance, so ask for more evidence.
-            return width > 2 and {True} in numbers and {True, False} not in numbers
-        return len(rows) > 2 or {True, False} not in numbers
+            return None
+        numbers = [{bool(NUMBER.fullmatch(cell)) for cell in column if cell} for column in columns.values()]
+        is_uniform = {True, False} not in numbers
+        if self._head_quotes_cells:  # among many quoted texts, some have a delimiter in each line by chance
+            return "possible" if is_uniform and {True} in numbers else None
+        if width == 1:  # any line at all is a row of such a table
+            return "likely" if self._head_has_bare_quote else "possible"
+        return "likely" if is_uniform or len(rows) > 2 else None
 
     @cached_property
     def _head_rows(self) -> list[tuple[list[str], list[str]]]:
@@ -88,6 +87,12 @@ class StrayQuotes:
                 rows.append((lines[first : parser.line_num], cells))
                 first = parser.line_num
         return rows
+
+    @cached_property
+    def _head_id_columns(self) -> set[int]:
+        """The columns whose values in the head all differ, as row numbers do and labels do not."""
+        columns = zip(*(cells for _, cells in self._head_rows if cells), strict=False)
+        return {place for place, column in enumerate(columns) if len(set(column)) == len(column)}
 
     @cached_property
     def _head_has_bare_quote(self) -> bool:

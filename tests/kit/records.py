@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -45,6 +46,17 @@ def arrow(rows, new_writer=pa.ipc.new_file, as_dictionary=False):
     with new_writer(sink, batches[0].schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def tar(members):
+    """An archive of a dict or of pairs: paths, and their bytes or text."""
+    sink = io.BytesIO()
+    with tarfile.open(fileobj=sink, mode="w") as archive:
+        for path, content in members.items() if isinstance(members, dict) else members:
+            member, data = tarfile.TarInfo(path), content.encode() if isinstance(content, str) else content
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
     return sink.getvalue()
 
 

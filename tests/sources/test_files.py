@@ -107,7 +107,7 @@ def test_through_load_dataset(tmp_path, gpt2):
 
     texts = make_texts(30)
     write_texts(tmp_path / "b[1].jsonl", texts[:10])
-    write(tmp_path / "__x/c.parquet", encode("groups.parquet", texts[10:]))
+    write(tmp_path / "a__x/c.parquet", encode("groups.parquet", texts[10:]))
     data_files = {Split.TRAIN: tmp_path, "test": [str(tmp_path / "b[1].jsonl")]}
     rows = load_dataset("corpora", "files", data_files=data_files)
     assert list(rows["test"]) == [{"text": text, "doc_id": f"b[1].jsonl/{row}"} for row, text in enumerate(texts[:10])]
