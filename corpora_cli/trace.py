@@ -107,7 +107,7 @@ def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "Run":
 
 def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, Any]) -> "Run":
     from corpora.training.run import Run
-    from corpora.training.state import read_state
+    from corpora.training.saving import read_state
 
     dtype = settings.pop("dtype", None)
     if settings or tuple(_weights(sources)) != sources:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from corpora.errors import DataError, unknown
+from corpora.io import file_kinds
 from corpora.ragged import Array
 
 Location = str | os.PathLike[str]
@@ -19,14 +20,26 @@ CHUNK_ITEMS = 1 << 20
 
 def file_start(path: Location, num_bytes: int) -> tuple[bytes, int]:
     """Up to `num_bytes` from the start of a file, and the file's size."""
-    with _reading(path), open(path, "rb", buffering=0) as file:
+    with reading(path), open(path, "rb", buffering=0) as file:
         return file.read(num_bytes), os.fstat(file.fileno()).st_size
+
+
+def refuse_other_kind(path: Location) -> None:
+    """Refuse a file whose first bytes show that it is no token file, and say what it is."""
+    kind = file_kinds.kind_of(file_start(path, file_kinds.SIGNATURE_BYTES)[0])
+    if kind is file_kinds.PARQUET:
+        raise DataError(f"{path} is a Parquet file. If it is part of a build, name the build's folder.")
+    if kind is file_kinds.NPY:
+        raise DataError(f"{path} is a NumPy array. `corpora convert` writes its ids in this format.")
+    if kind is not None:
+        remedy = "Write its ids to a .npy file" if kind is file_kinds.ARROW else kind.remedy
+        raise DataError(f"{path} is {kind.description}, not a token file. {remedy}.")
 
 
 def read_array(path: Location, dtype: DTypeLike, first_byte: int, count: int) -> Array:
     """A fresh array of `count` numbers."""
     values = np.empty(count, dtype)
-    with _reading(path), open(path, "rb") as file:
+    with reading(path), open(path, "rb") as file:
         file.seek(first_byte)
         if file.readinto(values.data) != values.nbytes:
             raise _shrunk(path)
@@ -41,7 +54,7 @@ def map_array(path: Location, dtype: DTypeLike, first_byte: int, count: int) -> 
     import pyarrow as pa
 
     # Python's mmap holds a descriptor for as long as the mapping, so a thousand shards would use them all up.
-    with _reading(path), pa.memory_map(os.fspath(path)) as file:
+    with reading(path), pa.memory_map(os.fspath(path)) as file:
         if file.size() < first_byte + num_bytes:
             raise _shrunk(path)
         file.seek(first_byte)
@@ -88,7 +101,8 @@ def fitted(values: Any, dtype: DTypeLike, path: Location) -> Array:
 
 
 @contextmanager
-def _reading(path: Location) -> Iterator[None]:
+def reading(path: Location) -> Iterator[None]:
+    """Turn the system's errors within the block into a `DataError` that names the file."""
     try:
         yield
     except FileNotFoundError:

@@ -48,7 +48,7 @@ class EvalLoader:
         self._file = EvalFile(filename)
         if (longest := self._file.lengths.max()) > self.T:
             raise OptionError(
-                f"T={T} is too short for {filename}: the context and a completion of example "
+                f"T={self.T} is too short for {filename}: the context and a completion of example "
                 f"{self._file.lengths.argmax():,} take {longest:,} tokens. Pass a T of at least {longest}."
             )
         self.num_examples = len(self._file)

@@ -8,13 +8,15 @@ record    65535, its bytes, its index, its label, 4, and five times a length and
 import os
 import struct
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from corpora.errors import DataError
-from corpora.io.atomic import atomic_path
-from corpora.io.binary import Location, file_start, fitted, map_array, read_array
+from corpora.io.atomic import atomic_path, sha256_of
+from corpora.io.binary import Location, file_start, fitted, refuse_other_kind
+from corpora.io.pinned import PinnedFile
 from corpora.llmc.shards import EVAL_MAGIC, HEADER_BYTES, is_shard
 from corpora.ragged import Array
 
@@ -37,7 +39,9 @@ class EvalFile:
     def __init__(self, filename: Location) -> None:
         self.path = os.path.abspath(filename)
         num_examples, num_words = _read_header(self.path)
-        words = map_array(self.path, "<u2", HEADER_BYTES, num_words)
+        # Opening reads the whole file anyway. With its hash, another rank may write the same examples again.
+        self._file = PinnedFile(self.path, sha256_of(Path(self.path)))
+        words = self._file.map("<u2", HEADER_BYTES, num_words)
         self._starts = [0]
         self.lengths = np.empty(num_examples, np.int64)
         """The tokens of each example's context and longest completion."""
@@ -54,7 +58,7 @@ class EvalFile:
     def __getitem__(self, index: int) -> Example:
         index = range(len(self))[index]
         start, stop = self._starts[index : index + 2]
-        return self._parse(read_array(self.path, "<u2", HEADER_BYTES + 2 * start, stop - start), index)
+        return self._parse(self._file.read("<u2", HEADER_BYTES + 2 * start, stop - start), index)
 
     def _parse(self, words: Array, index: int) -> Example:
         """The record at the start of `words`."""
@@ -118,9 +122,11 @@ def _read_header(path: str) -> tuple[int, int]:
     """The number of examples and the words after the header, once the file is known to be large enough for both."""
     start, size = file_start(path, HEADER_BYTES)
     if size < HEADER_BYTES:
+        refuse_other_kind(path)
         raise _damaged(path, f"it has {size:,} bytes, fewer than a header's {HEADER_BYTES:,}")
     magic, version, num_examples = struct.unpack_from("<3i", start)
     if (magic, version) != (EVAL_MAGIC, 1):
+        refuse_other_kind(path)
         remedy = "It is a token shard: read it with DataLoader" if is_shard(path) else "`corpora evalfile` writes one"
         raise DataError(
             f"{path} is not an llm.c eval file: its magic number and version are {magic} and {version}, not "

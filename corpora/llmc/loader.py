@@ -3,14 +3,16 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from corpora.errors import DataError, OptionError
-from corpora.io.binary import Location, map_array
+from corpora.errors import DataError, OptionError, warn
+from corpora.io.binary import Location
 from corpora.io.locations import absolute, local_matches
+from corpora.io.pinned import PinnedFile
+from corpora.io.splits import splits_by_name, training_split
 from corpora.llmc.order import Shuffler
 from corpora.llmc.shards import HEADER_BYTES, read_header
 from corpora.manifest import refuse_unfinished
@@ -36,11 +38,18 @@ class _State(msgspec.Struct):
     sample: int
 
 
+class _Shards(NamedTuple):
+    files: list[PinnedFile]
+    dtype: np.dtype[Any]
+    sizes: list[int]
+    num_samples: list[int]
+
+
 class DataLoader:
     """Endless `(inputs, targets)` batches of `B` rows of `T` tokens: for any rank, those of llm.c's `dataloader.h`.
 
     Ranks never overlap. Each shard's last tokens, which fill no batch on every rank, are passed over. Opening checks
-    every shard's header and size, and reads no token.
+    every shard's header and size, and reads no token. A shard that changes afterwards raises `InputChanged`.
     """
 
     B: int
@@ -63,9 +72,8 @@ class DataLoader:
         self.process_rank = whole_number("process_rank", process_rank, least=0, most=self.num_processes - 1)
         self.should_shuffle = bool(should_shuffle)
         self._stride = self.B * self.T * self.num_processes
-        self._paths = _matching(filename_pattern)
-        self._dtype, self._sizes = _checked_headers(self._paths, self._stride)
-        self._num_samples = [(size - 1) // self._stride for size in self._sizes]
+        self._all_paths = _matching(filename_pattern)
+        self._shards = self._opened = _open_shards(_for_training(filename_pattern, self._all_paths), self._stride)
         self._mapped: dict[int, Array] = {}
         self._shuffler = Shuffler(SEED + self.process_rank)
         self._start_over()
@@ -74,12 +82,12 @@ class DataLoader:
     @property
     def num_tokens(self) -> int:
         """The tokens of all the shards."""
-        return sum(self._sizes)
+        return sum(self._shards.sizes)
 
     @property
     def batches_per_epoch(self) -> int:
         """The same on every rank, shuffled or not."""
-        return sum(self._num_samples)
+        return sum(self._shards.num_samples)
 
     @property
     def epoch(self) -> int:
@@ -109,12 +117,14 @@ class DataLoader:
                 self.reset()
             else:
                 self._enter(self._shard + 1)
-        tokens = self._mapped.get(self._order[self._shard])
+        shard = self._order[self._shard]
+        tokens = self._mapped.get(shard)
         if tokens is None:
-            tokens = self._map(self._order[self._shard])
+            tokens = self._map(shard)
         size = self.B * self.T
         start = self._samples[self._sample] * self._stride + self.process_rank * size
-        batch = tokens[start : start + size + 1].astype(np.int64)
+        with self._shards.files[shard]:
+            batch = tokens[start : start + size + 1].astype(np.int64)
         return batch[:-1].reshape(self.B, self.T), batch[1:].reshape(self.B, self.T)
 
     def __iter__(self) -> "DataLoader":
@@ -142,7 +152,7 @@ class DataLoader:
                 self._shuffler.seek(self._draws_before(len(self._order)))
                 self._begin_epoch()
         try:
-            self._check_position(self._order, shard, sample)
+            _check_position(self._shards, self._order, shard, sample)
         except OptionError:
             self.load_state_dict(before)
             raise
@@ -151,32 +161,56 @@ class DataLoader:
     def state_dict(self) -> dict[str, Any]:
         """This rank's position, as a JSON value."""
         position = (self._epoch, self._order, self._epoch_draws, self._shard, self._sample)
-        return msgspec.to_builtins(_State(STATE_VERSION, self._settings(), *position))
+        return msgspec.to_builtins(_State(STATE_VERSION, self._settings(self._shards), *position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on exactly where `state` was taken. Other settings or shards are refused; shards may have moved."""
         saved = _read_state(state)
-        if changes := differences(saved.settings, self._settings()):
+        if saved.settings.get("process_rank", self.process_rank) != self.process_rank:
+            raise OptionError(
+                f"The state is that of process_rank {saved.settings['process_rank']}, and this loader's is "
+                f"{self.process_rank}. Each rank needs its own. torch.distributed.checkpoint keeps one rank's "
+                'value of a key, so give it a key for each rank, such as f"data{rank}".'
+            )
+        shards = self._shards_of(saved)
+        if changes := differences(saved.settings, self._settings(shards)):
             raise OptionError(
                 f"The state is another loader's ({'; '.join(changes)}). Make the loader as it was, on the same shards."
             )
-        if sorted(saved.shard_order) != list(range(len(self._paths))) or min(saved.epoch, saved.num_draws) < 0:
+        if sorted(saved.shard_order) != list(range(len(shards.files))) or min(saved.epoch, saved.num_draws) < 0:
             raise OptionError("The state is damaged: no loader has such an order. Load an earlier one.")
-        self._check_position(saved.shard_order, saved.shard, saved.sample)
+        _check_position(shards, saved.shard_order, saved.shard, saved.sample)
+        if shards is not self._shards:
+            self._shards, self._mapped = shards, {}
         self._epoch, self._order, self._epoch_draws = saved.epoch, list(saved.shard_order), saved.num_draws
         self._seek(saved.shard, saved.sample)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_mapped": {}}
 
-    def _settings(self) -> dict[str, Any]:
-        names = ("B", "T", "process_rank", "num_processes", "should_shuffle", "num_tokens")
-        shards = [(os.path.basename(path), size) for path, size in zip(self._paths, self._sizes, strict=True)]
-        return {**{name: getattr(self, name) for name in names}, "shard names and sizes": digest(shards)}
+    def _settings(self, shards: _Shards) -> dict[str, Any]:
+        names = ("B", "T", "process_rank", "num_processes", "should_shuffle")
+        listed = [(os.path.basename(file.path), size) for file, size in zip(shards.files, shards.sizes, strict=True)]
+        own = {name: getattr(self, name) for name in names}
+        return {**own, "num_tokens": sum(shards.sizes), "shard names and sizes": digest(listed)}
+
+    def _shards_of(self, saved: _State) -> _Shards:
+        """The shards to resume on. A state that covers a folder's held-out shards too can only go on with them all."""
+        if not len(self._opened.files) < len(saved.shard_order) == len(self._all_paths):
+            return self._opened
+        if len(self._shards.files) == len(self._all_paths):
+            return self._shards
+        shards = _open_shards(self._all_paths, self._stride)
+        if saved.settings == self._settings(shards):
+            warn(
+                f"The state covers all of {os.path.dirname(self._all_paths[0])}, so the run goes on training on its "
+                "held-out shards too. To leave them out, start without this state."
+            )
+        return shards
 
     def _start_over(self) -> None:
         self._shuffler.seek(0)
-        self._epoch, self._order = -1, list(range(len(self._paths)))
+        self._epoch, self._order = -1, list(range(len(self._shards.files)))
         self._begin_epoch()
 
     def _begin_epoch(self) -> None:
@@ -186,7 +220,7 @@ class DataLoader:
         self._epoch_draws = self._shuffler.num_draws
 
     def _enter(self, shard: int) -> None:
-        count = self._num_samples[self._order[shard]]
+        count = self._shards.num_samples[self._order[shard]]
         self._samples: Sequence[int] = self._shuffler.permutation(count) if self.should_shuffle else range(count)
         self._shard, self._sample = shard, 0
 
@@ -197,19 +231,20 @@ class DataLoader:
 
     def _draws_before(self, shard: int) -> int:
         passed = self._order[:shard] if self.should_shuffle else []
-        return self._epoch_draws + sum(self._num_samples[each] - 1 for each in passed)
-
-    def _check_position(self, order: list[int], shard: int, sample: int) -> None:
-        if not 0 <= shard < len(order):
-            raise OptionError(f"The shard to resume at must be from 0 to {len(order) - 1}, but it is {shard}.")
-        if not 0 <= sample <= (count := self._num_samples[order[shard]]):
-            raise OptionError(f"{self._paths[order[shard]]} gives {count:,} batches, so it has no sample {sample}.")
+        return self._epoch_draws + sum(self._shards.num_samples[each] - 1 for each in passed)
 
     def _map(self, shard: int) -> Array:
         if len(self._mapped) == MAPPED_SHARDS:
             self._mapped.clear()
-        self._mapped[shard] = map_array(self._paths[shard], self._dtype, HEADER_BYTES, self._sizes[shard])
+        self._mapped[shard] = self._shards.files[shard].map(self._shards.dtype, HEADER_BYTES, self._shards.sizes[shard])
         return self._mapped[shard]
+
+
+def _check_position(shards: _Shards, order: list[int], shard: int, sample: int) -> None:
+    if not 0 <= shard < len(order):
+        raise OptionError(f"The shard to resume at must be from 0 to {len(order) - 1}, but it is {shard}.")
+    if not 0 <= sample <= (count := shards.num_samples[order[shard]]):
+        raise OptionError(f"{shards.files[order[shard]].path} gives {count:,} batches, so it has no sample {sample}.")
 
 
 def _read_state(state: Mapping[str, Any]) -> _State:
@@ -233,7 +268,15 @@ def _matching(filename_pattern: Location) -> list[str]:
     return paths
 
 
-def _checked_headers(paths: list[str], stride: int) -> tuple[np.dtype[Any], list[int]]:
+def _for_training(filename_pattern: Location, paths: list[str]) -> list[str]:
+    """Of a folder whose shards all tell their split, only those of train. A pattern means exactly its matches."""
+    place = absolute(os.fspath(filename_pattern))
+    splits = splits_by_name(map(os.path.basename, paths)) if os.path.isdir(place) else None
+    return [os.path.join(place, name) for name in training_split(place, splits, pattern="*.bin")] if splits else paths
+
+
+def _open_shards(paths: list[str], stride: int) -> _Shards:
+    files = [PinnedFile(path) for path in paths]
     headers = [read_header(path) for path in paths]
     for path, (dtype, size) in zip(paths, headers, strict=True):
         if dtype != headers[0][0]:
@@ -246,4 +289,5 @@ def _checked_headers(paths: list[str], stride: int) -> tuple[np.dtype[Any], list
                 f"{path} has {size:,} tokens, but one batch on every rank needs B * T * num_processes + 1 = "
                 f"{stride + 1:,}. Lower B or T, or leave this shard out."
             )
-    return headers[0][0], [size for _, size in headers]
+    sizes = [size for _, size in headers]
+    return _Shards(files, headers[0][0], sizes, [(size - 1) // stride for size in sizes])

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from corpora.errors import DataError, unknown
 from corpora.io.atomic import atomic_path
-from corpora.io.binary import Location, file_start, fitted, read_array
+from corpora.io.binary import Location, file_start, fitted, read_array, refuse_other_kind
 from corpora.ragged import Array
 
 HEADER_BYTES = 1024
@@ -46,12 +46,14 @@ def read_header(path: Location) -> tuple[np.dtype[Any], int]:
     """The dtype and token count of a shard, once they agree with its size."""
     start, size = file_start(path, HEADER_BYTES)
     if size < HEADER_BYTES:
+        refuse_other_kind(path)
         raise DataError(f"{path} has {size:,} bytes, fewer than an llm.c header's 1,024. It is cut: fetch it again.")
     magic, version, num_tokens = struct.unpack_from("<3i", start)
     if magic == EVAL_MAGIC:
         raise DataError(f"{path} is an llm.c eval file, not a token shard. Read it with corpora.llmc.EvalLoader.")
     name = next((name for name, signature in SIGNATURES.items() if signature == (magic, version)), None)
     if name is None:
+        refuse_other_kind(path)
         raise DataError(
             f"{path} is not an llm.c shard: its magic number and version are {magic} and {version}, not 20240520 and 1 "
             "(uint16) or 20240801 and 7 (uint32). `corpora convert` makes shards from other token files."

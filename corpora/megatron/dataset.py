@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from corpora.errors import DataError, OptionError, unknown
-from corpora.io.binary import Location, map_array, read_array
+from corpora.io.binary import Location
 from corpora.megatron.index import LegacyIndex, read_index
 from corpora.ragged import Array
 
@@ -90,6 +91,11 @@ class IndexedDataset:
         """CodeGeeX's name for `document_indices`. It counts entries of `sizes`."""
         return self._index.doc_idx if isinstance(self._index, LegacyIndex) else self.document_indices
 
+    def copy_of(self, idx: int, dtype: DTypeLike) -> Array:
+        """One sequence as a fresh array. Unlike a view, it is checked to come from the files as they were opened."""
+        with self._index.file, self._index.data_file:
+            return np.array(self._sequence(idx), dtype)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("_index", "path_prefix", "multimodal", "mmap", "dtype")}
 
@@ -103,11 +109,11 @@ class IndexedDataset:
     def _read(self, start: int, count: int) -> Array:
         if self.mmap:
             return self._tokens[start : start + count]
-        return read_array(self._index.data_path, self.dtype, start * self.dtype.itemsize, count)
+        return self._index.data_file.read(self.dtype, start * self.dtype.itemsize, count)
 
     @cached_property
     def _tokens(self) -> Array:
-        return map_array(self._index.data_path, self.dtype, 0, self._index.num_tokens)
+        return self._index.data_file.map(self.dtype, 0, self._index.num_tokens)
 
     @cached_property
     def _pointers(self) -> Array:

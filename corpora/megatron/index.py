@@ -9,7 +9,7 @@ data_offsets[n + 1], sizes[s] and doc_idx[d]. Its sequences may have several dim
 
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +17,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from corpora.errors import DataError
-from corpora.io.binary import Location, chunks, file_start, fitted, map_array, read_array
+from corpora.io.binary import Location, chunks, file_start, fitted, refuse_other_kind
+from corpora.io.pinned import PinnedFile
 from corpora.ragged import Array, offsets_of
 
 MAGIC, HEADER = b"MMIDIDX\0\0", struct.Struct("<9sQBQQ")
 LEGACY_MAGIC, LEGACY_HEADER = b"TNTIDX\0\0", struct.Struct("<8s6Q")
 DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 6: "float64", 7: "float32", 8: "uint16"}
 CODES = {name: code for code, name in DTYPES.items()}
+MAX_DIMENSIONS, MAX_ELEMENTS = 32, 2**59
+"""What every version of numpy can hold in an array of 8-byte elements."""
 
 
 def dtype_for(vocab_size: int | None) -> np.dtype[Any]:
@@ -54,7 +57,8 @@ def write_index(
 class Index:
     """The header of a pair. It is small and picklable; each method reads a range, or maps all, anew."""
 
-    prefix: str
+    file: PinnedFile
+    data_file: PinnedFile
     dtype: np.dtype[Any]
     num_sequences: int
     num_tokens: int
@@ -64,11 +68,11 @@ class Index:
 
     @property
     def path(self) -> str:
-        return f"{self.prefix}.idx"
+        return self.file.path
 
     @property
     def data_path(self) -> str:
-        return f"{self.prefix}.bin"
+        return self.data_file.path
 
     @property
     def num_documents(self) -> int:
@@ -124,8 +128,8 @@ class Index:
     def _part(self, dtype: DTypeLike, first_byte: int, count: int, start: int, stop: int | None) -> Array:
         first_byte += HEADER.size + start * np.dtype(dtype).itemsize
         if stop is None:
-            return map_array(self.path, dtype, first_byte, count - start)
-        return read_array(self.path, dtype, first_byte, stop - start)
+            return self.file.map(dtype, first_byte, count - start)
+        return self.file.read(dtype, first_byte, stop - start)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -157,13 +161,18 @@ def prefix_of(path: Location) -> str:
     return name[:-4] if name.endswith((".bin", ".idx")) and not os.path.exists(f"{name}.idx") else name
 
 
-def read_index(path_prefix: Location) -> Index:
-    """Open either kind of index, once its header and its ends agree with the sizes of both files."""
+def read_index(path_prefix: Location, hashes: Mapping[str, str] | None = None) -> Index:
+    """Open either kind of index, once its header and its ends agree with the sizes of both files.
+
+    `hashes` has the SHA-256 of files by their path, where a build records them.
+    """
     prefix = prefix_of(path_prefix)
     path = f"{prefix}.idx"
+    file, data_file = (PinnedFile(each, (hashes or {}).get(each)) for each in (path, f"{prefix}.bin"))
     start, size = file_start(path, LEGACY_HEADER.size)
     is_legacy = start.startswith(LEGACY_MAGIC)
     if not is_legacy and not start.startswith(MAGIC):
+        refuse_other_kind(path)
         raise DataError(
             f"{path} is not a Megatron index: its magic number is {start[:9]!r}, not {MAGIC!r} or {LEGACY_MAGIC!r}. "
             "Check the path, or fetch the file again."
@@ -176,7 +185,7 @@ def read_index(path_prefix: Location) -> Index:
         raise _damaged(path, f"it has version {version}, and only version 1 exists")
     if code not in DTYPES:
         raise _damaged(path, f"its dtype code is {code}, and only 1 to 8 exist")
-    index = (_legacy if is_legacy else _current)(prefix, size, np.dtype(DTYPES[code]), *counts)
+    index = (_legacy if is_legacy else _current)(file, data_file, size, np.dtype(DTYPES[code]), *counts)
     if not index.num_bounds or index.document_indices(0, 1)[0]:
         raise _damaged(path, "its document indices do not start with 0")
     if not 0 <= index.num_closed <= index.num_sequences:
@@ -184,20 +193,23 @@ def read_index(path_prefix: Location) -> Index:
     return index
 
 
-def _current(prefix: str, size: int, dtype: np.dtype[Any], count: int, num_bounds: int) -> Index:
-    path, expected = f"{prefix}.idx", HEADER.size + 12 * count + 8 * num_bounds
+def _current(
+    file: PinnedFile, data_file: PinnedFile, size: int, dtype: np.dtype[Any], count: int, num_bounds: int
+) -> Index:
+    path, expected = file.path, HEADER.size + 12 * count + 8 * num_bounds
     if size not in (expected, expected + count):
         raise _damaged(path, f"it has {size:,} bytes, but the counts in its header make {expected:,}")
     if dtype.kind == "f":
-        dtype = _float_dtype(prefix, dtype, int(map_array(path, np.int32, HEADER.size, count).sum(dtype=np.int64)))
+        dtype = _float_dtype(data_file.path, dtype, int(file.map(np.int32, HEADER.size, count).sum(dtype=np.int64)))
     num_bytes = 0
     if count:
-        last_length = read_array(path, np.int32, HEADER.size + 4 * count - 4, 1).item()
-        last_pointer = read_array(path, np.int64, HEADER.size + 12 * count - 8, 1).item()
+        last_length = file.read(np.int32, HEADER.size + 4 * count - 4, 1).item()
+        last_pointer = file.read(np.int64, HEADER.size + 12 * count - 8, 1).item()
         num_bytes = last_pointer + last_length * dtype.itemsize
-    _check_data_size(prefix, num_bytes)
+    _check_data_size(path, data_file.path, num_bytes)
     return Index(
-        prefix=prefix,
+        file=file,
+        data_file=data_file,
         dtype=dtype,
         num_sequences=count,
         num_tokens=num_bytes // dtype.itemsize,
@@ -207,32 +219,43 @@ def _current(prefix: str, size: int, dtype: np.dtype[Any], count: int, num_bound
 
 
 def _legacy(
-    prefix: str, size: int, dtype: np.dtype[Any], element_size: int, count: int, num_sizes: int, num_bounds: int
+    file: PinnedFile,
+    data_file: PinnedFile,
+    size: int,
+    dtype: np.dtype[Any],
+    element_size: int,
+    count: int,
+    num_sizes: int,
+    num_bounds: int,
 ) -> LegacyIndex:
-    path = f"{prefix}.idx"
+    path = file.path
     ends = [count + 1, 2 * count + 2, 2 * count + 2 + num_sizes]  # of dim_offsets, data_offsets and sizes
     expected = LEGACY_HEADER.size + 8 * (ends[-1] + num_bounds)
     if size != expected:
         raise _damaged(path, f"it has {size:,} bytes, but the counts in its header make {expected:,}")
-    words = read_array(path, np.int64, LEGACY_HEADER.size, ends[-1] + num_bounds)
+    words = file.read(np.int64, LEGACY_HEADER.size, ends[-1] + num_bounds)
     dim_offsets, data_offsets, sizes, doc_idx = np.split(words, ends)
     ranks = np.diff(dim_offsets)
     if dim_offsets[0] or dim_offsets[-1] != num_sizes or (ranks < 0).any() or (sizes < 0).any():
         raise _damaged(path, "the shapes of its sequences are wrong")
     if not np.isin(doc_idx, dim_offsets).all():
         raise _damaged(path, "a document ends outside its sequences")
+    # An empty dimension hides the size of the others, which numpy must still be able to multiply.
+    if count and (ranks.max() > MAX_DIMENSIONS or _room_for(sizes, dim_offsets) >= MAX_ELEMENTS):
+        raise _damaged(path, "the shapes of its sequences are too large")
     lengths = np.ones(count, np.int64)  # what a sequence of no dimensions has
     lengths[ranks > 0] = np.multiply.reduceat(sizes, dim_offsets[:-1][ranks > 0])
     offsets = offsets_of(lengths)
     if dtype.kind == "f":
-        dtype = _float_dtype(prefix, dtype, int(offsets[-1]))
+        dtype = _float_dtype(data_file.path, dtype, int(offsets[-1]))
     # Code 6 declares elements of 4 bytes and stores 8, and its offsets are in either unit.
     units = (element_size, dtype.itemsize) if dtype.kind == "f" else (element_size,)
     if element_size > 8 or not any(np.array_equal(data_offsets * unit, offsets * dtype.itemsize) for unit in units):
         raise _damaged(path, "its offsets do not follow from the shapes of its sequences")
-    _check_data_size(prefix, int(offsets[-1]) * dtype.itemsize)
+    _check_data_size(path, data_file.path, int(offsets[-1]) * dtype.itemsize)
     return LegacyIndex(
-        prefix=prefix,
+        file=file,
+        data_file=data_file,
         dtype=dtype,
         num_sequences=count,
         num_tokens=int(offsets[-1]),
@@ -244,20 +267,28 @@ def _legacy(
     )
 
 
-def _float_dtype(prefix: str, declared: np.dtype[Any], count: int) -> np.dtype[Any]:
+def _room_for(sizes: Array, dim_offsets: Array) -> float:
+    """The elements of all sequences if each empty dimension had the size 1, as a float, which cannot wrap around."""
+    firsts = dim_offsets[:-1][np.diff(dim_offsets) > 0]
+    with np.errstate(over="ignore"):
+        return float(np.multiply.reduceat(np.maximum(sizes, 1.0), firsts).sum())
+
+
+def _float_dtype(data_path: str, declared: np.dtype[Any], count: int) -> np.dtype[Any]:
     """Libraries disagree on the widths of codes 6 and 7, so the size of the data decides."""
-    size = file_start(f"{prefix}.bin", 0)[1]
+    size = file_start(data_path, 0)[1]
     for dtype in (declared, np.dtype(np.float32), np.dtype(np.float64)):
         if count * dtype.itemsize == size:
             return dtype
     return declared
 
 
-def _check_data_size(prefix: str, expected: int) -> None:
-    size = file_start(f"{prefix}.bin", 0)[1]
+def _check_data_size(path: str, data_path: str, expected: int) -> None:
+    size = file_start(data_path, 0)[1]
     if size != expected:
+        refuse_other_kind(data_path)
         raise DataError(
-            f"{prefix}.bin has {size:,} bytes, but {prefix}.idx describes {expected:,}. One of them is cut, or they "
+            f"{data_path} has {size:,} bytes, but {path} describes {expected:,}. One of them is cut, or they "
             "are not a pair: fetch or write both again."
         )
 

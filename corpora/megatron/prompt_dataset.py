@@ -64,7 +64,7 @@ class PromptDataset:
 
     def __getitem__(self, idx: int) -> dict[str, Array]:
         row = int(self.doc_idx[idx])
-        return {column: np.array(pair[row], np.int64) for column, pair in zip(COLUMNS, self._triple, strict=True)}
+        return {column: pair.copy_of(row, np.int64) for column, pair in zip(COLUMNS, self._triple, strict=True)}
 
 
 def get_indexed_dataset_(data_prefix: Location, data_impl: str = "infer", skip_warmup: bool = False) -> IndexedDataset:

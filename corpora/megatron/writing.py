@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from corpora.errors import DataError, OptionError, unknown
 from corpora.io.atomic import atomic_path, commit, temporary_name
-from corpora.io.binary import Location, chunks, dtype_among, fitted, read_array
+from corpora.io.binary import Location, chunks, dtype_among, fitted
 from corpora.megatron.dataset import IMPLEMENTATIONS
 from corpora.megatron.index import CODES, dtype_for, read_index, write_index
 from corpora.ragged import Array
@@ -81,7 +81,7 @@ class IndexedDatasetBuilder:
         lengths = fitted(other.lengths(), np.int32, self._path)
         try:
             for start, stop in chunks(other.num_tokens):
-                self._write(read_array(other.data_path, self.dtype, start * self.dtype.itemsize, stop - start))
+                self._write(other.data_file.read(self.dtype, start * self.dtype.itemsize, stop - start))
         except BaseException:
             self._discard()
             raise

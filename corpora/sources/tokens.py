@@ -1,8 +1,8 @@
-"""`tokens`: llm.c shards, Megatron pairs, headerless arrays and builds, as documents or as blocks."""
+"""`tokens`: llm.c shards, Megatron pairs, plain arrays and builds, as documents or as blocks."""
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -15,7 +15,7 @@ from corpora.arrays import lists
 from corpora.errors import OptionError, warn
 from corpora.io.binary import chunks
 from corpora.io.locations import File
-from corpora.io.patterns import split_patterns, splits_told_by_name
+from corpora.io.patterns import split_patterns
 from corpora.manifest import MANIFEST_NAME
 from corpora.packing.blocks import Packing
 from corpora.ragged import Tokens
@@ -28,8 +28,8 @@ from corpora.stored.documents import (
     separator_of,
     starts_within,
 )
-from corpora.stored.opening import StoredTokens, open_tokens
-from corpora.stored.paths import build_folder, builds_in
+from corpora.stored.opening import StoredTokens, open_split, open_tokens
+from corpora.stored.paths import split_files
 from corpora.stored.shard import StoredShard
 
 SHARED_UNIT_BYTES = 4 << 20
@@ -70,7 +70,11 @@ class TokenFiles(Source[Unit]):
         if self.data_files is None and self.data_dir is None:
             raise OptionError('Say which token files to read, as in data_dir="my-build" or data_files="shards/*.bin".')
         if self.data_files is not None:
-            object.__setattr__(self, "data_files", split_patterns(self.data_files, self.data_dir))
+            # Only a mapping fixes the splits. Without one, a folder may give its own.
+            patterns = split_patterns(self.data_files, self.data_dir)
+            object.__setattr__(
+                self, "data_files", patterns if isinstance(self.data_files, Mapping) else patterns["train"]
+            )
         if self.on_error == "skip":
             raise OptionError('on_error="skip" does not apply to token files. `corpora verify` finds damaged ones.')
         shapes_blocks = self.packing != "concat" or self.remainder != "drop" or self.boundaries or self.labels
@@ -199,12 +203,6 @@ class TokenFiles(Source[Unit]):
     @cached_property
     def _stored(self) -> dict[str, StoredTokens]:
         patterns = split_patterns(self.data_files, self.data_dir)
-        folder = build_folder(patterns["train"]) if list(patterns) == ["train"] else None
-        if folder and len(builds := builds_in(folder)) > 1:
-            patterns = {build.name: [str(build)] for build in builds}
-        stored = {split: open_tokens(paths, dtype=self.dtype) for split, paths in patterns.items()}
-        if self.data_files is not None or folder:
-            return stored
-        shards = {File(shard.name, shard.path): shard for shard in stored["train"].shards}
-        told = splits_told_by_name(list(shards))
-        return {split: StoredTokens(tuple(shards[file] for file in files)) for split, files in told.items()}
+        if isinstance(self.data_files, Mapping):
+            return {split: open_tokens(paths, dtype=self.dtype) for split, paths in patterns.items()}
+        return {split: open_split(files, self.dtype) for split, files in split_files(patterns["train"]).items()}

@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import BuildError, DataError, OptionError, warn
-from corpora.io.binary import dtype_among, file_start
+from corpora.errors import BuildError, DataError, InputChanged, OptionError
+from corpora.io.binary import dtype_among
+from corpora.io.pinned import PinnedFile
 from corpora.llmc import shards as llmc
 from corpora.manifest import REPAIR, Manifest, Shard, check_sizes, read_manifest
 from corpora.megatron.index import read_index
-from corpora.stored.paths import Paths, build_folder, data_files, has_index, is_eval_file, without_masks_and_labels
+from corpora.stored.arrays import array_layout
+from corpora.stored.paths import (
+    Paths,
+    build_folder,
+    data_files,
+    has_index,
+    is_eval_file,
+    without_eval_files,
+    without_masks_and_labels,
+)
 from corpora.stored.shard import ParquetShard, StoredShard
 
 HEADERLESS_DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "int64")
@@ -54,10 +64,10 @@ class StoredTokens:
 def open_tokens(paths: Paths, *, dtype: DTypeLike | None = None, whole_triples: bool = False) -> StoredTokens:
     """Open a build, or other programs' files: a path, prefix, glob or folder, or a list of those.
 
-    A `.bin` with an `.idx` beside it is Megatron's, one with llm.c's magic number is llm.c's, and any other needs
-    `dtype`. Sizes and headers are checked, at a cost that does not grow with the files; `check` goes on
-    to the whole index. No token is read, no descriptor stays open, and the result can be pickled. Of a prompt triple,
-    only the ids are opened, unless `whole_triples`.
+    A `.bin` with an `.idx` beside it is Megatron's, one with llm.c's magic number is llm.c's, a real `.npy` file has
+    its own header, and any other needs `dtype`. Sizes and headers are checked, at a cost that does not grow with the
+    files; `check` goes on to the whole index. No descriptor stays open, and the result can be pickled. Of a prompt
+    triple, only the ids are opened, unless `whole_triples`.
     """
     if folder := build_folder(paths):
         return _with_dtype(open_build(folder), _headerless_dtype(dtype))
@@ -65,21 +75,31 @@ def open_tokens(paths: Paths, *, dtype: DTypeLike | None = None, whole_triples: 
     return open_files(files if whole_triples else without_masks_and_labels(files), dtype)
 
 
+def open_split(files: list[str], dtype: DTypeLike | None = None) -> StoredTokens:
+    """Open one of the splits that `split_files` lists."""
+    return open_tokens(files, dtype=dtype) if build_folder(files[:1]) else open_files(files, dtype)
+
+
 def open_build(folder: Path) -> StoredTokens:
     manifest = read_manifest(folder)
     if manifest.dtype is None:
         raise BuildError(f"{folder} holds text, not tokens. Build it again without --no-tokenizer.")
     check_sizes(folder, manifest)
-    return StoredTokens(tuple(open_shard(folder, manifest, shard) for shard in manifest.shards), manifest, folder)
+    shards = tuple(open_shard(folder, manifest, shard) for shard in manifest.shards)
+    if read_manifest(folder) != manifest:
+        raise InputChanged(f"{folder} was built again while it was being opened. Open it again.")
+    return StoredTokens(shards, manifest, folder)
 
 
 def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
     """One shard of a build of tokens, once its header agrees with the manifest."""
     name = next(file.path for file in shard.files if not file.path.endswith(".idx"))
     path, dtype, index = str(folder / name), np.dtype(manifest.dtype), None
+    hashes = {str(folder / file.path): file.sha256 for file in (*shard.files, shard.table)}
+    file, table_file = (PinnedFile(each, hashes[each]) for each in (path, str(folder / shard.table.path)))
     expected = found = (dtype, shard.num_tokens, shard.num_documents)
     if manifest.format == "megatron":
-        index = read_index(path)
+        index = read_index(path, hashes)
         found = (index.dtype, index.num_tokens, index.num_documents)
     elif manifest.format == "llmc":
         found = (*llmc.read_header(path), shard.num_documents)
@@ -91,26 +111,22 @@ def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
     kind = ParquetShard if manifest.format == "parquet" else StoredShard
     return kind(
         name=name,
-        path=path,
+        file=file,
         format=manifest.format,
         dtype=dtype,
         first_byte=llmc.HEADER_BYTES if manifest.format == "llmc" else 0,
         num_tokens=shard.num_tokens,
         num_documents=shard.num_documents,
         index=index,
-        table=str(folder / shard.table.path),
+        table_file=table_file,
     )
 
 
 def open_files(files: list[str], dtype: DTypeLike | None = None) -> StoredTokens:
     """Other programs' files, as `data_files` lists them. Eval files among shards are passed over, with a warning."""
     root = os.path.commonpath([os.path.dirname(file) for file in files])
-    evals = [file for file in files if is_eval_file(file)]
-    if 0 < len(evals) < len(files):
-        warn(f"Passed over llm.c eval files, which hold examples and not tokens: {', '.join(evals)}.")
-        files = [file for file in files if file not in evals]
     given = _headerless_dtype(dtype)
-    shards = (_open_file(file, Path(file).relative_to(root).as_posix(), given) for file in files)
+    shards = (_open_file(file, Path(file).relative_to(root).as_posix(), given) for file in without_eval_files(files))
     return _with_dtype(StoredTokens(tuple(shards)), given)
 
 
@@ -131,26 +147,25 @@ def _open_file(path: str, name: str, dtype: np.dtype[Any] | None) -> StoredShard
         index = read_index(path)
         return StoredShard(
             name=name,
-            path=path,
+            file=index.data_file,
             format="megatron",
             dtype=index.dtype,
             num_tokens=index.num_tokens,
             num_documents=index.num_documents,
             index=index,
         )
+    file = PinnedFile(path)
     if llmc.is_shard(path) or is_eval_file(path):
         stored, count = llmc.read_header(path)
         return StoredShard(
-            name=name, path=path, format="llmc", dtype=stored, first_byte=llmc.HEADER_BYTES, num_tokens=count
+            name=name, file=file, format="llmc", dtype=stored, first_byte=llmc.HEADER_BYTES, num_tokens=count
         )
-    start, size = file_start(path, 4)
-    if start == b"PAR1":
-        raise DataError(f"{path} is a Parquet file. If it is part of a build, name the build's folder.")
-    if dtype is None:
-        raise DataError(
-            f"{path} has neither llm.c's magic number nor a Megatron .idx beside it. If it is a bare array of ids, as "
-            'nanoGPT writes, give its dtype (dtype="uint16", or --dtype uint16). Else it is damaged: fetch it again.'
-        )
-    if size % dtype.itemsize:
-        raise DataError(f"{path} has {size:,} bytes, which is no whole number of {dtype}. It is cut, or another dtype.")
-    return StoredShard(name=name, path=path, format="headerless", dtype=dtype, num_tokens=size // dtype.itemsize)
+    stored, first_byte, count = array_layout(path, dtype)
+    return StoredShard(
+        name=name,
+        file=file,
+        format="npy" if first_byte else "headerless",
+        dtype=stored,
+        first_byte=first_byte,
+        num_tokens=count,
+    )

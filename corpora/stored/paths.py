@@ -2,23 +2,28 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from corpora.errors import DataError, OptionError, warn
 from corpora.io.binary import Location
 from corpora.io.locations import absolute, is_local, local_matches, shown
+from corpora.io.splits import in_usual_order, splits_by_name, training_split
 from corpora.llmc.shards import EVAL_MAGIC, magic_of
 from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, is_build, refuse_unfinished
 from corpora.megatron.index import prefix_of
 from corpora.megatron.prompt_dataset import COLUMNS
+from corpora.stored.arrays import SIDE_FILES
 
 Paths = Location | Iterable[Location]
+
+_MEGATRON_CACHE = re.compile(r"_indexmap_|Dataset-.*_index\.npy$")
 
 
 def build_folder(paths: Paths) -> Path | None:
     """The folder that `paths` names, if it is a build, finished or not, or the two builds of `--validation`."""
-    place, *others = map(Path, _places(paths))
+    place, *others = map(Path, absolute_places(paths))
     folder = place.parent if place.name == MANIFEST_NAME else place
     return folder if not others and folder.is_dir() and is_build(folder) else None
 
@@ -43,10 +48,38 @@ def data_files(paths: Paths) -> list[str]:
 
     The prefix of a prompt triple stands for its three pairs.
     """
-    files = list(dict.fromkeys(file for place in _places(paths) for file in _files_at(place)))
+    files = list(dict.fromkeys(file for place in absolute_places(paths) for file in _files_at(place)))
     for folder in {Path(file).parent for file in files}:
         refuse_unfinished(folder)
-    return files
+    shards = set(files)
+    return [file for file in files if not _describes_one_of(file, shards)]
+
+
+def split_files(paths: Paths) -> dict[str, list[str]]:
+    """The token files of each split. A build is listed as its folder.
+
+    A folder whose files all tell their split gives those splits, as does a `--validation` build. All else is train.
+    """
+    if build := build_folder(paths):
+        builds = builds_in(build)
+        return {each.name: [str(each)] for each in builds} if len(builds) > 1 else {"train": [str(build)]}
+    places = absolute_places(paths)
+    files = without_eval_files(without_masks_and_labels(data_files(places)))
+    split_of = {}
+    for folder in filter(os.path.isdir, places):
+        inside = os.path.join(folder, "")
+        told = splits_by_name(file.removeprefix(inside) for file in files if file.startswith(inside)) or {}
+        split_of.update({inside + name: split for split, names in told.items() for name in names})
+    splits: dict[str, list[str]] = {}
+    for file in files:
+        splits.setdefault(split_of.get(file, "train"), []).append(file)
+    return {split: splits[split] for split in in_usual_order(splits)}
+
+
+def training_files(places: list[str], splits: dict[str, list[str]]) -> list[str]:
+    """The train split of `split_files(places)`, with a warning that names the others."""
+    extension = os.path.splitext(next(iter(splits.values()))[0])[1] or ".bin"
+    return training_split(list(filter(os.path.isdir, places)), splits, pattern=f"**/*{extension}")
 
 
 def triples_among(files: Collection[str]) -> list[list[str]]:
@@ -63,6 +96,15 @@ def without_masks_and_labels(files: list[str]) -> list[str]:
     return [file for file in files if file not in others]
 
 
+def without_eval_files(files: list[str]) -> list[str]:
+    """Leave out llm.c's eval files, unless there is nothing else: opening one then says what it is."""
+    evals = [file for file in files if is_eval_file(file)]
+    if not 0 < len(evals) < len(files):
+        return files
+    warn(f"Passed over llm.c eval files, which hold examples and not tokens: {', '.join(evals)}.")
+    return [file for file in files if file not in evals]
+
+
 def has_index(path: str) -> bool:
     return path.endswith(".bin") and os.path.exists(f"{path[:-4]}.idx")
 
@@ -71,10 +113,10 @@ def is_eval_file(path: str) -> bool:
     return not has_index(path) and magic_of(path) == EVAL_MAGIC
 
 
-def _places(paths: Paths) -> list[str]:
+def absolute_places(paths: Paths) -> list[str]:
     places = [absolute(os.fspath(each)) for each in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not places:
-        raise OptionError("No token files were named. Give a build, a Megatron prefix, or .bin files.")
+        raise OptionError("No token files were named. Give a build, a Megatron prefix, or token files.")
     for place in places:
         if not is_local(place):
             raise OptionError(f"{shown(place)} is remote, and token files are read in place. Download it first.")
@@ -92,7 +134,7 @@ def _files_at(place: str) -> list[str]:
     matches = _in_folder(place) if os.path.isdir(place) else _matching(place)
     if not matches:
         near = sorted(os.path.basename(path)[:-4] for path in glob.glob(f"{glob.escape(place)}*.idx"))
-        hint = f"Did you mean {' or '.join(near[:3])}?" if near else "Name a build, a Megatron prefix, or .bin files."
+        hint = f"Did you mean {' or '.join(near[:3])}?" if near else "Name a build, a Megatron prefix, or token files."
         raise DataError(f"{place} matches no token file. {hint}", "missing file")
     return sorted(set(map(_data_of, matches)))
 
@@ -100,7 +142,9 @@ def _files_at(place: str) -> list[str]:
 def _in_folder(folder: str) -> list[str]:
     if is_build(folder):
         raise OptionError(f"{folder} is a build, which is opened on its own. Name it alone, or name its .bin files.")
-    files = _local_files(os.path.join(folder, "**", "*"))
+    found = _local_files(os.path.join(folder, "**", "*"))
+    # Folders such as `_temporary` and `__MACOSX` hold other programs' work, and often the same data again.
+    files = [file for file in found if "/_" not in os.path.dirname(file.removeprefix(folder))]
     for file in files:
         if os.path.basename(file) == MANIFEST_NAME:
             raise OptionError(f"{os.path.dirname(file)} is a build, which is opened on its own. Name it alone.")
@@ -108,7 +152,7 @@ def _in_folder(folder: str) -> list[str]:
 
 
 def _matching(pattern: str) -> list[str]:
-    """A glob that matches no `.bin` or `.idx` may mean files of another extension."""
+    """A glob that matches no usual token file may mean files of another extension."""
     files = _local_files(pattern)
     return _token_files(files) or files
 
@@ -118,7 +162,17 @@ def _local_files(pattern: str) -> list[str]:
 
 
 def _token_files(files: list[str]) -> list[str]:
-    return [file for file in files if file.endswith((".bin", ".idx"))]
+    """The `.bin` and `.idx` files. Without any, the `.npy` and `.ds` files, which Dolma and datatrove write."""
+    binaries = [file for file in files if file.endswith((".bin", ".idx"))]
+    arrays = [file for file in files if file.endswith((".npy", ".ds")) and not _MEGATRON_CACHE.search(file)]
+    if binaries and arrays:
+        warn(f"Only .bin files are read, not {len(arrays):,} other(s) such as {arrays[0]}. A glob can name those.")
+    return binaries or arrays
+
+
+def _describes_one_of(file: str, shards: Collection[str]) -> bool:
+    """Whether `file` is what Dolma or datatrove wrote beside one of `shards`, as a shell's `shards/*` names it."""
+    return any(file.endswith(end) and file.removesuffix(end) + own in shards for end, own in SIDE_FILES.items())
 
 
 def _triple_files(prefix: str) -> list[str]:

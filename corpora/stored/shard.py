@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from corpora.errors import BuildError, DataError
-from corpora.io.binary import CHUNK_ITEMS, chunks, map_array, read_array
+from corpora.io.binary import CHUNK_ITEMS, chunks
+from corpora.io.pinned import PinnedFile
 from corpora.manifest import REPAIR
 from corpora.megatron.index import Index
 from corpora.ragged import Array, offsets_of
@@ -30,24 +31,34 @@ class StoredShard:
     """Tokens that lie back to back in one file, and the documents among them, if the file or its build records any.
 
     Tokens and documents count from 0 in each shard. It holds no descriptor, and its pickle holds no mapped array.
+    Reading a file that has changed since it was opened raises `InputChanged`.
     """
 
     name: str
     """The path of its data below the build, or below the common folder of the files that were opened."""
-    path: str
-    format: Literal["megatron", "llmc", "headerless", "parquet"]
+    file: PinnedFile
+    format: Literal["megatron", "llmc", "npy", "headerless", "parquet"]
     dtype: np.dtype[Any]
     first_byte: int = 0
     """Where the first token lies in `path`."""
     num_tokens: int
     num_documents: int | None = None
     index: Index | None = None
-    table: str | None = None
-    """The path of its part of a build's document table."""
+    table_file: PinnedFile | None = None
+    """Its part of a build's document table."""
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    @property
+    def table(self) -> str | None:
+        """The path of `table_file`."""
+        return self.table_file.path if self.table_file else None
 
     def read(self, start: int, stop: int) -> Array:
         """Tokens `start` to `stop`."""
-        return read_array(self.path, self.dtype, self.first_byte + start * self.dtype.itemsize, stop - start)
+        return self.file.read(self.dtype, self.first_byte + start * self.dtype.itemsize, stop - start)
 
     def runs(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
         """Tokens `start` to `stop`, a few MB at a time."""
@@ -60,7 +71,7 @@ class StoredShard:
 
     def map(self) -> Array:
         """All its tokens, as a new read-only mapping that needs no descriptor."""
-        return map_array(self.path, self.dtype, self.first_byte, self.num_tokens)
+        return self.file.map(self.dtype, self.first_byte, self.num_tokens)
 
     def lengths(self, start: int = 0, stop: int | None = None) -> Array:
         """The tokens of each of documents `start` to `stop`, as int64."""
@@ -80,8 +91,9 @@ class StoredShard:
             return self._table_offsets[documents]
         closed, pointers = self._index_arrays
         # As in `Index.boundaries`: if no document was ever closed, each sequence is one.
-        sequences = documents if len(closed) == 1 else _take_or(closed, documents, len(pointers))
-        return _take_or(pointers, sequences, self.num_tokens * self.dtype.itemsize) // self.dtype.itemsize
+        with self.index.file:
+            sequences = documents if len(closed) == 1 else _take_or(closed, documents, len(pointers))
+            return _take_or(pointers, sequences, self.num_tokens * self.dtype.itemsize) // self.dtype.itemsize
 
     def origins(self, documents: Sequence[int] | Array) -> list[Origin]:
         """Where each of `documents` came from. Only the row groups that hold them are read."""
@@ -89,9 +101,10 @@ class StoredShard:
         from corpora.stored.parquet import read_rows
 
         wanted = np.asarray(documents, np.int64)
-        if self.table is None:
+        if self.table_file is None:
             return [Origin(None, doc_id(self.name, document)) for document in wanted.tolist()]
-        rows = read_rows(self.table, wanted, ["source", "file", "row"])
+        with self.table_file:
+            rows = read_rows(self.table_file.path, wanted, ["source", "file", "row"])
         return [Origin(row["source"], doc_id(row["file"], row["row"])) for row in rows]
 
     def check(self) -> None:
@@ -105,7 +118,10 @@ class StoredShard:
         """The `length` column of its document table, once that agrees with the counts."""
         from corpora.stored.parquet import read_lengths
 
-        lengths = read_lengths(str(self.table))
+        if self.table_file is None:
+            raise DataError(f"{self.path} records no document boundaries. Read it in blocks.")
+        with self.table_file:
+            lengths = read_lengths(self.table_file.path)
         if (len(lengths), lengths.sum()) != (self.num_documents, self.num_tokens) or (lengths < 0).any():
             raise BuildError(
                 f"{self.table} lists {len(lengths):,} documents of {lengths.sum():,} tokens, but {self.name} has "
@@ -122,8 +138,6 @@ class StoredShard:
 
     @cached_property
     def _table_offsets(self) -> Array:
-        if self.table is None:
-            raise DataError(f"{self.path} records no document boundaries. Read it in blocks.")
         return offsets_of(self.table_lengths())
 
 
@@ -150,11 +164,12 @@ class ParquetShard(StoredShard):
         from corpora.stored.parquet import group_starts, parquet_file, read_ids
 
         stop = self.num_tokens if stop is None else stop
-        with parquet_file(self.path) as file:
+        with self.file, parquet_file(self.path) as file:
             for group, (first, last) in enumerate(pairwise(self.starts(group_starts(file)).tolist())):
                 if max(first, start) >= min(last, stop):
                     continue
                 ids = read_ids(file, group, self.dtype)
+                self.file.check()
                 if len(ids) != last - first:
                     raise BuildError(f"{self.path} disagrees with {self.table}. {REPAIR}.")
                 tokens = ids[max(start - first, 0) : stop - first]

@@ -14,7 +14,7 @@ from corpora.ragged import Array, offsets_of
 from corpora.sources.base import doc_id
 from corpora.stored.parquet import parquet_file
 from corpora.stored.shard import Origin, StoredShard
-from corpora.training.tokens import PerShard, ShardedTokens
+from corpora.training.tokens import ChangeWatch, PerShard, ShardedTokens
 
 MAX_CHECKED_DOCUMENTS = 10_000_000
 """Up to here, reading every entry of a source's indexes takes a tenth of a second."""
@@ -68,10 +68,10 @@ class Documents(ABC):
 
     def _candidates(self, number: int, row: int) -> Array:
         """The documents of a shard that may have a `doc_id` that ends in `row`."""
-        table = self._tokens.shards[number].table
+        table = self._tokens.shards[number].table_file
         if table is None:
             return np.array([row])
-        with parquet_file(table) as opened:
+        with table, parquet_file(table.path) as opened:
             rows = to_numpy(opened.read(["row"]).column("row").cast(pa.int64()), np.int64)
             return np.flatnonzero(rows == row)
 
@@ -92,6 +92,7 @@ class StoredDocuments(Documents):
     def __init__(self, tokens: ShardedTokens) -> None:
         super().__init__(tokens, offsets_of([shard.num_documents or 0 for shard in tokens.shards]))
         self._entries = PerShard(_entries_of, tokens.shards)
+        self._watch = ChangeWatch([shard.index.file if shard.index else None for shard in tokens.shards])
         for number, shard in enumerate(tokens.shards):
             if shard.index and len(self) <= MAX_CHECKED_DOCUMENTS:
                 shard.check()
@@ -101,6 +102,7 @@ class StoredDocuments(Documents):
 
     def lengths(self, start: int, stop: int) -> Array:
         first, last = self._shards_of(np.array([start, stop - 1])).tolist()
+        self._watch.check(range(first, last + 1))
         parts = [
             self._entries[number].lengths[max(start - before, 0) : stop - before]
             for number, before in enumerate(self._firsts[first : last + 1].tolist(), first)
@@ -109,6 +111,13 @@ class StoredDocuments(Documents):
 
     def extents(self, documents: Array) -> tuple[Array, Array]:
         numbers = self._shards_of(documents)
+        touched = set(numbers.tolist())
+        self._watch.check(touched)
+        extents = self._extents(documents, numbers)
+        self._watch.check(touched)
+        return extents
+
+    def _extents(self, documents: Array, numbers: Array) -> tuple[Array, Array]:
         inside, starts, lengths = documents - self._firsts[numbers], [], []
         if numbers[-1] - numbers[0] > len(documents) // 10:
             # With few documents in each shard, single items are quicker than arrays.

@@ -1,6 +1,7 @@
 """`TokenLoader`: one rank's view of a run, and how far it has come."""
 
 import inspect
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NoReturn
@@ -13,8 +14,8 @@ from corpora.options import whole_number
 from corpora.training import tracing
 from corpora.training.plan import Plan, describe
 from corpora.training.run import Run
+from corpora.training.saving import read_checkpoint, read_state, write_state
 from corpora.training.settings import make_settings, switch
-from corpora.training.state import read_state
 from corpora.training.torch_dataset import TorchDataset
 from corpora.training.walk import Batch, Walk
 from corpora.training.workers import SharedFlag, WorkerBatches, worker_info
@@ -23,7 +24,7 @@ from corpora.training.workers import SharedFlag, WorkerBatches, worker_info
 class TokenLoader(TorchDataset):
     """Training batches that are a pure function of the sources, the settings, the seed and the step.
 
-    `sources` is a build, a Megatron prefix, llm.c shards, or `{path: weight}`. Each source's documents are shuffled
+    `sources` is a build, other programs' token files, or `{path: weight}`. Each source's documents are shuffled
     across its shards, anew each epoch, and packed into rows of `seq_len` tokens. Of each step's `global_batch_size`
     rows, rank r gets rows `[r * b, (r + 1) * b)`. docs/token-loader.md describes every option.
 
@@ -72,8 +73,8 @@ class TokenLoader(TorchDataset):
             eos_id=eos_id,
             dtype=dtype,
         )
-        run = Run.start(settings, opened, global_batch_size)
-        self._walk = Walk(run, rank, world_size, micro_batch_size, cu_seqlens, return_tensors == "pt")
+        self._opened = Run.start(settings, opened, global_batch_size)
+        self._walk = Walk(self._opened, rank, world_size, micro_batch_size, cu_seqlens, return_tensors == "pt")
         self._next = 0
         """The number, in the walk, of the batch that iteration gives next."""
         self._went_to_workers = SharedFlag()
@@ -138,15 +139,17 @@ class TokenLoader(TorchDataset):
     def state_dict(self, *, step: int | None = None) -> dict[str, Any]:
         """A small JSON value, the same on every rank: the state before the next batch, or else before `step`."""
         state = self._walk.state(self._position()) if step is None else self._walk.run.state(step)
-        return state.to_json()
+        return write_state(state, self._walk.run)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, new_phase: bool = False) -> None:
         """Go on from the row at which a state was saved, with any world size and batch size. Nothing is replayed.
 
         Other sources or settings are refused, unless `new_phase` says to go on with them from here.
         """
-        state = read_state(state_dict)
-        walk = replace(self._walk, run=self._walk.run.resumed(state, new_phase))
+        state = read_state(state_dict, self._walk.run)
+        # An earlier state may have made the run cover whole folders, which this state need not do.
+        run = self._walk.run if self._walk.run.settings == state.settings else self._opened
+        walk = replace(self._walk, run=run.resumed(state, new_phase))
         walk.run.checked(state.step, or_end=True)
         number = walk.number_of(state)
         if number is None:
@@ -155,6 +158,13 @@ class TokenLoader(TorchDataset):
                 "That step starts again."
             )
         self._move(walk, state.step * walk.batches_per_step if number is None else number)
+
+    def load_checkpoint(self, folder: str | os.PathLike[str], key: str, *, new_phase: bool = False) -> None:
+        """Load the state that `torch.distributed.checkpoint` saved under `key`. Call it on every rank.
+
+        Unlike `dcp.load`, it reads all that was saved, so the checkpoint may be of other sources.
+        """
+        self.load_state_dict(read_checkpoint(folder, key), new_phase=new_phase)
 
     def seek(self, step: int) -> None:
         """Make `step` the next one."""

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import OptionError
+from corpora.errors import OptionError, warn
 from corpora.options import differences, whole_number
 from corpora.packing.boundaries import boundary_columns
 from corpora.ragged import Array
 from corpora.training.mixture import Mixture
-from corpora.training.settings import open_sources
+from corpora.training.settings import open_sources, with_whole_folders
 from corpora.training.source import Source
 from corpora.training.state import Partial, Phase, Position, Settings, State, Stretch
 
@@ -54,12 +54,30 @@ class Run:
         sources = open_sources(
             names, seq_len=saved.seq_len, seed=saved.seed, shuffle=saved.shuffle, eos_id=eos_id, dtype=dtype
         )
+        sources = with_whole_folders(sources, saved)
         if lines := _other_sources(saved, sources):
             raise OptionError(f"The state is of other sources: {'; '.join(lines)}. Name those of its run.")
         return cls(saved, sources, state.phase, state.batch_sizes)
 
     def resumed(self, state: State, new_phase: bool) -> "Run":
         """The run that goes on from `state`, with these settings and this batch size."""
+        sources = with_whole_folders(self.by_identity, state.settings)
+        run = self if sources == self.by_identity else self._with_sources(sources)
+        return run._continued(state, new_phase)
+
+    def _with_sources(self, sources: Mapping[str, Source]) -> "Run":
+        """This run with other sources. Each takes over the weights and the cap of the one in its place."""
+        entries = {
+            identity: msgspec.structs.replace(
+                self.settings.sources[replaced],
+                num_tokens=source.num_tokens,
+                documents=source.documents.description,
+            )
+            for replaced, (identity, source) in zip(self.by_identity, sources.items(), strict=True)
+        }
+        return Run.start(msgspec.structs.replace(self.settings, sources=entries), sources, self.global_batch_size)
+
+    def _continued(self, state: State, new_phase: bool) -> "Run":
         row = _first_row(state.batch_sizes, state.step)
         if state.settings == self.settings:
             batch_sizes = [stretch for stretch in state.batch_sizes if stretch.step < state.step]
@@ -69,11 +87,21 @@ class Run:
         if not new_phase:
             raise OptionError(
                 f"The state was saved with other sources or settings: {'; '.join(self._differences(state.settings))}. "
-                "Restore them, or pass new_phase=True to go on with the new ones, each source from where it stopped."
+                "Restore them, or pass new_phase=True to go on with the new ones. A source whose content is new or has "
+                "changed then starts from its beginning. The others go on from where they stopped, or from their next "
+                "epoch if their order has changed."
             )
         phase = _next_phase(state.settings, state.phase, row, self.settings)
         run = Run(self.settings, self.by_identity, phase, [Stretch(state.step, 0, self.global_batch_size)])
-        return run._with_a_step()
+        run = run._with_a_step()
+        # Sources are known by their content, so a changed source looks like one that left and another that came.
+        fresh = [str(source.name) for identity, source in self.by_identity.items() if identity not in phase.positions]
+        if fresh and state.settings.sources.keys() - self.by_identity.keys():
+            warn(
+                f"The new phase reads {', '.join(fresh)} from the beginning, since the state has no source with that "
+                "content. If it is a changed version of an earlier source, documents that were already read come again."
+            )
+        return run
 
     def state(self, step: int, partial: Partial | None = None) -> State:
         """The state before `step`, which may be the one after the last."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from corpora.errors import OptionError, unknown
+from corpora.errors import OptionError, unknown, warn
 from corpora.options import whole_number
 from corpora.training.source import Source
 from corpora.training.state import Settings, SourceSettings
@@ -32,6 +32,28 @@ def open_sources(
         sources[f"{source.identity}-{copy}" if copy else source.identity] = source
     _require_one_vocabulary(sources.values())
     return sources
+
+
+def with_whole_folders(sources: Mapping[str, Source], saved: Settings) -> dict[str, Source]:
+    """The same sources, except that a folder of splits is read whole where the run that was `saved` read it whole.
+
+    Runs with a state of version 1 did so, and they cannot resume exactly on the train split alone. The order is kept.
+    """
+    found: dict[str, Source] = {}
+    for identity, source in sources.items():
+        unmatched = saved.sources.keys() - sources.keys() - found.keys()
+        if identity in saved.sources or source.whole_identity not in unmatched:
+            found[identity] = source
+            continue
+        warn(
+            f"The state covers all of {source.name}, so the run goes on training on its held-out files too. To leave "
+            "them out, name the training files with a glob, and pass new_phase=True."
+        )
+        whole = source.with_held_out_files()
+        if saved.shuffle:
+            whole.shuffle(saved.seed, 0)
+        found[whole.identity] = whole
+    return found
 
 
 def make_settings(
@@ -114,7 +136,10 @@ def _weights(sources: Any) -> Weights:
 def _changes(weight_changes: Any) -> dict[int, Weights]:
     if not isinstance(weight_changes, Mapping):
         raise OptionError(f"weight_changes must be {{number of tokens: {{source: weight}}}}, not {weight_changes!r}.")
-    return {whole_number("A token count of weight_changes", at, least=1): new for at, new in weight_changes.items()}
+    changes = {whole_number("A token count of weight_changes", at, least=1): new for at, new in weight_changes.items()}
+    if len(changes) < len(weight_changes):
+        raise OptionError(f"weight_changes has the same token count twice among {list(weight_changes)}. Keep one.")
+    return changes
 
 
 def _shares(weights: Weights, names: list[Any], where: str) -> dict[Any, Fraction]:

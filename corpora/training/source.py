@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import DTypeLike
 
-from corpora.errors import OptionError
+from corpora.errors import CorporaError, OptionError
 from corpora.io.binary import chunks
 from corpora.manifest import Manifest
 from corpora.options import digest
 from corpora.ragged import Array, offsets_of
-from corpora.stored.opening import StoredTokens, open_tokens
+from corpora.stored.opening import StoredTokens, open_split, open_tokens
+from corpora.stored.paths import absolute_places, split_files, training_files
 from corpora.training.documents import Blocks, CutDocuments, Documents, StoredDocuments
 from corpora.training.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.training.tokens import ShardedTokens
@@ -25,8 +27,19 @@ SAMPLES, SAMPLE_TOKENS = 256, 4096
 class Source:
     """Row `r` is row `r % rows_per_epoch` of epoch `r // rows_per_epoch`, which leaves out less than a row."""
 
-    def __init__(self, name: Any, *, seq_len: int, eos_id: int | None, dtype: DTypeLike | None) -> None:
-        stored = open_tokens(name, dtype=dtype)
+    def __init__(
+        self, name: Any, *, seq_len: int, eos_id: int | None, dtype: DTypeLike | None, all_splits: bool = False
+    ) -> None:
+        """Of a folder whose files tell their split, only train is opened, unless `all_splits`."""
+        self._eos_id, self._dtype = eos_id, dtype
+        self._places_with_held_out = None
+        if all_splits:
+            stored = open_tokens(name, dtype=dtype)
+        else:
+            places = absolute_places(name)
+            splits = split_files(places)
+            stored = open_split(training_files(places, splits), dtype)
+            self._places_with_held_out = places if len(splits) > 1 else None
         stored.require_ids()
         self.name, self.seq_len, self.num_tokens = name, seq_len, stored.num_tokens
         self.rows_per_epoch = self.num_tokens // seq_len
@@ -49,6 +62,16 @@ class Source:
         self._seed: tuple[int, ...] | None = None
         self._orders: dict[int, Order] = {}
         """Only the latest epoch's."""
+
+    @cached_property
+    def whole_identity(self) -> str | None:
+        """The identity that it has with its held-out files, as in states of version 1. None if it has no such files."""
+        whole = self._whole(eos_id=None)  # the identity does not depend on it, and cutting would read every token
+        return whole.identity if whole else None
+
+    def with_held_out_files(self) -> "Source":
+        """This source with all the splits of its folder."""
+        return self._whole(self._eos_id) or self
 
     def shuffle(self, *seed: int) -> None:
         """Give each epoch an order of its own, in place of the stored one."""
@@ -75,6 +98,18 @@ class Source:
         tokens, first = self._order(epoch).tokens_of(document), epoch * self.rows_per_epoch
         stop = min(math.ceil(tokens.stop / self.seq_len), self.rows_per_epoch)
         return range(first + tokens.start // self.seq_len, first + stop)
+
+    def _whole(self, eos_id: int | None) -> "Source | None":
+        if self._places_with_held_out is None:
+            return None
+        try:
+            whole = Source(
+                self._places_with_held_out, seq_len=self.seq_len, eos_id=eos_id, dtype=self._dtype, all_splits=True
+            )
+        except CorporaError:  # no run can have read these files together
+            return None
+        whole.name = self.name
+        return whole
 
     def _pieces(self, row: int, stop: int) -> Iterator[Pieces]:
         while row < stop:

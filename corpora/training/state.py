@@ -1,22 +1,10 @@
-"""A loader's state, version 1. docs/token-loader.md specifies it, and every later release must load it."""
+"""What a loader's state holds. `saving.py` writes it as JSON, and reads it back."""
 
 import itertools
-from collections.abc import Mapping
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
-
-from corpora.errors import OptionError
-
-FORMAT = "corpora.TokenLoader"
-VERSION = 1
-TRAINER_KEY = "TokenLoader"
-# A worker's own position, in `fetcher_state`, comes before that of the loader when the worker started.
-_HOLDERS = (
-    *("_snapshot", "fetcher_state", "dataset_iter_state", "next", "dataset_state"),
-    *("stateful_callbacks", TRAINER_KEY),
-)
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Size = Annotated[int, msgspec.Meta(ge=1)]
@@ -84,8 +72,6 @@ class Partial(msgspec.Struct, frozen=True):
 
 
 class State(msgspec.Struct, frozen=True, kw_only=True):
-    format: str = FORMAT
-    version: int = VERSION
     step: Count
     partial: Partial | None
     batch_sizes: Annotated[list[Stretch], msgspec.Meta(min_length=1)]
@@ -98,47 +84,3 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
                 raise ValueError("its batch sizes do not follow each other")
         if self.step < self.batch_sizes[-1].step:
             raise ValueError("its step is before its last change of batch size")
-
-    def to_json(self) -> dict[str, Any]:
-        return msgspec.json.decode(msgspec.json.encode(self))
-
-
-def read_state(value: Any) -> State:
-    """The state in `value`: one of ours, a `StatefulDataLoader`'s over a loader, or a `trainer_state.json`."""
-    found = _states_in(value)
-    if not found:
-        keys = f" with the keys {', '.join(map(str, value)) or '(none)'}" if isinstance(value, Mapping) else ""
-        raise OptionError(
-            f"This is not the state of a TokenLoader: it is a {type(value).__name__}{keys}. "
-            "Pass what TokenLoader.state_dict() returned."
-        )
-    if value.get("_steps_since_snapshot"):
-        raise OptionError(
-            "This StatefulDataLoader's state was taken between two snapshots. Load it into a StatefulDataLoader with "
-            "as many workers, and save the next one with snapshot_every_n_steps=1."
-        )
-    # Each worker records the batch that it would give next. The earliest of those is the next of all.
-    return min(map(_converted, found), key=lambda state: (state.step, state.partial.rows if state.partial else 0))
-
-
-def _states_in(value: Any) -> list[Mapping[str, Any]]:
-    """Only where they are known to lie: a checkpoint may hold the states of several loaders."""
-    if not isinstance(value, Mapping):
-        return []
-    if value.get("format") == FORMAT:
-        return [value]
-    if "_worker_snapshots" in value:
-        return [state for worker in value["_worker_snapshots"].values() for state in _states_in(worker)]
-    return next(filter(None, (_states_in(value.get(key)) for key in _HOLDERS)), [])
-
-
-def _converted(value: Mapping[str, Any]) -> State:
-    if value.get("version") != VERSION:
-        raise OptionError(
-            f"This TokenLoader state has version {value.get('version')!r}, and this release reads version {VERSION}. "
-            "Upgrade llm-corpora."
-        )
-    try:
-        return msgspec.convert(value, State)
-    except msgspec.ValidationError as error:
-        raise OptionError(f"This TokenLoader state is damaged ({error}). Load another checkpoint's.") from None

@@ -1,11 +1,13 @@
 """All the shards of a source as one run of tokens, read in pieces through mappings that hold no descriptor."""
 
+import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from corpora.io.pinned import PinnedFile
 from corpora.ragged import Array, offsets_of
 from corpora.stored.shard import StoredShard
 
@@ -13,6 +15,37 @@ T = TypeVar("T")
 
 MAX_OPEN = 24_000
 """Entries in all of a process's `PerShard`s. Each takes two mappings at most, of the 65,530 that Linux allows."""
+
+MAX_ALWAYS_CHECKED = 256
+RECHECK_SECONDS = 1.0
+
+
+class ChangeWatch:
+    """Checks a file of each shard around reads from its mapping, which would show a rewrite of that file.
+
+    In a source of very many shards, each document of a batch lies in another one, and checking them all would cost
+    more than reading. So with over `MAX_ALWAYS_CHECKED` shards, a file is checked once in `RECHECK_SECONDS`.
+    """
+
+    def __init__(self, files: Sequence[PinnedFile | None]) -> None:
+        self._files = files
+        self._trusted: set[int] = set()
+        self._trusted_since = 0.0
+
+    def check(self, numbers: Iterable[int]) -> None:
+        """Raise `InputChanged` if the file of one of these shards has changed. Call it before and after a read."""
+        due = set(numbers)
+        if len(self._files) > MAX_ALWAYS_CHECKED:
+            if (now := time.monotonic()) - self._trusted_since > RECHECK_SECONDS:
+                self._trusted, self._trusted_since = set(), now
+            due -= self._trusted
+        for number in due:
+            if file := self._files[number]:
+                file.check()
+        self._trusted |= due
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChangeWatch, (self._files,)
 
 
 class PerShard(dict[int, T], Generic[T]):
@@ -42,6 +75,7 @@ class ShardedTokens:
         self.shards = shards
         self.edges = offsets_of([shard.num_tokens for shard in shards])
         self._buffers = PerShard(_tokens_of, shards)
+        self._watch = ChangeWatch([shard.file for shard in shards])
         self._dtype = shards[0].dtype if len({shard.dtype for shard in shards}) == 1 else None
 
     def __len__(self) -> int:
@@ -51,18 +85,22 @@ class ShardedTokens:
         """`lengths[i]` tokens from each `addresses[i]`, end to end."""
         numbers = self.edges.searchsorted(addresses, "right") - 1
         starts = addresses - self.edges[numbers]
-        pieces = zip(numbers.tolist(), starts.tolist(), (starts + lengths).tolist(), strict=True)
+        touched = numbers.tolist()
+        pieces: Iterator[tuple[int, int, int]] = zip(touched, starts.tolist(), (starts + lengths).tolist(), strict=True)
         if (addresses + lengths > self.edges[numbers + 1]).any():
-            views = [view for piece in pieces for view in self._across_shards(*piece)]
-        else:
-            buffers = self._buffers
-            views = [buffers[number][start:stop] for number, start, stop in pieces]
+            parts = [part for piece in pieces for part in self._across_shards(*piece)]
+            touched, pieces = [number for number, _, _ in parts], iter(parts)
+        self._watch.check(touched)
+        buffers = self._buffers
+        views = [buffers[number][start:stop] for number, start, stop in pieces]
         # Joining bytes costs a third of what numpy takes for each piece.
-        return np.concatenate(views) if self._dtype is None else np.frombuffer(b"".join(views), self._dtype)
+        tokens = np.concatenate(views) if self._dtype is None else np.frombuffer(b"".join(views), self._dtype)
+        self._watch.check(touched)
+        return tokens
 
-    def _across_shards(self, number: int, start: int, stop: int) -> Iterator[memoryview]:
+    def _across_shards(self, number: int, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         while stop > 0:
-            yield self._buffers[number][start:stop]
+            yield number, start, stop
             number, start, stop = number + 1, 0, stop - self.shards[number].num_tokens
 
 

@@ -14,7 +14,7 @@ import torch
 from transformers import TrainerCallback
 
 from corpora.errors import OptionError
-from corpora.training.state import TRAINER_KEY
+from corpora.training.saving import TRAINER_KEY
 from corpora.training.walk import Batch
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from corpora.errors import OptionError, warn
-from corpora.training.state import read_state
+from corpora.training.saving import read_state, write_state
 from corpora.training.walk import Batch, Walk
 
 
@@ -39,6 +39,9 @@ class WorkerBatches(Iterator[Batch]):
         self._walk, self._next, self._num_workers = walk, first + worker, num_workers
         self._has_run = has_run if worker == 0 else None
         self._is_restored = False
+        # In version 1, a fresh worker that starts inside a step had a mapping as its `partial`. Keeping that shape for
+        # the worker's whole life lets torch.distributed.checkpoint find the same keys in checkpoints of both versions.
+        self._nest_partial = worker % walk.batches_per_step > 0
 
     def __next__(self) -> Batch:
         if not self._walk.has(self._next):
@@ -56,10 +59,11 @@ class WorkerBatches(Iterator[Batch]):
         return batch
 
     def state_dict(self) -> dict[str, Any]:
-        return {"turns": self._turns(), "next": self._walk.state(self._next).to_json()}
+        state = write_state(self._walk.state(self._next), self._walk.run, nest_partial=self._nest_partial)
+        return {"turns": self._turns(), "next": state}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        number = self._walk.number_of(read_state(state_dict["next"]))
+        number = self._walk.number_of(read_state(state_dict["next"], self._walk.run))
         if number is None or state_dict["turns"] != self._turns():
             raise OptionError(
                 "A StatefulDataLoader's workers can only go on with as many workers, and the same batches. To change "

@@ -130,7 +130,7 @@ def test_the_last_document_of_a_large_file():
     ("options", "error", "message"),
     [
         ({}, OptionError, "Say which"),
-        ({"data_files": "a", "tokenizer": "gpt2"}, OptionError, "Unknown option 'tokenizer'"),
+        ({"data_files": "a", "tokenizer": "gpt2"}, OptionError, "option '?tokenizer"),
         ({"data_files": "a", "boundaries": True}, OptionError, "need seq_len"),
         ({"data_files": "a", "seq_len": 0}, OptionError, "greater than 0"),
         ({"data_files": "a", "seq_len": 4, "remainder": "pad"}, OptionError, "Padding needs an id"),

@@ -131,7 +131,7 @@ def test_a_loader_made_before_the_process_group_is_refused(make, monkeypatch):
         ({"micro_batch_size": 0}, "micro_batch_size must be"),
         ({"seq_len": 10**6}, "less than one row"),
         ({"seq_len": 0}, "seq_len must be"),
-        ({"seq_len": "16"}, "seq_len must be"),
+        ({"seq_len": "long"}, "seq_len must be"),
         ({"global_batch_size": 1.5}, "global_batch_size must be"),
         ({"shufle": False}, "Did you mean 'shuffle'.*dtype.$"),
         ({"shuffle": "false"}, "Unknown shuffle 'false'"),

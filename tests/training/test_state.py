@@ -40,7 +40,7 @@ def test_any_ranks_and_batch_size_go_on_from_the_same_row_around_an_epochs_end(m
     rows = [row for _ in range(4) for loader in ranks for row in take(loader, 1)]
     assert rows == take(make(**options, global_batch_size=stop * size + 4 * new_size), 1)[stop * size :]
     assert ranks[0].step == stop + 4
-    assert len(json.dumps(state)) < 600
+    assert len(json.dumps(state)) < 700
 
 
 def test_earlier_steps_keep_their_rows_after_the_batch_size_changes(make):
@@ -99,7 +99,7 @@ def test_other_settings_are_refused_with_the_difference(make, web, code):
         ({"weight_changes": {500: sources}}, r"weight_changes: was \[\], is \[500\]"),
     ]:
         loader = make(**{"sources": sources, **options})
-        with pytest.raises(OptionError, match=f"{difference}.*new_phase=True"):
+        with pytest.raises(OptionError, match=f"{difference}.*new_phase=True.*changed then starts from its beginning"):
             loader.load_state_dict(state)
         assert loader.step == 0
 
@@ -112,7 +112,7 @@ def test_other_settings_are_refused_with_the_difference(make, web, code):
         (lambda state: {"train": state, "validation": state}, "it is a dict with the keys train, validation"),
         (lambda state: {**state, "step": 5, "batch_sizes": [[0, 0, 12], [2, 23, 6]]}, "damaged"),
         (json.dumps, "it is a str"),
-        (lambda state: {**state, "version": 2}, "version 2, and this release reads version 1"),
+        (lambda state: {**state, "version": 3}, "version 3, and this release reads versions 1 to 2"),
         (lambda state: {**state, "step": -1}, "damaged"),
         (lambda state: {**state, "batch_sizes": [[9, 0, 12]]}, "damaged"),
         (lambda state: {key: value for key, value in state.items() if key != "settings"}, "damaged"),
@@ -141,7 +141,8 @@ def test_a_new_phase_takes_each_source_up_where_it_stopped(make, web, code):
 
 
 def test_a_source_keeps_its_place_through_a_phase_without_it(make, code):
-    second = resumed(make(sources=code), make().state_dict(step=2), new_phase=True)
+    with pytest.warns(CorporaWarning, match=f"reads {code} from the beginning"):
+        second = resumed(make(sources=code), make().state_dict(step=2), new_phase=True)
     third = resumed(make(), second.state_dict(step=9), new_phase=True)
     assert take(third, 1) == ids_of([make()[2]])
 
@@ -152,8 +153,9 @@ def test_a_new_seed_starts_a_new_epoch(make):
     assert take(loader, 1) == take(make(seed=4, global_batch_size=rows_per_epoch + 12), 1)[rows_per_epoch:]
 
 
-def test_a_state_of_version_1_loads_and_gives_the_same_rows(tmp_path, monkeypatch):
-    """The file is never written again: every release must go on from it with these rows."""
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_state_loads_and_gives_the_same_rows(tmp_path, monkeypatch, version):
+    """The files are never written again: every release must go on from them with these rows."""
     write_numbered(tmp_path / "documents", [1 + number % 9 for number in range(2000)], num_shards=2)
     llmc.write_datafile(tmp_path / "blocks.bin", np.arange(20_000, 20_500))
     documents, blocks = tmp_path / "documents", tmp_path / "blocks.bin"
@@ -166,9 +168,9 @@ def test_a_state_of_version_1_loads_and_gives_the_same_rows(tmp_path, monkeypatc
         weight_changes={400: {documents: 1, blocks: 1}},
         max_epochs={blocks: 2.5},
     )
-    state = json.loads(Path(__file__).with_name("state-v1.json").read_text())
+    state = json.loads(Path(__file__).with_name(f"state-v{version}.json").read_text())
     loader.load_state_dict(state)
-    assert loader.state_dict() == state
+    assert loader.state_dict() == json.loads(Path(__file__).with_name("state-v2.json").read_text())
     rows = [
         [20292, 20293, 20294, 20295],
         [2906, 2907, 7155, 6975],
