@@ -28,6 +28,7 @@ from corpora.stored.paths import builds_in
 
 # It enters the files' names, so raise it when a build would be published with other rows or columns.
 LAYOUT_VERSION = 1
+FILES_PER_FOLDER = 1000  # the Hub allows 10,000, and lists 1,000 at a time
 
 _SCRIPT = '''"""A loading script for `datasets` 3.x, which needs the llm-corpora package, installed from its source."""
 
@@ -52,10 +53,12 @@ def of_build(path: str | os.PathLike[str], repo_id: str) -> Publication:
         if not shards:
             continue
         content = [LAYOUT_VERSION, len(manifest.sources), [file.sha256 for file in manifest.stored_files()]]
-        ending = f"of-{len(shards):05}-{digest(content)[:12]}-corpora.parquet"
+        mark = digest(content)[:12]
+        top, ending = f"data-{name}-{mark}", f"of-{len(shards):05}-{mark}-corpora.parquet"
         for number, shard in enumerate(shards):
-            files[f"data/{name}-{number:05}-{ending}"] = partial(_as_parquet, folder, manifest, shard)
-        splits.append(Split(name, f"data/{name}-*-{ending}", _schema(folder, manifest), manifest))
+            file = f"{top}/{number // FILES_PER_FOLDER:04}/{name}-{number:05}-{ending}"
+            files[file] = partial(_as_parquet, folder, manifest, shard)
+        splits.append(Split(name, f"{top}/*/{name}-*-{ending}", _schema(folder, manifest), manifest))
     if not splits:
         raise BuildError(f"{path} holds no documents, so there is nothing to publish.")
     return Publication(repo_id, build_card(repo_id, splits), files)

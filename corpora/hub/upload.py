@@ -2,25 +2,32 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, get_token
 from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-from corpora.errors import NetworkError, OptionError, warn
+from corpora.errors import NetworkError, Offline, OptionError, warn
 from corpora.hub.cards import UNFINISHED_CARD
+from corpora.hub.client import guarded_client
+from corpora.hub.repository import MAX_OPERATIONS, Repository
+from corpora.io.hub import is_offline
 from corpora.io.locations import shown
 from corpora.progress import progress_bar
 
 CARD_NAME = "README.md"
-DATA_NAME = re.compile(r"data/\w+-\d{5,}-of-\d{5,}-[0-9a-f]{12}-corpora\.parquet")
-# The Hub limits both the commits in an hour and the files in a commit.
-FEW_COMMITS = 50
-MAX_COMMIT_FILES = 100
+# The first form of folder is that of earlier releases.
+DATA_NAME = re.compile(r"(data|data-\w+-[0-9a-f]{12}/\d{4,})/\w+-\d{5,}-of-\d{5,}-[0-9a-f]{12}-corpora\.parquet")
+COMMIT_SECONDS = 300
+"""A slow upload commits this often, so that an interruption costs little."""
+BATCH_BYTES = 100_000_000
+"""Small files are sent together up to this size, since each sending costs two of the Hub's limited API calls."""
 
 
 @dataclass(frozen=True)
@@ -34,45 +41,36 @@ class Publication:
 def upload(publication: Publication, *, private: bool = False) -> str:
     """Upload what the repository lacks, and return its address.
 
-    The name of a data file follows its content, so one that is there is done, and an earlier publication stays whole
-    until the last commit replaces its card and removes its files. Files of other programs are never removed.
+    The name of a data file follows its content, so one that is there is done. The card names the files that load, so
+    an earlier publication stays whole until its card is replaced, and its files are removed only after that. Files of
+    other programs are never removed.
     """
+    if is_offline():
+        raise Offline("Publishing needs the Hub, but HF_HUB_OFFLINE is set. Unset it, or use --dry-run.")
     if get_token() is None:
         raise OptionError("Publishing needs a token that may write. Run `hf auth login`, or set HF_TOKEN.")
-    api = HfApi()
-    with _explained(api):
-        url = api.create_repo(publication.repo_id, repo_type="dataset", private=private or None, exist_ok=True)
-        repo: dict[str, Any] = {"repo_id": url.repo_id, "repo_type": "dataset"}
-        is_public = not api.dataset_info(url.repo_id, expand=["private"]).private
-        present = set(api.list_repo_files(**repo))
-    if private and is_public:
-        raise OptionError(f"{url.repo_id} exists and is public. Make it private in its settings, or name another.")
-    ours = set(filter(DATA_NAME.fullmatch, present))
-    _review(publication, present, ours)
-
-    missing = [name for name in publication.files if name not in ours]
-    per_commit = min(len(missing) // FEW_COMMITS + 1, MAX_COMMIT_FILES)
-    operations: list[Any] = []
-    total = len(publication.files)
     disable_progress_bars()  # the client's, of which there is one for each file
-    with progress_bar("upload", "file", total, done=total - len(missing)) as bar:
-        for number, name in enumerate(missing):
-            if number and number % per_commit == 0:
-                if number == per_commit and not ours:  # without it, `datasets` would load the files so far
-                    operations.append(CommitOperationAdd(CARD_NAME, UNFINISHED_CARD.encode()))
-                with _explained(api):
-                    api.create_commit(**repo, operations=operations, commit_message="Add part of the data")
-                operations = []
-            operations.append(_sent(api, repo, name, publication.files[name]))
-            bar.update()
-    operations.append(CommitOperationAdd(CARD_NAME, publication.card.encode()))
-    operations += [CommitOperationDelete(name) for name in sorted(ours - set(publication.files))]
-    with _explained(api):
-        api.create_commit(**repo, operations=operations, commit_message="Publish with llm-corpora")
-    return str(url)
+    with guarded_client():
+        repository = Repository(publication.repo_id, private=private)
+        if private and not repository.is_private:
+            raise OptionError(
+                f"{repository.id} exists and is public. Make it private in its settings, or name another."
+            )
+        _check_existing_files(publication, repository.files)
+        earlier = set(filter(DATA_NAME.fullmatch, repository.files)) - publication.files.keys()
+        _add_files(repository, publication)
+        if earlier:
+            repository.list_again()  # a whole folder may go, so we must know all that is in it
+        while earlier & repository.files:
+            repository.commit("Remove an earlier publication", partial(_deletions, earlier))
+    return shown(repository.url)
 
 
-def _review(publication: Publication, present: set[str], ours: set[str]) -> None:
+def script_name(repo_id: str) -> str:
+    return f"{repo_id.rpartition('/')[2]}.py"
+
+
+def _check_existing_files(publication: Publication, present: set[str]) -> None:
     """`datasets` 4 and later load nothing from a repository that holds a script of its own name."""
     script = script_name(publication.repo_id)
     if script in publication.files and any(name.endswith(".parquet") for name in present):
@@ -81,37 +79,76 @@ def _review(publication: Publication, present: set[str], ours: set[str]) -> None
         raise OptionError(
             f"{publication.repo_id} holds {script}, which would hide the data. Delete it, or name another."
         )
-    if CARD_NAME in present and not ours and script not in present:
+    if CARD_NAME in present and not _has_our_card(present) and script not in present:
         warn(f"The card of {publication.repo_id} is being replaced. The old one stays in the repository's history.")
 
 
-def script_name(repo_id: str) -> str:
-    return f"{repo_id.rpartition('/')[2]}.py"
+def _has_our_card(present: set[str]) -> bool:
+    return CARD_NAME in present and any(map(DATA_NAME.fullmatch, present))
 
 
-def _sent(api: HfApi, repo: dict[str, Any], name: str, make: Callable[[Path], Path]) -> CommitOperationAdd:
-    """Send one file ahead of its commit, so that the disk holds one at a time. The Hub skips content that it has."""
+def _add_files(repository: Repository, publication: Publication) -> None:
+    """Commit the missing files in groups, and the card with the last group."""
+    missing = deque(name for name in publication.files if not _is_done(name, repository.files))
+    total = len(publication.files)
+    with progress_bar("upload", "file", total, done=total - len(missing)) as bar:
+        while True:
+            additions: list[CommitOperationAdd] = []
+            room, deadline = MAX_OPERATIONS - 1, time.monotonic() + COMMIT_SECONDS  # one operation may be the card
+            while missing and len(additions) < room and time.monotonic() < deadline:
+                sent = _send_some(repository, publication, missing, room - len(additions))
+                additions += sent
+                bar.update(len(sent))
+            if not missing:
+                return repository.commit("Publish with llm-corpora", partial(_last_group, publication, additions))
+            repository.commit("Add part of the data", partial(_earlier_group, additions))
+
+
+def _send_some(
+    repository: Repository, publication: Publication, missing: deque[str], most: int
+) -> list[CommitOperationAdd]:
+    """Take files from `missing`, make them, and send them ahead of their commit, so that the disk holds few at once."""
+    additions: list[CommitOperationAdd] = []
+    paths: list[Path] = []
     with tempfile.TemporaryDirectory() as folder:
-        path = make(Path(folder, "file"))
-        operation = CommitOperationAdd(name, path)
-        with _explained(api):
-            api.preupload_lfs_files(**repo, additions=[operation])
-        if operation.path_or_fileobj:  # not sent, since the Hub takes small text files inside the commit
-            operation.path_or_fileobj = path.read_bytes()
-    return operation
+        num_bytes = 0
+        while missing and len(additions) < most and num_bytes < BATCH_BYTES:
+            name = missing.popleft()
+            paths.append(publication.files[name](Path(folder, str(len(paths)))))
+            additions.append(CommitOperationAdd(name, paths[-1]))
+            num_bytes += paths[-1].stat().st_size
+        repository.send(additions)
+        for addition, path in zip(additions, paths, strict=True):
+            if addition.path_or_fileobj:  # not sent, since the Hub takes small text files inside the commit
+                addition.path_or_fileobj = path.read_bytes()
+    return additions
 
 
-@contextmanager
-def _explained(api: HfApi) -> Iterator[None]:
-    """The client's own messages can hold signed addresses, so only the status and the Hub's reason are passed on."""
-    try:
-        yield
-    except Exception as error:  # which library's errors these are depends on the client's version
-        cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        reason = getattr(cause, "server_message", None) or type(cause).__name__
-        remedy = "Check that your token may write there" if status in (401, 403, 404) else "Check the network"
+def _earlier_group(additions: list[CommitOperationAdd], present: set[str]) -> list[Any]:
+    """A new repository also gets a card that names no file. Without one, `datasets` would load the files so far."""
+    card = [] if _has_our_card(present) else [CommitOperationAdd(CARD_NAME, UNFINISHED_CARD.encode())]
+    return [*_still_needed(additions, present), *card]
+
+
+def _last_group(publication: Publication, additions: list[CommitOperationAdd], present: set[str]) -> list[Any]:
+    if gone := publication.files.keys() - present - {each.path_in_repo for each in additions}:
         raise NetworkError(
-            f"The upload to {shown(api.endpoint)} stopped ({f'HTTP {status}: ' if status else ''}{reason}). {remedy}, "
-            "and run the command again: it uploads only the rest."
-        ) from error
+            f"{min(gone)} was removed from {publication.repo_id} during the upload. "
+            "Run the command again, once nobody else is publishing there."
+        )
+    return [*_still_needed(additions, present), CommitOperationAdd(CARD_NAME, publication.card.encode())]
+
+
+def _still_needed(additions: list[CommitOperationAdd], present: set[str]) -> list[CommitOperationAdd]:
+    return [each for each in additions if not _is_done(each.path_in_repo, present)]
+
+
+def _is_done(name: str, present: set[str]) -> bool:
+    return name in present and DATA_NAME.fullmatch(name) is not None
+
+
+def _deletions(unwanted: set[str], present: set[str]) -> list[Any]:
+    """One commit's worth of deletions. A top folder that holds only unwanted files takes a single operation."""
+    shared = {name.partition("/")[0] for name in present - unwanted}
+    paths = {name if (top := name.partition("/")[0]) in shared else f"{top}/" for name in unwanted & present}
+    return [CommitOperationDelete(path) for path in sorted(paths)[:MAX_OPERATIONS]]

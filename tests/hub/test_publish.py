@@ -1,10 +1,18 @@
+import hashlib
+import itertools
 import json
+import logging
 import shutil
 import subprocess
 import sys
+import time
+import traceback
+from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 import datasets
+import msgspec
 import pytest
 from click.testing import CliRunner
 from datasets import load_dataset
@@ -14,6 +22,7 @@ from kit.inputs import GPT2, make_texts, with_eos, write_texts
 
 import corpora
 from corpora.hub.publish import of_build
+from corpora.hub.upload import upload
 from corpora.manifest import read_manifest
 from corpora_cli.publish import publish as publish_command
 
@@ -44,6 +53,28 @@ def builds(tmp_path_factory, tokenizer):
     sources = [{"source": str(texts)}, {"source": str(odd), "label": "```\n<script>\n---"}, "redpajama_v2:demo"]
     corpora.build(sources, root / "mixed", tokenizer=root / "tokenizer", workers=1)
     return root
+
+
+@pytest.fixture
+def small_limits(hub, monkeypatch):
+    """Two files to a commit and to a folder, sent one by one."""
+    hub.limits.commit_operations, hub.limits.folder_files, hub.limits.tree_page = 3, 2, 3
+    monkeypatch.setattr("corpora.hub.upload.MAX_OPERATIONS", 3)
+    monkeypatch.setattr("corpora.hub.upload.BATCH_BYTES", 1)
+    monkeypatch.setattr("corpora.hub.publish.FILES_PER_FOLDER", 2)
+
+
+@pytest.fixture
+def no_waiting(hub, monkeypatch):
+    """Waits pass on the Hub's clock only. Those of the double's own stalls are left alone."""
+    monkeypatch.setattr(
+        time, "sleep", lambda seconds, real=time.sleep: (real if seconds == 2 else hub.pass_time)(seconds)
+    )
+
+
+def old_names(count):
+    """As the first release named a publication's files."""
+    return [f"data/train-{number:05}-of-{count:05}-0123456789ab-corpora.parquet" for number in range(count)]
 
 
 def publish(*args):
@@ -123,7 +154,7 @@ def test_no_local_path_or_token_leaves_the_machine(hub, builds, name):
 
 
 @pytest.mark.builders
-def test_an_interrupted_upload_does_not_load_and_is_resumed(hub, builds):
+def test_an_interrupted_upload_does_not_load_and_is_resumed(hub, builds, small_limits):
     hub.fault = lambda path: 400 if path.startswith("lfs/") and len(hub.uploads) == 2 else None
     with pytest.raises(corpora.NetworkError, match="HTTP 400.*run the command again"):
         publish(builds / "megatron", "user/data")
@@ -141,14 +172,92 @@ def test_an_interrupted_upload_does_not_load_and_is_resumed(hub, builds):
     assert len(hub.repos["user/data"].commits) == num_commits
 
 
-def test_many_files_share_commits(hub, builds, monkeypatch):
-    monkeypatch.setattr("corpora.hub.upload.FEW_COMMITS", 2)
+def test_files_in_several_folders_and_commits_load_in_order(hub, builds, small_limits):
     publish(builds / "megatron", "user/data")
-    assert len(hub.repos["user/data"].commits) == 1 + 2
-    assert len(load_dataset("user/data", split="train")) == len(TEXTS)
+    assert len({name.rpartition("/")[0] for name in data_files(hub)}) > 1
+    assert list(load_dataset("user/data", split="train")["doc_id"]) == [f"a.jsonl/{row}" for row in range(len(TEXTS))]
 
 
-def test_a_new_build_replaces_the_old_one_at_once_and_nothing_else(hub, builds):
+def test_over_ten_thousand_files_replace_a_full_folder_within_every_limit(hub, builds, monkeypatch, tmp_path):
+    manifest = read_manifest(builds / "megatron")
+    many = msgspec.structs.replace(manifest, shards=manifest.shards[:1] * 10_001)
+    monkeypatch.setattr("corpora.hub.publish.read_manifest", lambda folder: many)
+    monkeypatch.setattr("corpora.hub.publish.check_sizes", lambda folder, manifest: None)
+    monkeypatch.setattr("corpora.hub.publish._as_parquet", lambda *args: tmp_path / "tiny")
+    (tmp_path / "tiny").write_bytes(b"tiny")
+    hub.blobs[hashlib.sha256(b"tiny").hexdigest()] = b"tiny"  # so that no time goes into sending it
+    hub.seed("user/data", {"README.md": b"Old", **dict.fromkeys(old_names(10_000), b"old")})
+    publication = of_build(builds / "megatron", "user/data")
+    upload(publication)
+    assert sorted(data_files(hub)) == list(publication.files) and len(publication.files) == 10_001
+    assert hub.counts["api"] < 500
+
+
+@pytest.mark.parametrize("overlaps_the_hour", [False, True])
+def test_an_earlier_releases_files_go_after_the_card_and_the_users_stay(hub, builds, no_waiting, overlaps_the_hour):
+    hub.limits.commits_an_hour = 2 if overlaps_the_hour else 128
+    hub.seed("user/data", {"README.md": b"Old", "data/mine.txt": b"", **dict.fromkeys(old_names(250), b"old")})
+    with pytest.warns(corpora.CorporaWarning, match="goes on in 60 minutes") if overlaps_the_hour else nullcontext():
+        publish(builds / "megatron", "user/data")
+    assert set(hub.files("user/data")) == {"README.md", "data/mine.txt", *of_build(builds / "megatron", "u/d").files}
+    for files in hub.repos["user/data"].commits.values():
+        assert files["README.md"] != b"Old" or files.keys() >= set(old_names(250))
+
+
+@pytest.mark.parametrize("fault", [503, "drop", "stall"])
+def test_each_call_may_fail_once(hub, builds, no_waiting, monkeypatch, fault):
+    monkeypatch.setenv("CORPORA_HTTP_TIMEOUT", "0.3" if fault == "stall" else "30")
+    hub.seed("user/data", {"README.md": b"Old", **dict.fromkeys(old_names(2), b"old")})
+    is_faulty = defaultdict(lambda: itertools.cycle([True, False, False, False]))
+    hub.fault = lambda path: fault if (fault != "stall" or "/commit/" in path) and next(is_faulty[path]) else None
+    publish(builds / "text", "user/data")
+    assert set(data_files(hub)) == set(of_build(builds / "text", "user/data").files)
+    assert len(hub.repos["user/data"].commits) == 3
+
+
+def test_a_stall_ends_in_a_timeout(hub, builds, monkeypatch):
+    monkeypatch.setenv("CORPORA_HTTP_TIMEOUT", "0.2")
+    monkeypatch.setenv("CORPORA_HTTP_RETRIES", "0")
+    hub.fault = lambda path: "stall"
+    with pytest.raises(corpora.NetworkError, match="Timeout"):
+        publish(builds / "text", "user/data")
+
+
+def test_the_rate_limit_is_waited_out(hub, builds, no_waiting):
+    hub.use_up_quotas(250)
+    publish(builds / "text", "user/data")
+    assert data_files(hub) and [path for path, _ in hub.requests].count("api/repos/create") == 2
+
+
+def test_no_card_names_files_that_someone_removed_meanwhile(hub, builds, small_limits):
+    def remove_the_first_commits_files(path):
+        if path.startswith("lfs/") and len(hub.uploads) == 2:
+            hub.seed("user/data", {})
+
+    hub.fault = remove_the_first_commits_files
+    with pytest.raises(corpora.NetworkError, match="was removed from user/data during the upload"):
+        publish(builds / "megatron", "user/data")
+    assert "Ledger" not in hub.files("user/data").get("README.md", b"").decode()
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_failure_shows_no_signed_address_or_token(hub, builds, no_waiting, monkeypatch, caplog, status):
+    monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
+    monkeypatch.setenv("CORPORA_HTTP_RETRIES", "0")
+    echo = {"X-Error-Message": f"{hub.token} may not use {hub.url}/lfs/a?Signature=SIGNED"}
+    hub.fault = lambda path: (status, echo) if path.startswith("lfs/") else None
+    with pytest.raises(corpora.NetworkError, match=f"HTTP {status}") as raised:
+        publish(builds / "text", "user/data")
+    said = "".join(traceback.format_exception(raised.value)) + caplog.text
+    assert "SIGNED" not in said and hub.token not in said and raised.value.__context__ is None
+
+
+def test_offline_nothing_is_asked(hub, builds):
+    done = command("publish", builds / "text", "user/data", env={**hub.env, "HF_HUB_OFFLINE": "1"}, ok=False)
+    assert "HF_HUB_OFFLINE is set" in done.stderr and not hub.requests
+
+
+def test_a_new_build_replaces_the_old_one_at_once_and_nothing_else(hub, builds, small_limits):
     hub.seed("user/data", {"README.md": b"Mine", "data/mine.parquet": b"kept"})
     with pytest.warns(corpora.CorporaWarning, match="card of user/data is being replaced"):
         publish(builds / "text", "user/data")

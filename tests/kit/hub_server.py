@@ -250,7 +250,9 @@ class HubHandler(Handler):
         objects = json.loads(self.body)["objects"]
         for each in objects:
             if each["oid"] not in self.hub.blobs:
-                each["actions"] = {"upload": {"href": f"{self.hub.url}/lfs/{each['oid']}"}}
+                each["actions"] = {
+                    "upload": {"href": f"{self.hub.url}/lfs/{each['oid']}?Signature={signature(each['oid'], 0)}"}
+                }
         return {"transfer": "basic", "objects": objects}
 
     def lfs_put(self, oid):

@@ -1,0 +1,122 @@
+"""Calling the Hub's client for an upload, with our timeouts and retries, and without the secrets in its messages."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import huggingface_hub
+import requests
+from huggingface_hub import constants
+
+from corpora.errors import CorporaError, NetworkError
+from corpora.io.locations import shown
+from corpora.io.retries import Transient, is_busy, retrying, seconds_to_wait, timeout_seconds
+
+T = TypeVar("T")
+
+_CONFLICT = 412
+
+
+class HubBusy(Transient):
+    """A failed call that may succeed later. `status` is None if there was no reply."""
+
+    def __init__(self, cause: str, status: int | None, seconds: float = 0) -> None:
+        super().__init__(cause, seconds)
+        self.status = status
+
+
+def call_once(action: Callable[[], T]) -> T:
+    """Call the client. A failure becomes `HubBusy`, or a `NetworkError` if trying again cannot help."""
+    try:
+        return action()
+    except CorporaError:
+        raise
+    except Exception as error:  # which library's errors these are depends on the client's version
+        failure = _failure_of(error)
+    raise failure  # outside the handler, so that it does not carry the client's error, which can quote signed addresses
+
+
+def call(action: Callable[[], T]) -> T:
+    """Call the client until it succeeds, or the tries are used up."""
+    return retrying(constants.ENDPOINT, partial(call_once, action))
+
+
+def _failure_of(error: BaseException) -> Exception:
+    if isinstance(error, RuntimeError) and error.__cause__:  # the client wraps the failure of a large file
+        error = error.__cause__
+    response = getattr(error, "response", None)
+    if response is None and isinstance(error, ValueError):  # the client's word for a card or a file that is refused
+        return _stopped(_without_secrets(str(error)), "Put that right")
+    if response is None:
+        return HubBusy(type(error).__name__, None)
+    status, reason = response.status_code, _without_secrets(getattr(error, "server_message", None) or "")
+    cause = f"HTTP {status}: {reason}" if reason else f"HTTP {status}"
+    if is_busy(status) or status == _CONFLICT:
+        return HubBusy(cause, status, seconds_to_wait(status, response.headers))
+    return _stopped(cause, "Check that your token may write there" if status in (401, 403, 404) else "Put that right")
+
+
+def _stopped(cause: str, remedy: str) -> NetworkError:
+    return NetworkError(
+        f"The upload to {shown(constants.ENDPOINT)} stopped ({cause}). {remedy}, and run the command again: "
+        "it uploads only the rest."
+    )
+
+
+def _without_secrets(text: str) -> str:
+    """A server's explanation may repeat the request's address or token."""
+    text = re.sub(r"\w+://\S+", lambda url: shown(url[0]), text)
+    return re.sub(r"\?\S+", "", text).replace(huggingface_hub.get_token() or "\0", "<token>")
+
+
+@contextmanager
+def guarded_client() -> Iterator[None]:
+    """Give each of the client's requests our timeout, and silence its warnings, which quote signed addresses.
+
+    Most of its methods take no timeout, so we replace the session that they share.
+    """
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(max(logger.getEffectiveLevel(), logging.ERROR))
+    try:
+        with _httpx_timeouts() if hasattr(huggingface_hub, "set_client_factory") else _requests_timeouts():
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _httpx_timeouts() -> Iterator[None]:
+    stock, seconds = huggingface_hub.get_session(), timeout_seconds()
+
+    def limit(request: Any) -> None:
+        request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), seconds)
+
+    def make_client(*more_hooks: Any) -> Any:
+        hooks = {**stock.event_hooks, "request": [*stock.event_hooks["request"], *more_hooks]}
+        return type(stock)(event_hooks=hooks, follow_redirects=stock.follow_redirects, timeout=stock.timeout)
+
+    huggingface_hub.set_client_factory(partial(make_client, limit))
+    try:
+        yield
+    finally:
+        huggingface_hub.set_client_factory(make_client)
+
+
+@contextmanager
+def _requests_timeouts() -> Iterator[None]:
+    """For huggingface_hub before 1.0."""
+    configure = huggingface_hub.configure_http_backend  # type: ignore[attr-defined]
+    configure(_TimedSession)
+    try:
+        yield
+    finally:
+        configure()
+
+
+class _TimedSession(requests.Session):
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        return super().send(request, **{**options, "timeout": timeout_seconds()})
