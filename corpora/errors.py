@@ -4,9 +4,15 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
+from corpora.redaction import redact
+
 
 class CorporaError(Exception):
     """The base of every error that a user can cause or cure. Its message names the cause and the remedy."""
+
+    def __init__(self, *args: object) -> None:
+        # A message may quote any value that the user gave, so the secrets of addresses are removed here for all.
+        super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class OptionError(CorporaError, ValueError):
@@ -50,7 +56,7 @@ class CorporaWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, CorporaWarning, stacklevel=2)
+    warnings.warn(redact(message), CorporaWarning, stacklevel=2)
 
 
 def unknown(what: str, found: object, valid: Iterable[object]) -> OptionError:

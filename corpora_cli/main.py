@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -9,6 +10,7 @@ import warnings
 import click
 
 from corpora import CorporaError, OptionError
+from corpora.redaction import redact
 
 # Command modules import the library only inside their functions, so that --help is instant.
 from corpora_cli import build, coconut, dedup, download, evalfile, plan, prompts, publish, report, stored, trace
@@ -57,7 +59,9 @@ def main() -> None:
     try:
         sys.exit(cli(standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        text = io.StringIO()
+        error.show(text)
+        _say(text.getvalue().rstrip())
         sys.exit(error.exit_code)
     except click.Abort:
         click.echo("Interrupted. Run the same command again to go on.", err=True)
@@ -72,4 +76,4 @@ def main() -> None:
 
 
 def _say(message: str) -> None:
-    print_lines(message.split("\n"), err=True)
+    print_lines(redact(message).split("\n"), err=True)

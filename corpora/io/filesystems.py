@@ -1,16 +1,19 @@
 """Files that fsspec reaches, such as those in buckets. No error from here quotes a secret."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from tarfile import TarError
 from typing import Any, TypeVar
 from urllib.parse import unquote
+from zipfile import BadZipFile
 
-from corpora.errors import CorporaError, NetworkError
-from corpora.io.locations import shown, split_login
+from corpora.errors import CorporaError, DataError, NetworkError
 from corpora.io.remote import Reply
 from corpora.io.retries import Transient
 from corpora.io.stamps import Version, etag_stamp
+from corpora.redaction import shown, split_chain, split_login
 
 T = TypeVar("T")
 
@@ -66,6 +69,20 @@ class FsspecOrigin:
         return guarded(self.url, self._options, action)
 
 
+def list_below(filesystem: Any, path: str, *, recursive: bool) -> dict[str, Any]:
+    """The details of what lies in a folder, by its name below that folder."""
+    from fsspec import AbstractFileSystem
+
+    filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
+    if recursive:
+        # The plain `find` passes over a folder that it may not read. Those of buckets raise, and lack this option.
+        options = {"on_error": "raise"} if type(filesystem).find is AbstractFileSystem.find else {}
+        found = filesystem.find(path, detail=True, **options)
+    else:
+        found = {details["name"]: details for details in filesystem.ls(path, detail=True)}
+    return {name.lstrip("/").removeprefix(path.strip("/")).lstrip("/"): each for name, each in found.items()}
+
+
 def version_of(details: Mapping[str, Any]) -> Version:
     """The version in an entry of a listing."""
     if "version" in details and isinstance(details["version"], Version):  # from our own file system for the Hub
@@ -87,6 +104,8 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
         raise
     except (FileNotFoundError, NotADirectoryError) as error:
         failure = FileNotFoundError(_without_secrets(str(error), url, options))
+    except (BadZipFile, TarError, zlib.error, EOFError) as error:
+        failure = DataError(f"{shown(url)}: the archive is cut or corrupt ({error}). Fetch or write it again.")
     except Exception as error:
         kind = type(error).__name__
         if isinstance(error, ConnectionError | TimeoutError) or _TRANSIENT_NAME.search(kind) or kind == "FileExpired":
@@ -103,7 +122,7 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
 
 
 def _without_secrets(text: str, url: str, options: Mapping[str, Any]) -> str:
-    passwords = [split_login(link)[1].split(":", 1)[-1] for link in url.split("::")]
+    passwords = [split_login(link)[1].split(":", 1)[-1] for link in split_chain(url)]
     # A library that splits the address at the wrong "@" or "/" quotes only a part of the password.
     parts = [part for password in passwords for part in re.split("[@/?#:]", password)]
     secrets = {*passwords, *map(unquote, passwords), *parts, *_strings(options)}

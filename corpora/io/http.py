@@ -13,8 +13,8 @@ import requests
 import urllib3
 
 from corpora.errors import CorporaError, Unreachable
-from corpora.io.locations import shown, split_login
 from corpora.io.retries import Transient, is_busy, keep_quiet, refused, seconds_to_wait, timeout_seconds, wait_for_turn
+from corpora.redaction import shown, split_login
 
 T = TypeVar("T")
 

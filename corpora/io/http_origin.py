@@ -8,8 +8,8 @@ from typing import BinaryIO
 import requests
 
 from corpora.io import http
-from corpora.io.locations import has_gzip_name
-from corpora.io.remote import Reply
+from corpora.io.locations import has_gzip_name, query_digest
+from corpora.io.remote import CHUNK_BYTES, Reply
 from corpora.io.retries import Transient, refused
 from corpora.io.stamps import Version, etag_stamp
 
@@ -30,11 +30,13 @@ class HttpOrigin:
         self.url, self._address, self._headers, self._signed = url, address, headers, signed
         self._encoding = "identity"
 
+    def accept_gzip(self) -> None:
+        """Ask for the stored bytes of a file that the server keeps gzipped."""
+        self._encoding = "gzip"
+
     def version(self) -> Version:
         """Asks for one byte, since an address that is signed for GET refuses HEAD."""
         reply = self.request(0, 1)
-        if reply.end == 1:
-            reply.read(2)  # frees the connection for the next request
         reply.close()
         if reply.version.size == 0 or (reply.end and reply.version.size is None):  # such a reply may say too little
             reply = self.request(0, None)
@@ -47,7 +49,7 @@ class HttpOrigin:
             head = self._head_if_unpacked(response)
             if head is None:
                 response.close()
-                self._encoding = "gzip"
+                self.accept_gzip()
                 response = self._get(start, end)
             return self._reply(response, start, head or b"")
         except BaseException:
@@ -105,7 +107,9 @@ class HttpOrigin:
             length = next((each.headers.get("X-Linked-Size", "") for each in response.history[-1:]), "")
         etag = headers.get("ETag")
         size = int(length) if length.isdigit() else None
-        version = Version(size, etag_stamp(etag) if etag else None, headers.get("Last-Modified"), is_encoded)
+        # Two files that one script serves may well share their time and size, so the query is part of this stamp.
+        modified = headers.get("Last-Modified") and headers["Last-Modified"] + query_digest(self.url)
+        version = Version(size, etag_stamp(etag) if etag else None, modified or None, is_encoded)
         if status == 416:  # the file ends before the range starts
             response.close()
             version = version._replace(size=size if asked_start else 0)
@@ -119,9 +123,14 @@ class HttpOrigin:
             # read1 hands over what has arrived, so the bytes before a dropped connection count as progress.
             return http.guarded(self.url, lambda: getattr(response.raw, "read1", response.raw.read)(size))
 
+        def close() -> None:
+            if (response.raw.length_remaining or 0) in range(1, CHUNK_BYTES + 1):
+                response.raw.drain_conn()  # a reply that is read to its end leaves its connection for the next
+            response.close()
+
         if status == 206 and span:
             end = int(span[2]) + 1
-            return Reply(version, int(span[1]), None if end == size else end, read, response.close)
+            return Reply(version, int(span[1]), None if end == size else end, read, close)
         return Reply(version, 0, None, read, response.close)
 
 

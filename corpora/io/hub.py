@@ -110,15 +110,17 @@ def list_folder(
     first_page = _api_url(repo, "tree", commit) + (f"/{quote(folder, safe='')}" if folder else "")
     first_page += "?recursive=true" if recursive else ""
 
-    def ask() -> list[HubEntry]:
+    def ask() -> list[HubEntry] | None:
         entries: list[HubEntry] = []
         url: str | None = first_page
         while url:
             page, url = _call(repo, commit, url, token)
-            entries += map(_entry, page or ())
+            if page is None:
+                return None
+            entries += map(_entry, page)
         return entries
 
-    return [HubEntry(*entry) for entry in shared_answers.lasting(first_page, ask)]
+    return [HubEntry(*entry) for entry in shared_answers.lasting(first_page, ask) or ()]
 
 
 def look_up(repo: HubRepo, commit: str, paths: Sequence[str], token: Token = None) -> dict[str, HubEntry]:
@@ -157,7 +159,7 @@ def refuse_if_offline(url: str) -> None:
 def _call(
     repo: HubRepo, revision: str | None, url: str, token: Token, form: Mapping[str, Any] | None = None
 ) -> tuple[Any, str | None]:
-    """The answer, or None if the path does not exist, and the address of the next page."""
+    """The answer and the address of the next page. A missing path gives an empty list, and a bare 404 gives None."""
     from corpora.io import http
 
     refuse_if_offline(url)
@@ -167,7 +169,8 @@ def _call(
         with http.send(url, login, form=form, default_login=False) as response:
             content = http.guarded(url, lambda: response.content)
         if not response.ok:
-            return _check_absent(repo, revision, url, response), None
+            _check_absent(repo, revision, url, response)
+            return ([] if "X-Error-Code" in response.headers else None), None
         try:
             answer = json.loads(content)
         except ValueError:

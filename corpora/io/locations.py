@@ -7,14 +7,14 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-_PORT = r"(?::[0-9]{1,5})"
-_ANY_HOST = re.compile(rf"(?:[^:/?#@]*|\[[0-9a-fA-F:.]+\]){_PORT}?(?=[/?#]|$)")
-_PLAIN_HOST = r"(?:localhost|[0-9]+(?:\.[0-9]+){3}|(?:[\w-]+\.)+[a-zA-Z]{2,}|\[[0-9a-fA-F:.]+\])"
-_CLEAR_HOST = re.compile(rf"{_PLAIN_HOST}(?:{_PORT}?/|{_PORT}$)")
-_CHAIN = re.compile(r"::(?![0-9a-fA-F:.]*\])")  # but not the colons of an IPv6 address
-_SIGNING = re.compile(
-    r"x-(amz|goog|oss|xet)-.*|awsaccesskeyid|googleaccessid|ossaccesskeyid|key-pair-id|policy|expires|signature|sig"
-    r"|(access_|auth_)?token|api_?key|hmac|s[tepvr]|spr|sip|sk(oid|tid|t|e|s|v)",  # the short ones are Azure's
+from corpora.redaction import shown as shown
+from corpora.redaction import split_chain, split_query
+
+_SIGNATURE = re.compile(r"(x-\w+-)?signature|sig|hmac|(access_|auth_|__)?token(__)?|api_?key", re.IGNORECASE)
+# What S3, Google Cloud, CloudFront and Azure put beside a signature, and change when they sign anew.
+_BESIDE_SIGNATURE = re.compile(
+    r"x-(amz|goog|oss|xet)-.*|(aws|oss)accesskeyid|googleaccessid|key-pair-id|policy|expires"
+    r"|s[tepvr]|spr|sip|sk(oid|tid|t|e|s|v)",
     re.IGNORECASE,
 )
 
@@ -63,25 +63,23 @@ def join(root: str, name: str) -> str:
     """The location of `name` below the folder `root`. A signature in the folder's query stays at the end."""
     if is_local(root):
         return os.path.join(root, name.lstrip("/").replace("/", os.sep))
-    first, *chained = _CHAIN.split(root)  # as in zip://folder::s3://bucket/mirror.zip
-    query = _split_query(first)[1] if is_http(first) else ""
+    first, *chained = split_chain(root)  # as in zip://folder::s3://bucket/mirror.zip
+    query = split_query(first)[1] if is_http(first) else ""
     folder = first.removesuffix(query)
     return "::".join([f"{folder}{'' if folder.endswith('/') else '/'}{name}{query}", *chained])
-
-
-def shown(url: str) -> str:
-    """A location without the password or the signature that it may hold, for messages and manifests."""
-    return url if is_local(url) else "::".join(_split_query(link)[0] for link in _CHAIN.split(url))
 
 
 def query_digest(url: str) -> str:
     """A short digest of the query, or "" if there is none. Parameters that only sign the address are left out."""
     if is_local(url) or "?" not in url:
         return ""
-    queries = (_split_query(link)[1].partition("#")[0][1:] for link in _CHAIN.split(url))
+    queries = (split_query(link)[1].partition("#")[0][1:] for link in split_chain(url))
     parameters = [parameter for query in queries for parameter in query.split("&") if parameter]
-    chosen = [each for each in parameters if not _SIGNING.fullmatch(unquote(each.partition("=")[0]))]
-    return digest("&".join(chosen)) if chosen else ""
+    names = [unquote(parameter.partition("=")[0]) for parameter in parameters]
+    if any(map(_SIGNATURE.fullmatch, names)):
+        signs = [_SIGNATURE.fullmatch(name) or _BESIDE_SIGNATURE.fullmatch(name) for name in names]
+        parameters = [parameter for parameter, is_signing in zip(parameters, signs, strict=True) if not is_signing]
+    return digest("&".join(parameters)) if parameters else ""
 
 
 def identity(url: str) -> str:
@@ -92,31 +90,3 @@ def identity(url: str) -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def split_login(url: str) -> tuple[str, str]:
-    """One URL without its `user:password@`, and that login.
-
-    People paste passwords that hold `@`, `/`, `?` or `#` without escaping them, while a path may hold `@` too.
-    So the login ends at the first `@` that a host follows, and a name such as `example.org` or an IP address
-    counts as a host before a bare word does.
-    """
-    scheme, _, rest = url.partition("://")
-    if "@" not in rest or scheme in ("zip", "tar", "hf", "file"):
-        return url, ""
-    authority = re.split("[/?#]", rest, maxsplit=1)[0]
-    starts = [authority.rfind("@") + 1]
-    if ":" in authority:
-        starts += [at.end() for at in re.finditer("@", rest) if at.start() > len(authority)]
-    hosts = (start for pattern in (_CLEAR_HOST, _ANY_HOST) for start in starts if pattern.match(rest, start))
-    start = next(hosts, starts[-1])
-    return f"{scheme}://{rest[start:]}", rest[: max(start - 1, 0)]
-
-
-def _split_query(link: str) -> tuple[str, str]:
-    """One link of a chain without its login and its query, and the query with its question mark."""
-    if is_local(link):
-        return link, ""
-    address = split_login(link)[0]
-    path = re.split("[?#]" if is_http(link) else r"\?(?=[^/]*=)", address, maxsplit=1)[0]  # else "?" is a wildcard
-    return path, address[len(path) :]

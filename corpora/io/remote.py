@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import IO, Any, NamedTuple, Protocol
 
 import xxhash
@@ -61,11 +61,15 @@ class RemoteFile(io.RawIOBase):
     def connect(self, start: int = 0) -> Version:
         """Make the first request now, so that a missing file is reported when it is opened."""
         self._position = start
-        retrying(self.url, lambda: self._request(None))
+        try:
+            retrying(self.url, lambda: self._request(None))
+        except BaseException:
+            self.close()
+            raise
         return self._known
 
     def size(self) -> int:
-        if self._known.size is None and self._copy is None:  # keep what has to be downloaded to count it
+        if self._known.size is None:  # keep what has to be downloaded to count it
             self._make_copy()
         return self._known.size or 0
 
@@ -141,7 +145,11 @@ class RemoteFile(io.RawIOBase):
         self._num_replies += 1
         if self._accept(reply.version):
             return None
-        if self._num_replies > 1:  # the validator has gone, so nothing shows that this is the same file
+        if self._known.has_validator:  # some servers leave it out of their replies to a range
+            whole = self._origin.request(0, None)
+            whole.close()
+            if self._accept(whole.version):
+                return None
             raise changed(self.url)
         self._hash = xxhash.xxh3_128()
         return self._make_copy() if self._position else None
@@ -149,11 +157,9 @@ class RemoteFile(io.RawIOBase):
     def _accept(self, version: Version) -> bool:
         """Compare a reply with what is known. False if the reply has no validator to compare."""
         if self._is_immutable:
-            self._known = self._known._replace(is_gzip_encoded=version.is_gzip_encoded)
-            self._known = self._known.updated(self.url, Version(version.size, None, None, version.is_gzip_encoded))
+            self._known = self._known.updated(self.url, version._replace(tag=None, modified=None))
             return True
-        self._known = self._known.updated(self.url, self._versions.check(self.url, version))
-        self._known = self._known.updated(self.url, version)
+        self._known = self._versions.check(self.url, version)
         return self._known.vouches_for(version)
 
     def _take(self, size: int) -> bytes:
@@ -169,16 +175,17 @@ class RemoteFile(io.RawIOBase):
                 self._check_content(self._num_hashed, self._hash.hexdigest())
         return data
 
-    def _check_content(self, size: int, content_hash: str) -> None:
-        first = self._versions.first.get(self.url, Version(None))
-        if first.stamp is None or first.stamp.startswith("content:"):
-            self._versions.check(self.url, content_version(size, content_hash, self._known.is_gzip_encoded))
-        self._known = self._known._replace(size=size)
+    def _check_content(self, size: int, content_hash: str | None) -> None:
+        content = Version(size, None, None, self._known.is_gzip_encoded, content_hash)
+        self._known = self._versions.check(self.url, content)
 
     def _make_copy(self) -> None:
         self._disconnect()
         copy = tempfile.TemporaryFile()  # noqa: SIM115
-        version = download(self._origin, self._known, copy)
+        try:
+            version = download(self._origin, self._known, copy)
+        except FileNotFoundError:
+            raise changed(self.url) from None
         if self._hash is not None:
             copy.seek(0)
             start = xxhash.xxh3_128()
@@ -186,27 +193,17 @@ class RemoteFile(io.RawIOBase):
                 start.update(chunk)
             if start.digest() != self._hash.digest():
                 raise changed(self.url)
-            self._check_content(version.size or 0, (version.tag or "").removeprefix("content:"))
+            self._check_content(version.size or 0, version.content_hash)
         self._copy, self._known = copy, self._known._replace(size=version.size)
 
     def _disconnect(self) -> None:
         reply, self._reply = self._reply, None
-        if reply is None:
-            return
-        end = self._known.size if reply.end is None else reply.end
-        if end is not None and 0 < end - self._reply_position <= CHUNK_BYTES and self._last_seek:
-            with suppress(Transient):  # finish the reply, so that the next one can use its connection
-                while reply.read(CHUNK_BYTES):
-                    pass
-        reply.close()
-
-
-def content_version(size: int, content_hash: str, is_gzip_encoded: bool) -> Version:
-    return Version(size, f"content:{content_hash}", None, is_gzip_encoded)
+        if reply is not None:
+            reply.close()
 
 
 def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> Version:
-    """Read a whole file, into `copy` if one is given, and return a version that is made of its hash.
+    """Read a whole file, into `copy` if one is given, and return its version with its size and hash.
 
     If it took several replies that have no validator, the file is read once more, and must give the same hash.
     """
@@ -223,7 +220,7 @@ def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> V
             break
     if hashes[0] != hashes[-1]:
         raise changed(origin.url)
-    return content_version(size, hashes[0], versions[0].is_gzip_encoded)
+    return versions[0]._replace(size=size, content_hash=hashes[0])
 
 
 def _chunks(origin: Origin, known: Version, versions: list[Version]) -> Iterator[bytes]:

@@ -21,13 +21,19 @@ _asked_before: set[str] = set()
 
 
 def lasting(question: str, ask: Callable[[], Any]) -> Any:
-    """An answer that never changes: from the disk, or else from `ask`, whose result must be a JSON value."""
+    """An answer that never changes: from the disk, or else from `ask`, which gives a JSON value, or None if unsure."""
     path = _path(question)
-    if (saved := _load(path)) is None:
+    if (record := _load(path)) is None:
         with _locked(path):
-            if (saved := _load(path)) is None:
-                saved = _save(path, {"answer": ask()})
-    return saved["answer"]
+            if (record := _load(path)) is None:
+                answer = ask()
+                return None if answer is None else _save(path, {"answer": answer})["answer"]
+    return record["answer"]
+
+
+def saved(question: str) -> Any:
+    """What `lasting` has kept on disk, or None. It asks nobody."""
+    return (_load(_path(question)) or {}).get("answer")
 
 
 def current(question: str, ask: Callable[[], str]) -> str:
@@ -41,12 +47,12 @@ def current(question: str, ask: Callable[[], str]) -> str:
     started = began if question in _asked_before else began - min(time.thread_time(), MAX_START_SECONDS)
     _asked_before.add(question)
     with _locked(path):
-        saved = _load(path)
-        if saved and (started if saved["parent"] == os.getppid() else began) < saved["time"] <= time.time():
-            if "answer" in saved:
-                return saved["answer"]
+        record = _load(path)
+        if record and (started if record["parent"] == os.getppid() else began) < record["time"] <= time.time():
+            if "answer" in record:
+                return record["answer"]
             if is_quick_check():
-                raise Unreachable(saved["failure"])
+                raise Unreachable(record["failure"])
         asked = time.time()
         try:
             return _save(path, {"parent": os.getppid(), "time": asked, "answer": ask()})["answer"]

@@ -17,20 +17,36 @@ class Version(NamedTuple):
     modified: str | None = None
     is_gzip_encoded: bool = False
     """Whether the server sends it with `Content-Encoding: gzip`."""
+    content_hash: str | None = None
+    """Worked out by us, for a file whose server gives neither an ETag nor a time."""
+
+    @property
+    def has_validator(self) -> bool:
+        return bool(self.tag or self.modified)
 
     @property
     def stamp(self) -> str | None:
-        """None if the server gives neither an ETag nor a time."""
-        return self.tag or (self.modified and f"modified:{digest(self.modified)}:{self.size}")
+        """None if there is no validator and the file has not been hashed."""
+        if self.tag:
+            return self.tag
+        if self.modified:
+            return f"modified:{digest(self.modified)}:{self.size}"
+        return self.content_hash and f"content:{self.content_hash}"
 
     def updated(self, url: str, later: "Version") -> "Version":
         """This version with what a later reply adds to it. Raises `InputChanged` if that reply is of another."""
-        deciding = (self.tag, later.tag) if self.tag and later.tag else (self.modified, later.modified)
-        if any(None not in pair and pair[0] != pair[1] for pair in (deciding, (self.size, later.size))):
-            raise changed(url)
-        if self.stamp is None:
-            return later._replace(size=later.size if self.size is None else self.size)
-        return self._replace(size=later.size) if self.size is None and self.tag else self
+        validators = (self.tag, later.tag) if self.tag and later.tag else (self.modified, later.modified)
+        for old, new in (validators, (self.size, later.size), (self.content_hash, later.content_hash)):
+            if old is not None and new is not None and old != new:
+                raise changed(url)
+        named = self if self.stamp else later  # keep the kind of stamp that was given out
+        return Version(
+            later.size if self.size is None else self.size,
+            named.tag,
+            named.modified,
+            self.is_gzip_encoded or later.is_gzip_encoded,
+            self.content_hash or later.content_hash,
+        )
 
     def vouches_for(self, other: "Version") -> bool:
         """Whether the two have a validator in common, so that comparing them would show a change."""

@@ -9,9 +9,10 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
+from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-from corpora.errors import DataError, NetworkError
+from corpora.errors import DataError, NetworkError, Unreachable
 from corpora.io.local import LocalFile, walk_local
 from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join, shown
 from corpora.io.retries import retrying
@@ -26,6 +27,8 @@ T = TypeVar("T")
 BUFFER_BYTES = 1 << 18
 MISSING_FILE = "missing file"
 CONCURRENT_REQUESTS = 16
+KEPT_BYTES = 16 << 20
+"""How much of what was downloaded to be hashed is kept in memory, to spare a second download."""
 IMMUTABLE = "immutable"
 """The stamp of every file below a root that was declared immutable."""
 
@@ -43,9 +46,10 @@ class Storage:
     versions: Versions = field(default_factory=Versions, repr=False, compare=False)
     _archives: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _signed: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _downloaded: dict[str, bytes] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.token, self.options, self.versions)  # without open archives and signed addresses
+        return Storage, (self.token, self.options, self.versions)  # the rest is of use to this process alone
 
     def open(self, url: str, start: int = 0) -> BinaryIO:
         """A seekable file, at byte `start`. A remote one is streamed, and retried from the offset that failed."""
@@ -99,7 +103,7 @@ class Storage:
         files, first, roots = list(files), self.versions.first, self.versions.immutable_roots
         urls = [file.url for file in files if not file.url.startswith(roots)]
         self.look_up(urls)
-        _concurrently(self._hash_content, {url for url in urls if url in first and first[url].stamp is None})
+        concurrently(self._hash_content, {url for url in urls if url in first and first[url].stamp is None})
 
         def stamp(file: File) -> File:
             if file.url.startswith(roots):
@@ -129,7 +133,7 @@ class Storage:
         for (repo, commit), paths in on_hub.items():
             self._look_up_on_hub(repo, commit, paths)
         tasks += [partial(self._look_up_in_folder, folder, urls) for folder, urls in folders.items()]
-        _concurrently(lambda task: task(), tasks)
+        concurrently(lambda task: task(), tasks)
 
     def declare_immutable(self, root: str) -> None:
         """Files below `root` never change, so their stamps cost no request and no memory."""
@@ -169,13 +173,10 @@ class Storage:
                 yield File(prefix + name, path, self.size(path))
             return
 
-        def entries(filesystem: Any, path: str) -> dict[str, Any]:
-            filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
-            found = filesystem.find(path, maxdepth=None if recursive else 1, detail=True)
-            return {name.lstrip("/").removeprefix(path.strip("/")).lstrip("/"): each for name, each in found.items()}
+        from corpora.io.filesystems import list_below
 
         try:
-            found = self.ask(top, entries)
+            found = self.ask(top, partial(list_below, recursive=recursive))
         except FileNotFoundError:
             found = {}
         if not found:
@@ -209,29 +210,39 @@ class Storage:
                 self.versions.note(url, entries[path].version)
 
     def _look_up_in_folder(self, folder: str, urls: list[str]) -> None:
-        if len(urls) > 1:
-            with suppress(NetworkError):  # a bucket may allow reading and forbid listing
+        if len(urls) > 1 and not is_local(folder):
+            try:
                 self.listdir(folder)
-                return
+            except Unreachable:
+                raise
+            except NetworkError:  # a bucket may allow reading and forbid listing
+                pass
         for url in urls:
             self.version(url)
 
     def _hash_content(self, url: str) -> None:
         from corpora.io.remote import download
 
-        self.versions.check(url, download(self._origin(url), self.versions.first[url]))
+        with SpooledTemporaryFile(KEPT_BYTES) as copy:
+            known = self.versions.first[url]
+            is_small = (known.size or 0) <= KEPT_BYTES
+            size = self.versions.check(url, download(self._origin(url), known, copy if is_small else None)).size
+            if is_small and (size or 0) + sum(map(len, list(self._downloaded.values()))) <= KEPT_BYTES:
+                copy.seek(0)
+                self._downloaded[url] = copy.read()
 
     def _open_remote(self, url: str, start: int) -> BinaryIO:
         from corpora.io.remote import RemoteFile
 
-        is_immutable = url.startswith(self.versions.immutable_roots) or self._hub_address(url) is not None
-        remote = RemoteFile(self._origin(url), self.versions, is_immutable=is_immutable)
-        try:
+        stored: BinaryIO
+        if url in self._downloaded:
+            stored, version = io.BufferedReader(io.BytesIO(self._downloaded[url])), self.versions.first[url]
+            stored.seek(start)
+        else:
+            is_immutable = url.startswith(self.versions.immutable_roots) or self._hub_address(url) is not None
+            remote = RemoteFile(self._origin(url), self.versions, is_immutable=is_immutable)
             version = remote.connect(start)
-        except BaseException:
-            remote.close()
-            raise
-        stored = io.BufferedReader(remote, BUFFER_BYTES)
+            stored = io.BufferedReader(remote, BUFFER_BYTES)
         if not _needs_unpacking(url, version):
             return stored
         from corpora.io.http_origin import Unpacked
@@ -250,7 +261,10 @@ class Storage:
         from corpora.io.http_origin import HttpOrigin
 
         if is_http(url) and not hub.is_on_hub(url):
-            return HttpOrigin(url, url, self._options_for(url).get("headers", {}))
+            origin = HttpOrigin(url, url, self._options_for(url).get("headers", {}))
+            if self.versions.first.get(url, Version(None)).is_gzip_encoded:
+                origin.accept_gzip()
+            return origin
         hub.refuse_if_offline(url)
         address = url
         if parts := self._hub_address(url):
@@ -323,7 +337,7 @@ def _archive_of(url: str) -> str | None:
     return absolute(archive) if archive and member.startswith(("zip://", "tar://")) else None
 
 
-def _concurrently(action: Callable[[T], object], items: Iterable[T]) -> None:
+def concurrently(action: Callable[[T], object], items: Iterable[T]) -> None:
     """Stops at the first error, so that a host that is down costs one timeout and not one for each file."""
     items = list(items)
     if len(items) < 2:
