@@ -135,7 +135,8 @@ def _header_among(rows: list[_TopRow], required: set[str]) -> _TopRow | None:
     fits = [_is_table_row(each, row) for each in rows[: matches[0]]]
     if any(fits) and NUMBER.fullmatch(row.cells[0]):
         return None
-    looks_like_data = len(matches) > 1 or row.has_number or (len(row.cells) > 2 and all(fits))
+    is_in_wide_table = all(fits) and rows[0].num_filled == len(row.cells) > 2 and not rows[0].has_number
+    looks_like_data = len(matches) > 1 or row.has_number or is_in_wide_table
     return None if looks_like_data and _follows_a_table_row(rows, matches[0]) else row
 
 

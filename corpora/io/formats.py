@@ -10,6 +10,7 @@
 Other columns are passed over. Rows count from 0: a bad row has a number, and a blank line has none.
 """
 
+import os
 import posixpath
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
@@ -59,7 +60,7 @@ def format_of(name: str) -> Format | None:
 
 def is_data_file(path: str) -> bool:
     """Whether a file that lies in a folder of data is part of the data: a `wanted` for `resolve_splits`."""
-    return format_of(path) is not None and posixpath.basename(path) not in _METADATA
+    return format_of(path) is not None and os.path.basename(path) not in _METADATA
 
 
 def require_format(file: File, dialect: Dialect) -> Format:

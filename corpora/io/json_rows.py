@@ -21,7 +21,8 @@ def open_json(request: Request) -> Iterator[Rows]:
     with open_text(request) as text:
         has_field = request.dialect.field is not None
         is_array = has_field or bool(_ARRAY.match(text.head))
-        is_lines = not is_array and not _INDENTED_OBJECT.match(text.head)
+        has_cr_line_ends = b"\n" not in text.head and b"}\r{" in text.head
+        is_lines = not (is_array or has_cr_line_ends or _INDENTED_OBJECT.match(text.head))
         decode_record = _decoder(request.record)
 
         def decode(data: bytes) -> Any:

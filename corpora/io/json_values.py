@@ -43,8 +43,10 @@ class JsonValues:
         """The elements of the array under `field`, in each of the file's objects. Most files have one object."""
         field = str(self._request.dialect.field)
         while first := self._next_character():
+            if first == "[":
+                raise self._wrong_field("it is an array, which has no keys. Leave field out")
             if first != "{":
-                raise self._wrong_field(f"it starts with {first!r}, so it is no object with keys. Leave field out")
+                raise self._malformed("Expecting an object")
             keys: list[str] = []
             if not (yield from self._search_object(field, keys)):
                 raise self._wrong_field(f"it has no such key. Its keys are {keys}. Name the one that holds the records")

@@ -49,6 +49,8 @@ def _value_bytes(request: Request, stream: BinaryIO, chunk: Any) -> int:
         refuse_expansion(request, "page", page.stored_bytes, page.unpacked_bytes, remedy)
         # One value may fill a dictionary, or a page of shared prefixes, and then be repeated at no cost.
         most = max(most, page.unpacked_bytes // (1 if page.is_dictionary or shares_prefixes else page.num_values))
+        if page.is_dictionary:  # the usual row is as long as the dictionary's average value, so size the batch for it
+            most = max(most, page.unpacked_bytes // page.num_values * (_WORST_BATCH_BYTES // BATCH_BYTES))
         # A dictionary is the first page. Looking at the others costs a remote file requests, so do it only at need.
         if not (shares_prefixes or is_dense):
             break

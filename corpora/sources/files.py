@@ -24,7 +24,7 @@ from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
 from corpora.io.tars import is_tar_name
 from corpora.manifest import describes_build, refuse_unfinished
-from corpora.sources.base import PRIVATE, Documents, Source, stamp
+from corpora.sources.base import PRIVATE, Documents, Source
 from corpora.sources.texts import Located, text_batches
 
 UNIT_BYTES = 4 << 20
@@ -76,9 +76,7 @@ class Files(Source[Span]):
         return all(is_local(pattern) for patterns in self._patterns.values() for pattern in patterns)
 
     def locations(self) -> Any:
-        """With the files of a remote pattern, so that a new or resized one is not served from the cache."""
-        listed = {} if self.is_local else {split: list(map(stamp, files)) for split, files in self._files.items()}
-        return [self._patterns, listed]
+        return self._patterns
 
     def settings(self) -> dict[str, Any]:
         """Options that are not set are recorded as they always were, so that stored builds still match."""

@@ -33,6 +33,12 @@ def test_a_title_above_the_header_is_passed_over(tmp_path, title, delimiter):
     assert rows == [{"text": "a,b", "doc_id": "a.csv/0"}, {"text": "text", "doc_id": "a.csv/1"}]
 
 
+@pytest.mark.filterwarnings("ignore::corpora.CorporaWarning")
+@pytest.mark.parametrize("above", ["Details,,Values", "Exported,2024,Alice", "Export, text, March"])
+def test_a_row_as_wide_as_the_table_may_lie_above_the_header(tmp_path, above):
+    assert texts_of(write(tmp_path / "a.csv", f"{above}\nid,text,score\n1,a,2\n")) == ["a"]
+
+
 def test_lines_keep_their_numbers_below_a_title(tmp_path):
     with pytest.raises(DataError, match=r"row 1 \(line 5\)"):
         texts_of(write(tmp_path / "a.csv", "Notes\n\nid,text\n1,a\n2\n"))

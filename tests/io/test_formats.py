@@ -45,10 +45,11 @@ def test_every_format_and_compression(tmp_path, name, compression):
     [
         lambda data: codecs.BOM_UTF8 + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: b"\n \n" + data.replace(b"\n", b"\n\n") + b"  \n",
         lambda data: data.rstrip(),
     ],
-    ids=["byte-order mark", "CRLF", "blank lines", "no final newline"],
+    ids=["byte-order mark", "CRLF", "CR", "blank lines", "no final newline"],
 )
 def test_ways_of_saving(tmp_path, name, change):
     texts = ["one, 1", "naïve", "three"]
