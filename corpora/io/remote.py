@@ -128,7 +128,7 @@ class RemoteFile(io.RawIOBase):
         """After a seek, ask for little more than is needed, since only a reply that ends frees its connection."""
         if not self._last_seek or self._known.size is None:
             return None
-        ahead = max(4 * (self._position - self._last_seek), size + CHUNK_BYTES if size > CHUNK_BYTES else size)
+        ahead = max(self._position - self._last_seek, size + CHUNK_BYTES if size > CHUNK_BYTES else size)
         return min(self._position + ahead, self._known.size)
 
     def _request(self, end: int | None) -> None:

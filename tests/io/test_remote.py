@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from kit.mirrors import load, write_mirror
-from kit.server import serve
+from kit.server import FileHandler, serve
 
 from corpora import CorporaError, DataError, NetworkError, OptionError
 from corpora.errors import InputChanged
@@ -96,3 +96,21 @@ def test_a_setting_that_is_no_number_is_named(root, monkeypatch):
 def test_a_broken_archive_is_named(root, kind):
     with pytest.raises(CorporaError, match="/file"):
         Storage().read(f"{kind}://member::{root}/file")
+
+
+def test_seeks_share_a_connection(root):
+    content, ports = random.Random(1).randbytes(8_000_000), set()
+    (root / "file").write_bytes(content)
+
+    class KeepingAlive(FileHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            ports.add(self.client_address[1])
+            super().do_GET()
+
+    with serve(root, handler=KeepingAlive) as server, Storage().open(f"{server.url}/file") as file:
+        for start in range(7_000_000, 0, -700_000):
+            file.seek(start)
+            assert file.read(size := start // 10) == content[start : start + size]
+    assert len(ports) <= 3
