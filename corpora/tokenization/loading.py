@@ -13,7 +13,6 @@ import tokenizers
 from corpora.errors import OptionError, warn
 from corpora.tokenization.definition import Definition, define_json, define_python
 from corpora.tokenization.folders import TOKENIZER_FILE, named_roles, read_settings, roles_if_unchanged
-from corpora.tokenization.hub import hub_folder
 from corpora.tokenization.other_forms import explain_file, explain_folder
 from corpora.tokenization.structure import has_dropout, read_structure
 from corpora.tokenization.tiktoken_encoding import define_tiktoken
@@ -50,9 +49,20 @@ def load(spec: Any, token: str | bool | None) -> Loaded:
         raise OptionError(
             f"The tokenizer {location!r} does not exist. Give a Hub name, a folder or a {TOKENIZER_FILE}."
         )
-    folder = path if os.path.isdir(path) else hub_folder(location, token)
-    loaded = (folder and _from_folder(folder, name)) or _from_object(_auto_tokenizer(location, token), name)
-    return _with_eos_choices(loaded, folder) if folder else loaded
+    if not os.path.isdir(path):
+        return _from_hub(location, token)
+    return _with_eos_choices(_from_folder(path, name) or _from_object(_auto_tokenizer(location, path), name), path)
+
+
+def _from_hub(name: str, token: str | bool | None) -> Loaded:
+    from corpora.tokenization.hub import hub_snapshot  # here, so that a local tokenizer imports nothing of the Hub
+
+    snapshot = hub_snapshot(name, token)
+    loaded = _from_folder(snapshot.folder, name)
+    if loaded is None:
+        snapshot.fetch_for_transformers()
+        loaded = _from_object(_auto_tokenizer(name, snapshot.folder, snapshot.commit), name)
+    return _with_eos_choices(loaded, snapshot.folder)
 
 
 def _from_file(path: Path, name: str) -> Loaded:
@@ -126,12 +136,15 @@ def _copy(original: Any, name: str) -> Any:
         ) from error
 
 
-def _auto_tokenizer(location: str, token: str | bool | None) -> Any:
+def _auto_tokenizer(location: str, folder: Path, commit: str | None = None) -> Any:
+    """`transformers`' reading of the files in `folder`. It makes no request, since it takes a failed one for a 404."""
     from transformers import AutoTokenizer
 
-    other_form = None if Path(location, TOKENIZER_FILE).is_file() else explain_folder(Path(location))
+    other_form = None if (folder / TOKENIZER_FILE).is_file() else explain_folder(folder)
+    # It corrects the config.json of some repositories by their name, so it is given the name where there is that file.
+    place = location if (folder / "config.json").is_file() else os.fspath(folder)
     try:
-        original = AutoTokenizer.from_pretrained(location, token=token, trust_remote_code=False)
+        original = AutoTokenizer.from_pretrained(place, revision=commit, local_files_only=True, trust_remote_code=False)
     except Exception as error:  # Each class fails in its own way.
         cause = other_form or " ".join(str(error).split())
         raise OptionError(

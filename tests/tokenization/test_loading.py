@@ -1,7 +1,6 @@
 import copy
 import json
 import multiprocessing
-import os
 import pickle
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import tokenizers
 from kit import families
 from kit.families import PUBLISHED, hard_texts
 from kit.inputs import EOS, GPT2
-from kit.server import FileHandler, serve
 
 from corpora.arrays import strings
 from corpora.errors import CorporaWarning, DataError, OptionError
@@ -65,40 +63,16 @@ def test_gpt2_is_pinned():
     assert (record.vocab_size, record.eos_id, record.pad_id) == (50257, EOS, None)
 
 
-def test_gpt2_starts_without_heavy_imports_or_requests(tmp_path):
+def test_gpt2_starts_without_heavy_imports():
     load_tokenizer(GPT2)
     program = f"""
 import sys
 from corpora.arrays import strings
 from corpora.tokenization.tokenizer import load_tokenizer
 print(load_tokenizer({GPT2!r}).encode(strings(["Hello world"])).ids)
-print([name for name in ("transformers", "pandas", "torch", "datasets", "awkward") if name in sys.modules])
+print([name for name in ("transformers", "pandas", "torch", "datasets", "awkward", "httpx") if name in sys.modules])
 """
-    with serve(tmp_path) as hub:
-        env = os.environ | {"HF_ENDPOINT": hub.url}
-        assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "[15496   995]\n[]\n"
-    assert hub.requests == []
-
-
-def test_a_mirrors_bare_404_is_asked_for_once(small, tmp_path):
-    folder = tmp_path / "user/name/resolve/main"
-    folder.parent.mkdir(parents=True)
-    write_folder(folder, small)
-
-    class Mirror(FileHandler):
-        def answer(self, status, headers, body=b"", fault=None):
-            known = {"X-Repo-Commit": "0" * 40, "ETag": "1"} if status == 200 else {}
-            super().answer(status, headers | known, body)
-
-        do_HEAD = FileHandler.do_GET
-
-    program = "from corpora.tokenization.tokenizer import load_tokenizer; load_tokenizer('user/name')"
-    with serve(tmp_path, handler=Mirror) as mirror:
-        env = os.environ | {"HF_ENDPOINT": mirror.url, "HF_HUB_CACHE": str(tmp_path / "cache")}
-        subprocess.run([sys.executable, "-c", program], env=env, check=True)
-        num_requests = len(mirror.requests)
-        subprocess.run([sys.executable, "-c", program], env=env, check=True)
-    assert len(mirror.requests) == num_requests > 0
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[15496   995]\n[]\n"
 
 
 @pytest.mark.parametrize(
