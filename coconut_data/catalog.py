@@ -12,6 +12,7 @@ from coconut_data.source import CoconutSource
 from corpora.accounting import Ledger
 from corpora.errors import DataError, OptionError
 from corpora.io.formats import is_data_file
+from corpora.io.hub import is_commit
 from corpora.io.locations import File, is_local, join
 from corpora.io.patterns import resolve_splits, split_patterns
 from corpora.io.records import Reader
@@ -54,7 +55,11 @@ class _Published(CoconutSource):
 
     def _public_url(self, split: str, path: str) -> str:
         host = "media.githubusercontent.com/media" if split in self.stored_in_lfs else "raw.githubusercontent.com"
-        return f"https://{host}/{self.repository}/{self.revision or self.commit}/{path}"
+        revision = self.revision or self.commit
+        root = f"https://{host}/{self.repository}/{revision}"
+        if is_commit(revision):  # a commit's files never change, so a cache hit need not ask GitHub
+            self.storage.declare_immutable(root)
+        return f"{root}/{path}"
 
 
 class Gsm8k(_Published):

@@ -7,6 +7,7 @@ from typing import Any
 import tokenizers
 
 from corpora.errors import OptionError
+from corpora.tokenization.loading import load_with_transformers
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 START, END, LATENT = MARKERS = ("<|start-latent|>", "<|end-latent|>", "<|latent|>")
@@ -18,7 +19,7 @@ def latent_tokenizer(tokenizer: Any, *, eos_token: str | None = None, token: str
     It is a copy of `tokenizer` (a Hub name, a folder, a `tokenizer.json` or an object) that pads with its EOS, and has
     `<|start-latent|>`, `<|end-latent|>` and `<|latent|>`, added in that order where it lacked them.
     """
-    from transformers import AutoTokenizer, PreTrainedTokenizerFast
+    from transformers import PreTrainedTokenizerFast
 
     eos = load_piece_tokenizer(tokenizer, eos_token=eos_token, token=token).eos_id
     if isinstance(tokenizer, tokenizers.Tokenizer):
@@ -28,7 +29,7 @@ def latent_tokenizer(tokenizer: Any, *, eos_token: str | None = None, token: str
     elif os.path.isfile(location := os.path.expanduser(tokenizer)):
         result = PreTrainedTokenizerFast(tokenizer_file=location)
     else:
-        result = AutoTokenizer.from_pretrained(location, token=token, trust_remote_code=False)
+        result = load_with_transformers(location, token)
     result.padding_side = "right"
     result.pad_token = result.eos_token = result.convert_ids_to_tokens(eos)
     known = result.get_vocab()

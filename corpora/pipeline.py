@@ -15,14 +15,12 @@ from corpora.options import from_options, option_names, refuse_without
 from corpora.packing.blocks import Packing
 from corpora.ragged import Eos, Tokens
 from corpora.sources.base import Documents, Source
-from corpora.tokenization.documents import encode_documents, require_eos
-from corpora.tokenization.engines import MAX_UNCUT_BYTES, StretchTooLong
+from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
+from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("doc_id", pa.string())])
-LINE_BYTES_PER_UNCUT_BYTE = 64
-"""The default `max_line_bytes` over `MAX_UNCUT_BYTES`. Whoever has the memory to raise the first raises both."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,8 +101,7 @@ class Pipeline:
         if self.tokenizer is None:
             return None
         tokenizer = self.tokenizer.with_default_split(self.source.splits_special_tokens)
-        max_uncut_bytes = max(MAX_UNCUT_BYTES, self.source.max_line_bytes // LINE_BYTES_PER_UNCUT_BYTE)
-        return dataclasses.replace(tokenizer, max_uncut_bytes=max_uncut_bytes)
+        return tokenizer.for_lines_of(self.source.max_line_bytes)
 
     def make_engine(self) -> None:
         """Make the tokenizer's engine now, so that processes which fork later inherit it."""
@@ -139,7 +136,9 @@ class Pipeline:
                 try:
                     tokens = encode_documents(tokenizer, single(documents.table[column]), self.eos, ledger)
                 except StretchTooLong as error:
-                    documents = self._drop_too_long(documents, error, ledger)
+                    index = error.text_index
+                    drop_too_long(self.source.reader(ledger), documents.files[index], documents.rows[index], error)
+                    documents = documents.where(np.arange(len(documents.rows)) != index)
                 else:
                     ledger.documents_written += len(documents.rows)
                     yield documents, tokens
@@ -158,17 +157,6 @@ class Pipeline:
             pad_id = self.tokenizer.padding_id
             batches = (tokens for _, tokens in self.encoded(unit, ledger))
             yield from self.packing.tables(batches, ledger, pad_id=pad_id, eos_before=self.eos == "before")
-
-    def _drop_too_long(self, documents: Documents, error: StretchTooLong, ledger: Ledger) -> Documents:
-        """Refuse the document that `error` is about by its file and row, or count it and return the others."""
-        name, row = documents.files[error.text_index], documents.rows[error.text_index]
-        reader = self.source.reader(ledger)
-        cause = f"{str(error).rstrip('.')}, or raise max_line_bytes, which raises this limit in proportion."
-        if not reader.skip:
-            cause += ' on_error="skip" (--on-error skip) counts it and goes on.'
-        reader.bad_row(File(name, name), f"row {row}", cause, reason=error.reason, is_document=False)
-        count(ledger.documents_dropped, error.reason)
-        return documents.where(np.arange(len(documents.rows)) != error.text_index)
 
 
 def common_tokenizer(tokenizer: Tokenizer, pipelines: Sequence[Pipeline]) -> Tokenizer:

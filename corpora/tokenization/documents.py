@@ -4,9 +4,12 @@ from typing import get_args
 
 import pyarrow as pa
 
-from corpora.accounting import Ledger
+from corpora.accounting import Ledger, count
 from corpora.errors import OptionError, unknown
+from corpora.io.locations import File
+from corpora.io.records import Reader
 from corpora.ragged import Eos, Tokens
+from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import count_special_tokens
 from corpora.tokenization.template import Template
 from corpora.tokenization.tokenizer import Tokenizer
@@ -48,3 +51,12 @@ def encode_documents(tokenizer: Tokenizer, texts: pa.Array, eos: str, ledger: Le
         return tokens
     ledger.tokens_eos += len(texts)
     return (Template(after=mark) if eos == "after" else Template(before=mark)).around(tokens)
+
+
+def drop_too_long(reader: Reader, file_name: str, row: int, error: StretchTooLong) -> None:
+    """Refuse a document that has been read by its file and row, or count it as dropped if the reader skips."""
+    cause = f"{str(error).rstrip('.')}, or raise max_line_bytes, which raises this limit in proportion."
+    if not reader.skip:
+        cause += ' on_error="skip" (--on-error skip) counts it and goes on.'
+    reader.bad_row(File(file_name, file_name), f"row {row}", cause, reason=error.reason, is_document=False)
+    count(reader.ledger.documents_dropped, error.reason)

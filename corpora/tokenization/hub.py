@@ -22,7 +22,7 @@ _MAIN_SETTINGS = "tokenizer_config.json"
 _FILES_WE_READ = (TOKENIZER_FILE, *sorted(SETTINGS_FILES, key=lambda name: name == _MAIN_SETTINGS))
 _FILES_TRANSFORMERS_READS = re.compile(
     r".*(token|vocab|merges|dict|tekken|emoji|normalizer|byte_maps|word_).*\.(json|txt)"
-    r"|.*\.(model(\.v\w+)?|spm|codes|tokenizer|tiktoken)"
+    r"|.*\.(model(\.v\w+)?|spm|codes|tokenizer|tiktoken|jinja)"
 )
 _REPOSITORY_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 

@@ -54,6 +54,17 @@ def load(spec: Any, token: str | bool | None) -> Loaded:
     return _with_eos_choices(_from_folder(path, name) or _from_object(_auto_tokenizer(location, path), name), path)
 
 
+def load_with_transformers(location: str, token: str | bool | None) -> Any:
+    """The `transformers` tokenizer of a folder or a Hub name, from the same files that `load` reads."""
+    if os.path.isdir(location):
+        return _auto_tokenizer(location, Path(location))
+    from corpora.tokenization.hub import hub_snapshot
+
+    snapshot = hub_snapshot(location, token)
+    snapshot.fetch_for_transformers()
+    return _auto_tokenizer(location, snapshot.folder, snapshot.commit)
+
+
 def _from_hub(name: str, token: str | bool | None) -> Loaded:
     from corpora.tokenization.hub import hub_snapshot  # here, so that a local tokenizer imports nothing of the Hub
 

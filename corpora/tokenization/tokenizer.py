@@ -23,6 +23,8 @@ FINGERPRINT_VERSION = 1
 PIECE_BYTES = 1 << 16
 GROUP_BYTES = 1 << 20
 """An engine is given about this much text at a time, which bounds its working memory."""
+LINE_BYTES_PER_UNCUT_BYTE = 64
+"""The default `max_line_bytes` divided by `MAX_UNCUT_BYTES`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,6 +80,11 @@ class Tokenizer:
         if self.split_special_tokens is not None:
             return self
         return dataclasses.replace(self, split_special_tokens=split_special_tokens)
+
+    def for_lines_of(self, max_line_bytes: int) -> "Tokenizer":
+        """The same, with a limit on uncut text that grows with `max_line_bytes`, so that one option raises both."""
+        limit = max(MAX_UNCUT_BYTES, max_line_bytes // LINE_BYTES_PER_UNCUT_BYTE)
+        return dataclasses.replace(self, max_uncut_bytes=limit)
 
     @property
     def eos_token(self) -> str | None:

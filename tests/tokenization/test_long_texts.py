@@ -4,7 +4,6 @@ import pytest
 from kit.families import PUBLISHED
 from kit.inputs import GPT2
 
-from corpora import pipeline as pipeline_module
 from corpora.accounting import Ledger, imbalances
 from corpora.errors import CorporaWarning, DataError
 from corpora.pipeline import Pipeline
@@ -18,7 +17,7 @@ T5 = PUBLISHED["T5"]
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     """The rows and the ledger of some texts, under limits that are about a thousandth of the real ones."""
-    monkeypatch.setattr(pipeline_module, "MAX_UNCUT_BYTES", 4000)
+    monkeypatch.setattr(tokenizer_module, "MAX_UNCUT_BYTES", 4000)
     monkeypatch.setattr(tokenizer_module, "GROUP_BYTES", 1000)
     monkeypatch.setattr(tokenizer_module, "PIECE_BYTES", 64)
 
@@ -71,7 +70,7 @@ def test_any_script_with_spaces_is_cut_exactly(family, published, read):
 
 
 def test_the_real_limits(rows):
-    assert pipeline_module.MAX_UNCUT_BYTES * pipeline_module.LINE_BYTES_PER_UNCUT_BYTE == 256 << 20
+    assert tokenizer_module.MAX_UNCUT_BYTES * tokenizer_module.LINE_BYTES_PER_UNCUT_BYTE == 256 << 20
     for name, limit in ((GPT2, 32 << 20), (T5, 4 << 20)):
         with pytest.raises(DataError, match=f"The limit is {limit:,} bytes"):
             rows(load_tokenizer(name), ["a" * (limit + 1)])
