@@ -1,6 +1,5 @@
 """Documents that spell a special token, such as `<|endoftext|>`: counting them, and warning when there are many."""
 
-import os
 import re
 import sys
 from collections.abc import Sequence
@@ -85,12 +84,10 @@ def _searches(special_tokens: tuple[str, ...]) -> tuple[re.Pattern[bytes], dict[
 
 def _any_of(words: Sequence[bytes]) -> bytes:
     """A pattern for sorted `words` in the shape of a trie. `re` would try a plain list's hundreds at every `<`."""
-    prefix = os.path.commonprefix(words)  # noqa: RUF071 (these are no paths)
-    rests = [word[len(prefix) :] for word in words]
-    if not rests[0]:
-        return re.escape(prefix)
-    branches = [_any_of(list(group)) for _, group in groupby(rests, lambda rest: rest[0])]
-    return re.escape(prefix) + b"(?:" + b"|".join(branches) + b")"
+    if len(words) == 1 or not words[0]:
+        return re.escape(words[0])
+    groups = groupby(words, lambda word: word[:1])
+    return b"(?:%s)" % b"|".join(re.escape(first) + _any_of([word[1:] for word in group]) for first, group in groups)
 
 
 def _count_with_control_ids(tokenizer: Tokenizer, tokens: Tokens) -> int:
