@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from json import JSONDecodeError
 from typing import Any, TypeVar
 
 import huggingface_hub
@@ -48,7 +49,8 @@ def _failure_of(error: BaseException) -> Exception:
     if isinstance(error, RuntimeError) and error.__cause__:  # the client wraps the failure of a large file
         error = error.__cause__
     response = getattr(error, "response", None)
-    if response is None and isinstance(error, ValueError):  # the client's word for a card or a file that is refused
+    # The client raises ValueError for a card or a file that is refused, and fails to parse an outage's error page.
+    if response is None and isinstance(error, ValueError) and not isinstance(error, JSONDecodeError):
         return _stopped(_without_secrets(str(error)), "Put that right")
     if response is None:
         return HubBusy(type(error).__name__, None)
@@ -109,7 +111,7 @@ def _httpx_timeouts() -> Iterator[None]:
 @contextmanager
 def _requests_timeouts() -> Iterator[None]:
     """For huggingface_hub before 1.0."""
-    configure = huggingface_hub.configure_http_backend  # type: ignore[attr-defined]
+    configure = huggingface_hub.configure_http_backend
     configure(_TimedSession)
     try:
         yield
