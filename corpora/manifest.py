@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from corpora.accounting import Ledger
 from corpora.errors import BuildError
 from corpora.io.atomic import Writing, atomic_path, sha256_of
 from corpora.versioned import decode_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
 WORK_FOLDER = ".corpora-work"
 VALIDATION_SPLITS = ("train", "validation")
@@ -42,6 +43,13 @@ class Cut(msgspec.Struct, frozen=True, array_like=True):
     stop_document: int
 
 
+class Taken(msgspec.Struct, frozen=True, array_like=True):
+    """How much `max_tokens` took of one source: its first tasks, and of the last of those its first documents."""
+
+    num_tasks: int
+    stop_document: int
+
+
 class Shard(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     """Its files' name without the extension, such as `shard-00000`."""
@@ -64,6 +72,8 @@ class TokenizerRecord(msgspec.Struct, frozen=True, kw_only=True):
     vocab_size: int
     eos_id: int | None
     pad_id: int | None
+    eos_token: str | UnsetType | None = UNSET
+    """How the EOS is spelt. Version 1 lacks it."""
 
 
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,10 +101,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     tokenizer: TokenizerRecord | None
     settings: dict[str, Any]
     sources: list[SourceRecord]
+    estimated_tokens: list[int] | UnsetType = UNSET
+    """For each source, where several share `max_tokens`. Version 1 lacks it."""
     inputs_digest: str
     inputs: StoredFile | None
     shards: list[Shard]
     shares: list[Share]
+    taken: list[Taken] | UnsetType = UNSET
+    """For each source, under `max_tokens`. Version 1 lacks it."""
     ledger: dict[str, Any]
 
     def __post_init__(self) -> None:
@@ -145,7 +159,13 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
             )
         raise BuildError(f"{folder} is not a build: it has no {MANIFEST_NAME}. Name the --out folder of a build.")
     manifest = decode_versioned(
-        path.read_bytes(), Manifest, FORMAT_VERSION, file=str(path), what="a build's manifest", remedy=_REBUILD
+        path.read_bytes(),
+        Manifest,
+        FORMAT_VERSION,
+        oldest=1,
+        file=str(path),
+        what="a build's manifest",
+        remedy=_REBUILD,
     )
     for file in manifest.stored_files():
         if Path(file.path).is_absolute() or ".." in Path(file.path).parts:

@@ -37,11 +37,17 @@ build_flags = flags.together(
     click.option(
         "--add-special-tokens/--no-add-special-tokens", default=None, help="The tokenizer's template.  [default: on]"
     ),
-    flags.switch("--split-special-tokens", help="Read a literal <|endoftext|> as ordinary text."),
+    click.option(
+        "--split-special-tokens/--no-split-special-tokens",
+        default=None,
+        help="Read a literal <|endoftext|> as ordinary text.  [default: on, except for WikiText]",
+    ),
     click.option("--shard-size", type=flags.Count(), help="Tokens in a shard.  [default: 100M]"),
     click.option("--validation", type=float, metavar="FRACTION", help="Hold out this share of the documents."),
-    click.option("--max-tokens", type=flags.Count(), help="Take units in a seeded order, up to this many tokens."),
-    click.option("--seed", type=int, help="The seed of that order.  [default: 0]"),
+    click.option(
+        "--max-tokens", type=flags.Count(), help="At most this many tokens, shared among the sources by size."
+    ),
+    click.option("--seed", type=int, help="The seed of the order in which it takes units.  [default: 0]"),
     flags.reading_flags,
     flags.selection_flags,
     flags.filter_flags,
@@ -53,6 +59,7 @@ build_flags = flags.together(
     click.option("--subset", help="C4: en, realnewslike, a language of mC4, and so on."),
     flags.several("--pile-sets", help="The Pile: only these of its sets."),
     click.option("--text-column", metavar="NAME", help="Files: the column that holds the text.  [default: text]"),
+    click.option("--field", metavar="NAME", help="JSON files: the key under which the list of rows lies."),
     click.option("--encoding", help="Files: their text encoding.  [default: utf-8]"),
     click.option("--file-format", metavar="NAME", help="Files: json, parquet, arrow, csv, tsv or text."),
     click.option("--sample-by", metavar="UNIT", help="Text files: document, paragraph or line.  [default: document]"),
@@ -86,6 +93,9 @@ def build(out: str, **options: Any) -> None:
         for share in manifest.shares if num_tokens and ("max_tokens" in arguments or len(manifest.sources) > 1) else []:
             name = f"{share.source} {share.stratum}".strip()
             click.echo(f"share of {name}: {share.num_tokens / num_tokens:.1%} ({share.num_tokens:,} tokens)")
+    if (tokenizer := manifest.tokenizer) and any(source.eos != "none" for source in manifest.sources):
+        spelling = f"{tokenizer.eos_token} " if tokenizer.eos_token else ""  # version 1 does not record it
+        click.echo(f"EOS token: {spelling}(id {tokenizer.eos_id})")
 
 
 def library_arguments(options: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -4,23 +4,42 @@ from pathlib import Path
 from typing import Any
 
 from corpora.builds.listing import Listing, changed_inputs
+from corpora.errors import BuildError
 from corpora.manifest import LISTING_NAME, MANIFEST_NAME
 from corpora.options import differences
 
+UNNAMED_CHANGE = "the input files differ"
+_NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None}
+# The same tokenizer may go by another name, and its fingerprint already covers the EOS.
+_TOKENIZER_LABELS = ("tokenizer.name:", "tokenizer.eos_token:")
+
 
 def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The differences in the settings, and in the inputs' names and sizes. `InputVersions` compares their content."""
     if "inputs_digest" not in old:
         return ["it holds the unfinished work of another command"]
-    if not (folder / MANIFEST_NAME).exists():
+    is_finished = (folder / MANIFEST_NAME).exists()
+    if not is_finished:
         for was, now in zip(old["sources"], new["sources"], strict=False):
             was["selection"] = _as_lenient(was["selection"], now["selection"])
-    lines = differences({**old, "inputs_digest": None}, {**new, "inputs_digest": None})
-    # The same tokenizer may go by another name.
-    if all(line.startswith("tokenizer.name:") for line in lines if line.startswith("tokenizer.")):
+    lines = differences(old | _NOT_COMPARED, new | _NOT_COMPARED)
+    if all(line.startswith(_TOKENIZER_LABELS) for line in lines if line.startswith("tokenizer.")):
         lines = [line for line in lines if not line.startswith("tokenizer.")]
-    if old["inputs_digest"] != new["inputs_digest"]:
-        lines += changed_inputs(folder / LISTING_NAME, listing)
-    return lines
+    if old["inputs_digest"] == new["inputs_digest"]:
+        return lines
+    if old["format_version"] == 1:
+        return lines + (changed_inputs(folder / LISTING_NAME, listing) or [UNNAMED_CHANGE])
+    # A manifest's digest covers the inputs' versions, which `listing` lacks, so it differs even for the same inputs.
+    changes = changed_inputs(folder / LISTING_NAME, listing, by_version=False)
+    return lines + (changes or ([] if is_finished else [UNNAMED_CHANGE]))
+
+
+def other_inputs(out: Path, lines: list[str], most: int = 5) -> BuildError:
+    listed = "".join(f"\n  {line}" for line in lines[:most])
+    return BuildError(
+        f"{out} was made with other inputs:{listed}\n"
+        "Put the same ones back to resume it, choose another --out, or replace it with --overwrite."
+    )
 
 
 def _as_lenient(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

@@ -22,17 +22,15 @@ class Layout:
     ledger: Ledger
 
 
-def lay_out(plan: Plan, records: Iterable[PartRecord]) -> list[Layout]:
-    """`records` are those of tasks 0, 1, 2 and so on. Returns a layout for each of the plan's splits."""
+def lay_out(plan: Plan, records: Iterable[tuple[int, PartRecord, int | None]]) -> list[Layout]:
+    """From each task's number, record and stop (see `Tasks.stops`), a layout for each of the plan's splits."""
     cutters = [_Cutter(plan.settings.shard_size) for _ in plan.splits]
-    ledgers, room = [], plan.settings.max_tokens
-    for task, record in enumerate(records):
-        lengths, fits = record.lengths, np.ones(len(record.splits), bool)
+    ledgers = []
+    for task, record, stop in records:
+        fits = np.zeros(len(record.splits), bool)
+        fits[:stop] = True
         ledgers.append(Ledger(**record.ledger))
-        if room is not None:
-            fits = np.cumsum(lengths) <= room
-            room -= int(lengths.sum())
-            _drop(ledgers[-1], "over max_tokens", int((~fits).sum()), int(lengths[~fits].sum()))
+        _drop(ledgers[-1], "over max_tokens", int((~fits).sum()), int(record.lengths[~fits].sum()))
         for split, cutter in enumerate(cutters):
             cutter.add(task, record, fits & (record.splits == split))
 

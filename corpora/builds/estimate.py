@@ -1,12 +1,13 @@
-"""`corpora plan`: what a build would read, write and cost, from the start of a few of its units."""
+"""What a build would read, write and cost, from the start of a few of its units: for `corpora plan` and quotas."""
 
+import copy
 import io
 import shutil
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ from corpora.builds.plan import Plan
 from corpora.builds.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.builds.sources import Input
 from corpora.errors import DataError
+from corpora.io.compression import split_compression
 from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
@@ -52,15 +54,19 @@ class Estimate:
 
 def estimate(plan: Plan) -> list[Estimate]:
     """An estimate for each source, and then their total, which honours `max_tokens`."""
-    if plan.tokenizer:
-        plan.tokenizer.make_engine()  # which is no part of the rate
-    each = [_estimate(plan, source) for source in plan.inputs]
-    sums: dict[str, Any] = {name: sum(vars(one)[name] for one in each) for name in vars(each[0]) if name != "source"}
+    each = [estimate_source(plan, source) for source in plan.inputs]
+    sums: dict[str, Any] = vars(_sum_of(each, "total"))
     limit = plan.settings.max_tokens
     if limit and limit < sums["tokens"]:
         scaled = ("documents", "tokens", "disk_bytes", "worker_seconds")
-        sums |= {name: round(sums[name] * limit / sums["tokens"]) for name in scaled}
-    return [*each, Estimate(**{**sums, "source": "total", "is_exact": all(one.is_exact for one in each)})]
+        sums = sums | {name: round(sums[name] * limit / sums["tokens"]) for name in scaled}
+    return [*each, Estimate(**sums)]
+
+
+def estimate_source(plan: Plan, source: Input) -> Estimate:
+    """All but the time follows from the inputs alone, so a build can divide `max_tokens` by it."""
+    source.pipeline.make_engine()  # which is no part of the rate
+    return _sum_of([_estimate(plan, source, units) for units in _units_by_kind(source)], source.record.name)
 
 
 def num_workers(executor: str, workers: int | None, slurm: dict[str, Any]) -> int:
@@ -78,12 +84,36 @@ def free_bytes(folder: str) -> int:
     return shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free
 
 
-def _estimate(plan: Plan, source: Input) -> Estimate:
-    reader, units = source.pipeline.source, source.units
-    num_files, num_bytes, is_exact = _count(source, units)
+def _sum_of(estimates: Sequence[Estimate], name: str) -> Estimate:
+    counts = (each.name for each in fields(Estimate) if each.name not in ("source", "is_exact"))
+    sums = {count: sum(getattr(one, count) for one in estimates) for count in counts}
+    return Estimate(source=name, is_exact=all(one.is_exact for one in estimates), **sums)
 
-    meter, ledger = _Meter(reader.token, reader.storage.options), Ledger()
-    vars(reader)["storage"] = meter
+
+def _units_by_kind(source: Input) -> list[Sequence[Any]]:
+    """Users' files may mix formats and compressions. Their tokens per byte differ, so each kind is sampled apart."""
+    if not isinstance(source.pipeline.source, Files):
+        return [source.units]
+    kinds: dict[frozenset[object], list[Any]] = {}
+    for unit in source.units:
+        names = (file.name for file in source.pipeline.files(unit))
+        kinds.setdefault(frozenset((format_of(name), split_compression(name)[1]) for name in names), []).append(unit)
+    return list(kinds.values())
+
+
+def _metered(source: Input) -> tuple[Input, "_Meter"]:
+    """A copy of the source that reads through a meter. It keeps the listings that the source has fetched."""
+    reader = copy.copy(source.pipeline.source)
+    meter = _Meter(reader.storage.token, reader.storage.options, reader.storage.versions)
+    object.__setattr__(reader, "storage", meter)  # a cached property, so `dataclasses.replace` cannot set it
+    pipeline = copy.copy(source.pipeline)  # making a new one would repeat the source's warnings
+    object.__setattr__(pipeline, "source", reader)
+    return replace(source, pipeline=pipeline), meter
+
+
+def _estimate(plan: Plan, source: Input, units: Sequence[Any]) -> Estimate:
+    num_files, num_bytes, is_exact = _count(source, units)
+    (source, meter), ledger = _metered(source), Ledger()
     stored = sampled = 0
     covered = seconds = 0.0
     for unit in _choose(source, units):

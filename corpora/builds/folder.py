@@ -11,6 +11,8 @@ import msgspec
 
 from corpora.builds.comparison import header_differences
 from corpora.builds.listing import Listing
+from corpora.builds.receipts import Receipts
+from corpora.builds.shards import stored_file
 from corpora.builds.upgrading import files_of_unfinished_build
 from corpora.builds.workspace import Workspace, output_folder
 from corpora.errors import BuildError
@@ -21,6 +23,7 @@ from corpora.manifest import (
     VALIDATION_SPLITS,
     WORK_FOLDER,
     Manifest,
+    StoredFile,
     read_manifest,
 )
 
@@ -41,15 +44,18 @@ def claim_folder(
     root = workspace.out
     for folder in filter(_is_separate_build, (root / split for split in VALIDATION_SPLITS)):
         raise BuildError(f"{folder} is a build of its own, and no split of one in {root}. Choose another --out.")
-    compare = partial(header_differences, folders[0], listing)
+    finished = [folder for folder in folders if (folder / MANIFEST_NAME).exists()]
+    compare = partial(header_differences, (finished or folders)[0], listing)
     with workspace.claim(header, partial(_finished_header, root), overwrite=overwrite, compare=compare) as work:
         for folder in folders:
             folder.mkdir(exist_ok=True)
-            path = folder / LISTING_NAME
-            if not path.exists() or path.read_bytes() != listing.compressed:
-                with workspace.receipts.writing(path) as temporary:
-                    temporary.write_bytes(listing.compressed)
         yield work
+
+
+def write_listing(folder: Path, listing: Listing, work: Path) -> StoredFile:
+    with Receipts.of_work(work).writing(folder / LISTING_NAME) as temporary:
+        temporary.write_bytes(listing.compressed)
+    return stored_file(folder, LISTING_NAME)
 
 
 def recorded_header(workspace: Workspace) -> dict[str, Any] | None:

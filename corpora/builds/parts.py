@@ -20,6 +20,7 @@ from corpora.arrays import lists, single, string_offsets, strings, to_arrow
 from corpora.builds.plan import Plan, Tasks
 from corpora.builds.shards import TABLE_SCHEMA, ShardBatch
 from corpora.builds.sources import Input
+from corpora.builds.versions import SEEN, InputVersions
 from corpora.errors import BuildError, OptionError
 from corpora.io.atomic import atomic_path, write_atomically
 from corpora.ragged import Array
@@ -45,6 +46,8 @@ class PartRecord(msgspec.Struct):
     chunks: list[Chunk]
     length_bytes: bytes
     split_bytes: bytes
+    seen_bytes: bytes = b""
+    """Format version 1 records no versions."""
 
     @property
     def lengths(self) -> Array:
@@ -54,6 +57,11 @@ class PartRecord(msgspec.Struct):
     def splits(self) -> Array:
         """For each document, which of the plan's splits it goes to."""
         return np.frombuffer(self.split_bytes, np.uint8)
+
+    @property
+    def seen(self) -> Array:
+        """The versions of the files that the task read."""
+        return np.frombuffer(self.seen_bytes, SEEN)
 
 
 class _Batch(NamedTuple):
@@ -66,8 +74,13 @@ class _Batch(NamedTuple):
 class Parts:
     plan: Plan
     tasks: Tasks
+    versions: InputVersions
     folder: Path
     name: str = "read"
+
+    @property
+    def out(self) -> Path:
+        return self.folder.parents[1]
 
     def path(self, task: int) -> Path:
         return self.folder / f"{task:05d}.part"
@@ -81,21 +94,26 @@ class Parts:
         checksum, content = stored[:8], stored[8:]
         return msgspec.msgpack.decode(content, type=PartRecord) if xxhash.xxh3_64_digest(content) == checksum else None
 
+    def recorded_tasks(self) -> list[int]:
+        tasks = sorted(int(path.stem) for path in self.folder.glob("[0-9]*.record"))
+        return [task for task in tasks if self.record(task)]
+
     def is_done(self, task: int) -> bool:
         record, path = self.record(task), self.path(task)
         return record is not None and path.exists() and path.stat().st_size == sum(each.size for each in record.chunks)
 
     def prepare(self, tasks: Sequence[int]) -> None:
         """Do once what each worker of these tasks would otherwise do again."""
+        self.versions.prepare(tasks)
         self.tasks.locate(tasks)
-        if tasks and self.plan.tokenizer:
-            self.plan.tokenizer.make_engine()
+        for each in self.plan.inputs if tasks and self.plan.tokenizer else ():
+            each.pipeline.make_engine()
 
     def run(self, task: int) -> None:
         ledger, chunks, lengths, splits = Ledger(), [], bytearray(), bytearray()
         limit, num_tokens = self.plan.settings.max_tokens, 0
         with atomic_path(self.path(task)) as temporary, open(temporary, "wb") as part:
-            with self.tasks.watching(task), closing(self._batches(task, ledger)) as batches:
+            with self.versions.watching(task), closing(self._batches(task, ledger)) as batches:
                 for source, (documents, each_length, columns) in batches:
                     size = len(documents.rows)
                     origins = [strings([source.record.name] * size), strings(documents.files), to_arrow(documents.rows)]
@@ -107,12 +125,15 @@ class Parts:
                     lengths += each_length.astype("<u4").tobytes()
                     splits += self._splits(source, documents)
                     num_tokens += int(each_length.sum())
-                    if limit and num_tokens >= limit:  # whatever the tasks before this one hold, it is enough
+                    if limit and num_tokens >= limit:  # this task alone has reached max_tokens, so stop reading
                         break
+                seen = self.versions.just_read(task)
             earlier = self.record(task)
             if earlier and (earlier.length_bytes, earlier.split_bytes) != (bytes(lengths), bytes(splits)):
-                raise changed_under_us(self.folder)
-        content = msgspec.msgpack.encode(PartRecord(dict(ledger), chunks, bytes(lengths), bytes(splits)))
+                raise changed_under_us(self.out)
+        content = msgspec.msgpack.encode(
+            PartRecord(dict(ledger), chunks, bytes(lengths), bytes(splits), seen.tobytes())
+        )
         write_atomically(self.path(task).with_suffix(".record"), xxhash.xxh3_64_digest(content) + content)
 
     def read(self, task: int, start: int, stop: int | None, split: int) -> Iterator[ShardBatch]:
@@ -191,8 +212,8 @@ class Parts:
         return bytes(xxhash.xxh3_64_intdigest(data[a:b]) < bound for a, b in pairwise(string_offsets(texts).tolist()))
 
 
-def changed_under_us(work: Path) -> BuildError:
+def changed_under_us(out: Path) -> BuildError:
     return BuildError(
-        f"An input of {work.parents[1]} now reads differently than when the build began, so the old and the new work "
+        f"An input of {out} now reads differently than when the build began, so the old and the new work "
         "do not fit together. Build again with --overwrite."
     )

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.builds.listing import InputChanged, Listing, mark_of
+from corpora.builds.listing import Listing
 from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
 from corpora.errors import OptionError, warn
-from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format
+from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format, Taken
 from corpora.options import from_options, option_names, require_positive
-from corpora.pipeline import Tokenizing
-from corpora.ragged import offsets_of
+from corpora.pipeline import Tokenizing, common_tokenizer
+from corpora.ragged import Array, offsets_of
 from corpora.shuffling import permutation
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -61,6 +61,10 @@ class Plan:
     """The tokenizer's options, without the tokenizer."""
     tokenizer: Tokenizer | None
     inputs: list[Input]
+    version: int = FORMAT_VERSION
+    """Of the format. A build stays in the version that it was begun in."""
+    estimated_tokens: list[int] | None = None
+    """For each input, where several share `max_tokens`."""
 
     @classmethod
     def create(
@@ -83,9 +87,18 @@ class Plan:
                 raise OptionError(f"The option {needless[0]} needs a tokenizer. Leave it out, or --no-tokenizer.")
         settings, tokenizing = from_options(Settings, own), from_options(Tokenizing, {**chosen, "tokenizer": tokenizer})
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
-        flags = {name: getattr(tokenizing, name) for name in ("add_special_tokens", "split_special_tokens")}
         inputs = make_inputs(sources, shared, loaded, is_output, [*option_names(Settings), *option_names(Tokenizing)])
-        plan = cls(settings, flags if loaded else {}, loaded, inputs)
+        flags = {}
+        if loaded is not None:
+            loaded, choice = (
+                common_tokenizer(loaded, [each.pipeline for each in inputs]),
+                tokenizing.split_special_tokens,
+            )
+            flags = {
+                "add_special_tokens": tokenizing.add_special_tokens,
+                "split_special_tokens": loaded.split_special_tokens if choice is None else choice,
+            }
+        plan = cls(settings, flags, loaded, inputs)
         _ = plan.content_schema  # which refuses columns that do not fit together
         return plan
 
@@ -115,62 +128,82 @@ class Plan:
     def header(self, inputs_digest: str) -> dict[str, Any]:
         """The manifest's fields that are known before any work is done."""
         settings = {name: value for name, value in vars(self.settings).items() if name != "format"}
+        tokenizer = self.tokenizer and self.tokenizer.record()
+        if tokenizer and self.version == 1:
+            tokenizer = msgspec.structs.replace(tokenizer, eos_token=msgspec.UNSET)
         fields = {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.version,
             "format": self.settings.format,
             "dtype": None if self.dtype is None else self.dtype.name,
-            "tokenizer": self.tokenizer and self.tokenizer.record(),
+            "tokenizer": tokenizer,
             "settings": {**settings, **self.tokenizing},
             "sources": [each.record for each in self.inputs],
             "inputs_digest": inputs_digest,
+            **({"estimated_tokens": self.estimated_tokens} if self.estimated_tokens else {}),
         }
         return msgspec.json.decode(msgspec.json.encode(fields))
 
 
 class Tasks:
-    """The units of all the inputs, in the order in which they are stored, cut into tasks."""
+    """The units of all the inputs, cut into tasks, which are numbered in the order in which they are stored.
+
+    Where sources share `max_tokens`, the tasks of each source are a group. Otherwise all tasks are one group.
+    """
 
     def __init__(self, plan: Plan, listing: Listing) -> None:
-        unit_bytes, self._marks = listing.unit_bytes, listing.unit_marks
         self._inputs, self._units = plan.inputs, [each.units for each in plan.inputs]
         self._starts = offsets_of([len(units) for units in self._units])
-        self._order = permutation(len(unit_bytes), plan.settings.seed) if plan.settings.max_tokens else None
+        limit, num_units = plan.settings.max_tokens, len(listing.unit_bytes)
+        groups = list(pairwise(self._starts.tolist() if plan.estimated_tokens else [0, num_units]))
+        sizes = np.where(listing.unit_bytes < 0, MIN_TASK_BYTES, listing.unit_bytes)
+        self._order: Array | None = None
+        if limit:
+            self._order = np.concatenate([a + permutation(b - a, plan.settings.seed) for a, b in groups])
+            sizes = sizes[self._order]
         # With a limit, most tasks never run, and small ones let the build stop soon. So count the units it may read.
-        limit, num_units = plan.settings.max_tokens, len(unit_bytes)
         least = math.ceil((min(num_units, limit // UNIT_TOKENS) if limit else num_units) / MAX_TASKS)
-        sizes = np.where(unit_bytes < 0, MIN_TASK_BYTES, unit_bytes)
-        bounds, size = [0], 0
-        for stop, more in enumerate((sizes if self._order is None else sizes[self._order]).data, 1):
-            size += more
-            if (size >= MIN_TASK_BYTES and stop - bounds[-1] >= least) or stop == len(sizes):
-                bounds.append(stop)
-                size = 0
-        self._bounds = np.array(bounds)
+        spans = [start + _task_spans(sizes[start:stop], least) for start, stop in groups]
+        # Interleave the groups evenly, so that every stretch of the build holds all the sources.
+        stored = np.argsort(np.concatenate([np.arange(len(each)) / max(len(each), 1) for each in spans]), kind="stable")
+        self._spans = np.concatenate(spans)[stored]
+        self.groups: list[Array] = np.split(np.argsort(stored), np.cumsum([len(each) for each in spans])[:-1])
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        return len(self._spans)
+
+    def stops(self, taken: Sequence[Taken] | None) -> dict[int, int | None]:
+        """The tasks that a build consists of, in order, each with the document that it stops before, if any."""
+        if taken is None:
+            return dict.fromkeys(range(len(self)))
+        stops: dict[int, int | None] = {}
+        for tasks, each in zip(self.groups, taken, strict=True):
+            chosen = tasks[: each.num_tasks].tolist()
+            stops |= dict.fromkeys(chosen) | dict.fromkeys(chosen[-1:], each.stop_document)
+        return dict(sorted(stops.items()))
 
     def units(self, task: int) -> Iterator[tuple[Input, Any]]:
-        return map(self._unit, self._indices(task))
-
-    @contextmanager
-    def watching(self, task: int) -> Iterator[None]:
-        """After the block, refuse files that are no longer as listed. That also explains an error in reading them."""
-        try:
-            yield
-        finally:
-            if any(mark_of(*self._unit(index)) != self._marks[index] for index in self._indices(task)):
-                raise InputChanged(f"An input of task {task} changed while the build ran.")
+        return map(self._unit, self.indices(task))
 
     def locate(self, tasks: Sequence[int]) -> None:
         """Have each source locate its units of these tasks."""
         for each in self._inputs:
             each.pipeline.source.locate(unit for task in tasks for owner, unit in self.units(task) if owner is each)
 
-    def _indices(self, task: int) -> Sequence[int]:
-        start, stop = self._bounds[task : task + 2]
+    def indices(self, task: int) -> Sequence[int]:
+        start, stop = self._spans[task]
         return range(start, stop) if self._order is None else self._order[start:stop].tolist()
 
     def _unit(self, index: int) -> tuple[Input, Any]:
         number = int(np.searchsorted(self._starts, index, "right")) - 1
         return self._inputs[number], self._units[number][index - int(self._starts[number])]
+
+
+def _task_spans(sizes: Array, least: int) -> Array:
+    """The start and stop of each task among units of these sizes. A task has at least `least` units."""
+    bounds, size = [0], 0
+    for stop, more in enumerate(sizes.data, 1):
+        size += more
+        if (size >= MIN_TASK_BYTES and stop - bounds[-1] >= least) or stop == len(sizes):
+            bounds.append(stop)
+            size = 0
+    return np.array(list(pairwise(bounds)), np.int64).reshape(-1, 2)

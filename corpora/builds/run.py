@@ -1,5 +1,6 @@
 """`corpora.build`: plan, read, cut, seal, and write the manifest last. Each step skips what is already done."""
 
+import dataclasses
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -9,21 +10,26 @@ from typing import Any
 import msgspec
 
 from corpora.accounting import Ledger, empty_result
+from corpora.builds.comparison import other_inputs
 from corpora.builds.cuts import lay_out
+from corpora.builds.downloads import refuse_large_download
+from corpora.builds.estimate import estimate_source
 from corpora.builds.executors import Executor, make_executor
-from corpora.builds.folder import claim_folder, remove_leftovers, workspace_of
-from corpora.builds.listing import InputChanged, changed_inputs, list_inputs
-from corpora.builds.parts import Parts, changed_under_us
+from corpora.builds.folder import claim_folder, recorded_header, remove_leftovers, workspace_of, write_listing
+from corpora.builds.listing import OTHER_VERSION, Listing, changed_inputs, list_inputs, with_versions
+from corpora.builds.parts import Parts
 from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
-from corpora.builds.sealing import Target, is_intact
-from corpora.builds.shards import shard_name, stored_file
+from corpora.builds.quotas import read_parts
+from corpora.builds.repair import repair
+from corpora.builds.sealing import Target
+from corpora.builds.shards import shard_name
 from corpora.builds.sources import SourceSpec
-from corpora.builds.stages import read_parts, require_record, seal_shards
-from corpora.errors import BuildError, warn
-from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, Shard, read_manifest, write_manifest
-from corpora.sources.base import refuse_large
-
-_WAYS_ON = "Select less, as with --num-shards 1; or set --max-tokens; or pass --allow-large. `corpora plan` says more."
+from corpora.builds.stages import require_record, seal_shards
+from corpora.builds.versions import InputVersions
+from corpora.errors import BuildError, InputChanged, warn
+from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, read_manifest, write_manifest
+from corpora.ragged import Array
+from corpora.tokenization.special_tokens import SpecialTokenWatch
 
 
 def build(
@@ -49,85 +55,96 @@ def build(
     """
     runner = make_executor(executor, workers, slurm)
     workspace = workspace_of(out)
-    plan = Plan.create(sources, tokenizer, {"format": format, **options}, workspace.owns)
-    if not (allow_large or plan.settings.max_tokens):
-        splits = [(each.pipeline.source, each.record.split) for each in plan.inputs]
-        refuse_large(splits, _WAYS_ON, text_only=tokenizer is not None)
-    listing = list_inputs(plan.inputs)
+    recorded = None if overwrite else recorded_header(workspace)
+    options["format"], has_chosen = format, options.get("split_special_tokens") is not None
+    if recorded and tokenizer is not None and not has_chosen:
+        options["split_special_tokens"] = recorded["settings"].get("split_special_tokens")
+    plan = _continuing(Plan.create(sources, tokenizer, options, workspace.owns), recorded)
+    # A limited build that has begun was accepted then, and judging it again would read another sample.
+    if not (allow_large or (recorded and plan.settings.max_tokens)):
+        refuse_large_download(plan)
+    listing = list_inputs(plan.inputs, plan.version)
     header, folders = plan.header(listing.digest), [workspace.out / split for split in plan.splits]
     with claim_folder(workspace, header, listing, folders, overwrite=overwrite) as work:
-        parts = Parts(plan, Tasks(plan, listing), work)
+        tasks = Tasks(plan, listing)
+        parts = Parts(plan, tasks, InputVersions(plan, tasks, listing), work)
         is_finished = all((folder / MANIFEST_NAME).exists() for folder in folders)
         try:
-            manifests = _repair(runner, parts, folders) if is_finished else _make(runner, parts, folders, header)
-        except InputChanged:
-            lines = "".join(
-                f"\n  {line}" for line in changed_inputs(folders[0] / LISTING_NAME, list_inputs(plan.inputs))
-            )
-            raise BuildError(
-                f"The inputs of {workspace.out} changed while it was being built:{lines}\n"
-                "Build again with --overwrite, once nothing writes to them any more."
-            ) from None
+            manifests = (repair if is_finished else _make)(runner, parts, folders, listing)
+        except InputChanged as error:
+            raise _changed_while_building(parts, folders[0], error) from None
         remove_leftovers(workspace.own_files(), folders, manifests)
         # The training split's comes last, so that it never opens while the other is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
             if not is_finished or manifest != read_manifest(folder):
                 write_manifest(folder, manifest, workspace.receipts.writing)
+    if plan.tokenizer and not (has_chosen or is_finished):
+        SpecialTokenWatch().check(*(manifest.counts() for manifest in manifests))
     return manifests[0].counts()
 
 
-def _make(executor: Executor, parts: Parts, folders: list[Path], header: dict[str, Any]) -> list[Manifest]:
-    num_tasks = read_parts(executor, parts)
-    layouts = lay_out(parts.plan, (require_record(parts, task) for task in range(num_tasks)))
+def _continuing(plan: Plan, recorded: dict[str, Any] | None) -> Plan:
+    """The plan with the format version and the estimates of the build in the folder, or else with new estimates."""
+    if recorded:
+        version, estimates = min(recorded["format_version"], plan.version), recorded.get("estimated_tokens")
+        return dataclasses.replace(plan, version=version, estimated_tokens=estimates)
+    if plan.settings.max_tokens and len(plan.inputs) > 1:
+        estimates = [estimate_source(plan, source).tokens for source in plan.inputs]
+        return dataclasses.replace(plan, estimated_tokens=estimates)
+    return plan
+
+
+def _make(executor: Executor, parts: Parts, folders: list[Path], listing: Listing) -> list[Manifest]:
+    for folder in folders:
+        if not (folder / MANIFEST_NAME).exists():
+            write_listing(folder, listing, parts.folder)  # so that a later run can name an input that differs
+    if changed := parts.versions.changed_since(_seen(parts, parts.recorded_tasks())):
+        raise other_inputs(parts.out, [f"input {name}: {OTHER_VERSION}" for name in changed])
+    taken = read_parts(executor, parts)
+    stops = parts.tasks.stops(taken)
+    seen = _seen(parts, list(stops))
+    # If a mirror was updated between two tasks, the files that were read first now differ.
+    if parts.versions.may_be_mixed(stops) and (changed := parts.versions.changed_since(seen, ask_again=True)):
+        raise InputChanged(f"{changed[0]} is no longer the version that was read.")
+
+    layouts = lay_out(parts.plan, ((task, require_record(parts, task), stop) for task, stop in stops.items()))
     if not layouts[0].cuts:
         shutil.rmtree(parts.folder)  # so that the folder is free for a looser selection
         raise empty_result(str(folders[0]), layouts[0].ledger)
     if not layouts[-1].cuts:
         warn(f"No document fell into {folders[-1]}. A larger validation fraction would give it some.")
     targets = [
-        Target(split, folders[split], shard_name(number, len(layout.cuts)), cut)
+        Target.of(split, folders[split], shard_name(number, len(layout.cuts)), cut, stops)
         for split, layout in enumerate(layouts)
         for number, cut in enumerate(layout.cuts)
     ]
     shards = seal_shards(executor, parts, targets)
+
+    listing = with_versions(listing, parts.versions.by_line(seen.values())) if parts.plan.version > 1 else listing
+    parts.versions.save_hashes(parts.out, seen.values())
     manifests = []
     for split, (folder, layout) in enumerate(zip(folders, layouts, strict=True)):
         results = {
-            "inputs": stored_file(folder, LISTING_NAME),
+            "inputs": write_listing(folder, listing, parts.folder),
             "shards": [shard for target, shard in shards.items() if target.split == split],
             "shares": layout.shares,
             "ledger": dict(layout.ledger),
+            **({"taken": taken} if taken and parts.plan.version > 1 else {}),
         }
-        manifests.append(msgspec.convert({**header, **msgspec.to_builtins(results)}, Manifest))
+        manifests.append(msgspec.convert(parts.plan.header(listing.digest) | msgspec.to_builtins(results), Manifest))
     return manifests
 
 
-def _repair(executor: Executor, parts: Parts, folders: list[Path]) -> list[Manifest]:
-    """Make a finished build's damaged shards again, from only the tasks that they span."""
-    manifests = [read_manifest(folder) for folder in folders]
-    damaged = {
-        Target(split, folder, shard.name, shard.cut): shard
-        for split, (folder, manifest) in enumerate(zip(folders, manifests, strict=True))
-        for shard in manifest.shards
-        if shard.cut and not is_intact(folder, shard, folder / MANIFEST_NAME)
-    }
-    for target in damaged:
-        warn(f"{target.folder / target.name} is damaged, and is made again.")
-    remade = {}
-    for target, shard in seal_shards(executor, parts, list(damaged)).items():
-        if _essence(shard) != _essence(damaged[target]):
-            raise changed_under_us(parts.folder)
-        remade[target.folder, target.name] = shard
-    return [
-        msgspec.structs.replace(
-            manifest,
-            inputs=stored_file(folder, LISTING_NAME),
-            shards=[remade.get((folder, shard.name), shard) for shard in manifest.shards],
-        )
-        for folder, manifest in zip(folders, manifests, strict=True)
-    ]
+def _seen(parts: Parts, tasks: list[int]) -> dict[int, Array]:
+    return {task: require_record(parts, task).seen for task in tasks}
 
 
-def _essence(shard: Shard) -> object:
-    """What cannot change when a shard is made again. Parquet's bytes can, with pyarrow's version."""
-    return shard.num_documents, shard.num_tokens, [file for file in shard.files if not file.path.endswith(".parquet")]
+def _changed_while_building(parts: Parts, folder: Path, error: InputChanged) -> BuildError:
+    listing = list_inputs(parts.plan.inputs, parts.plan.version)
+    lines = changed_inputs(folder / LISTING_NAME, listing, by_version=False) or [str(error)]
+    listed = "".join(f"\n  {line}" for line in lines)
+    return BuildError(
+        f"The inputs of {parts.out} changed while it was being built:{listed}\n"
+        "Run the same command again, once nothing writes to them any more. It keeps the finished work if that still "
+        "fits the inputs, and otherwise needs --overwrite."
+    )

@@ -1,5 +1,6 @@
 """The second stage: a task seals one shard from the parts that it spans."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -20,10 +21,26 @@ class Target(NamedTuple):
     folder: Path
     name: str
     cut: Cut
+    spans: tuple[tuple[int, int, int | None], ...]
+    """Each task that it takes documents from, with their start and stop there."""
+
+    @classmethod
+    def of(cls, split: int, folder: Path, name: str, cut: Cut, stops: Mapping[int, int | None]) -> "Target":
+        """`stops` is as `Tasks.stops` gives it: `max_tokens` may leave out tasks, or their ends, within a cut."""
+        spans = [
+            (
+                task,
+                cut.first_document if task == cut.first_task else 0,
+                cut.stop_document if task == cut.last_task else stops[task],
+            )
+            for task in range(cut.first_task, cut.last_task + 1)
+            if task in stops
+        ]
+        return cls(split, folder, name, cut, tuple(spans))
 
     @property
-    def tasks(self) -> range:
-        return range(self.cut.first_task, self.cut.last_task + 1)
+    def tasks(self) -> list[int]:
+        return [task for task, _, _ in self.spans]
 
 
 @dataclass(frozen=True)
@@ -48,17 +65,8 @@ class Sealing:
         return shard.cut == target.cut and is_intact(target.folder, shard, self._record_path(task))
 
     def run(self, task: int) -> None:
-        split, folder, name, cut = target = self.targets[task]
-        batches = (
-            batch
-            for part in target.tasks
-            for batch in self.parts.read(
-                part,
-                cut.first_document if part == cut.first_task else 0,
-                cut.stop_document if part == cut.last_task else None,
-                split,
-            )
-        )
+        split, folder, name, cut, spans = self.targets[task]
+        batches = (batch for span in spans for batch in self.parts.read(*span, split))
         plan, writing = self.parts.plan, Receipts.of_work(self.folder).writing
         try:
             shard = write_shard(folder, name, plan.settings.format, plan.dtype, batches, cut, writing)

@@ -136,8 +136,9 @@ def test_max_tokens_takes_a_seeded_order_and_stops_reading(tmp_path, mirror):
 )
 def test_tasks_are_few_and_their_rule_never_changes(sizes, max_tokens, first_tasks):
     """A manifest names tasks by number, so another rule could not repair an older build."""
-    plan = SimpleNamespace(settings=Settings(max_tokens=max_tokens), inputs=[SimpleNamespace(units=range(len(sizes)))])
-    tasks = Tasks(plan, SimpleNamespace(unit_bytes=np.array(sizes), unit_marks=None))
+    inputs = [SimpleNamespace(units=range(len(sizes)))]
+    plan = SimpleNamespace(settings=Settings(max_tokens=max_tokens), inputs=inputs, estimated_tokens=None)
+    tasks = Tasks(plan, SimpleNamespace(unit_bytes=np.array(sizes)))
     assert [len(list(tasks.units(task))) for task in range(3)] == first_tasks
 
 
@@ -266,7 +267,7 @@ def test_an_empty_result_says_why_and_leaves_the_folder_free(tmp_path, mirror):
         ([], "needs a source"),
         (["redpajama"], "Did you mean 'redpajama_v2'"),
         (["nothing/*.jsonl"], "matches no file"),
-        (["redpajama_v2:demo", "--subset", "en"], "Unknown option 'subset'"),
+        (["redpajama_v2:demo", "--subset", "en"], "The option subset belongs to c4"),
         (["redpajama_v2:demo", "--no-tokenizer", "--format", "llmc"], "holds tokens"),
         (["redpajama_v2:demo", "--validation", "5"], "between 0 and 1"),
         (["redpajama_v2:demo", "--shard-size", "1e30"], "at most 1e+18"),

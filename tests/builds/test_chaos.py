@@ -12,8 +12,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from kit.builds import files_of
+from kit.builds import documents_of, files_of
 from kit.command import BIN, corpora
+from kit.inputs import flat, write_jsonl, write_texts
 from kit.mirrors import write_mirror
 from kit.server import serve
 
@@ -50,14 +51,17 @@ def site(tmp_path_factory, gpt2):
         arguments += ["--snapshots", "2023-06", "--languages", "en", "--partition", "head_middle", "--num-shards", 8]
         arguments += ["--shard-size", 20_000]
         corpora(*arguments, "--out", root / "whole", "--workers", 1)
-        yield SimpleNamespace(server=server, arguments=list(map(str, arguments)), whole=files_of(root / "whole"))
+        whole = files_of(root / "whole")
+        yield SimpleNamespace(
+            root=root, server=server, arguments=list(map(str, arguments)), whole=whole, num_moments=100
+        )
 
 
 class Run:
     """One `corpora build`, in a session of its own, so that every process that it starts can be found."""
 
     def __init__(self, site, out, rng, *, program=(BIN / "corpora",), **options):
-        self.out, self.rng = out, rng
+        self.out, self.rng, self.num_moments = out, rng, site.num_moments
         command = [*program, *site.arguments, "--out", out, "--workers", str(rng.choice([2, 3]))]
         self.process = subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True, **options
@@ -73,7 +77,7 @@ class Run:
 
     def until_a_random_moment(self):
         """Progress is counted in files, not seconds, so the moments cover both stages on any machine."""
-        wanted, seen = self.rng.randrange(1, 75), set()
+        wanted, seen = self.rng.randrange(1, self.num_moments), set()
         while self.process.poll() is None and len(seen) < wanted:
             seen.update(name for _, _, names in os.walk(self.out) for name in names if not name.endswith("tmp"))
             time.sleep(0.001)
@@ -88,6 +92,7 @@ class Run:
         assert not self.members()
         assert "Traceback" not in errors, errors
         assert killed or not self.process.returncode or any(message in errors for message in messages), errors
+        return errors
 
 
 def kill_the_parent(start, out):
@@ -173,3 +178,79 @@ def test_after_any_fault_a_rerun_gives_the_same_files(site, tmp_path, seed):
             assert files_of(out).items() >= site.whole.items()
     corpora(*site.arguments, "--out", out, "--workers", rng.choice([1, 2]))
     assert files_of(out) == site.whole
+
+
+# The command, with a task for each file and for each piece of 16 kB, so that small inputs make many tasks.
+SMALL_TASKS = """
+from corpora.builds import plan
+from corpora.io import cutting
+from corpora.sources import files
+from corpora_cli.main import main
+
+plan.MIN_TASK_BYTES, files.UNIT_BYTES, cutting.PIECE_BYTES = 1, 0, 16_000
+main()
+"""
+PLACES = ["local files", "remote files", "local mirror", "remote mirror"]
+OLD_WORD, NEW_WORD = " cat", " dog"
+
+
+def write_inputs(folder, word, is_mirror):
+    """Files that spell one word. Those of either word have the same sizes, unless they are compressed."""
+    if is_mirror:
+        rows = [{"text": word * 40, "timestamp": "2019-04-25T12:57:54Z", "url": "a"}] * 100
+        return [write_jsonl(folder / f"en/c4-train.{n:05}-of-01024.json.gz", rows) for n in range(12)]
+    return [write_texts(folder / f"{n}.jsonl", [word * 40] * (80 if n else 800)) for n in range(6)]
+
+
+def replace_input(path, new, rng, *, is_local):
+    """By a rename, or in place, which a reader may catch halfway. A local file may also keep its old time."""
+    before = path.stat()
+    if is_local and rng.random() < 0.5:
+        with open(path, "r+b") as file:
+            file.write(new.read_bytes())
+            file.truncate()
+    else:
+        new.replace(path)
+    if is_local and rng.random() < 0.5:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_ROUNDS", len(PLACES)))))
+def test_a_build_whose_inputs_are_replaced_holds_one_version_or_names_the_file(site, gpt2, tmp_path, seed):
+    """All inputs are replaced while the build is paused, killed or running on. Then the command is run again."""
+    rng, out, (where, kind) = random.Random(seed), tmp_path / "out", PLACES[seed % len(PLACES)].split()
+    old, new = (write_inputs(tmp_path / word.strip(), word, kind == "mirror") for word in (OLD_WORD, NEW_WORD))
+    old_id, new_id = gpt2(OLD_WORD + NEW_WORD).input_ids
+
+    def words_or_error(run):
+        errors = run.end(*(path.name for path in old))
+        if run.process.returncode:
+            assert "changed" in errors or "other " in errors, errors
+            return None
+        documents = documents_of(out)
+        assert len(documents) == 1200
+        return set(flat(documents)) - {gpt2.eos_token_id}
+
+    with serve(tmp_path / "cat") as server:
+        root = server.url if where == "remote" else tmp_path / "cat"
+        sources = ["c4", "--data-dir", root, "--num-shards", 12]
+        sources = sources if kind == "mirror" else [f"{root}/{path.name}" for path in old]
+        arguments = ["build", *sources, "--tokenizer", site.root / "gpt2", "--shard-size", 10_000]
+        inputs = SimpleNamespace(arguments=list(map(str, arguments)), num_moments=50)
+
+        def start():
+            return Run(inputs, out, rng, program=[sys.executable, "-c", SMALL_TASKS])
+
+        run, meanwhile = start(), rng.choice([signal.SIGSTOP, signal.SIGKILL, signal.SIGCONT])
+        run.until_a_random_moment()
+        with suppress(ProcessLookupError):
+            os.killpg(run.process.pid, meanwhile)
+        for path, replacement in rng.sample(list(zip(old, new, strict=True)), len(old)):
+            replace_input(path, replacement, rng, is_local=where == "local")
+        with suppress(ProcessLookupError):
+            os.killpg(run.process.pid, signal.SIGCONT)
+        if meanwhile == signal.SIGKILL:
+            run.end(killed=True)
+        else:
+            assert words_or_error(run) in (None, {old_id}, {new_id})
+        assert words_or_error(start()) in (None, {new_id})

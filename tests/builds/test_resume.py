@@ -293,16 +293,6 @@ def test_another_programs_file_is_never_replaced(tmp_path, build, name):
     assert (tmp_path / "out" / name).read_text() == "{}"
 
 
-def test_a_damaged_manifest_needs_overwrite(tmp_path, build):
-    build()
-    before = files_of(tmp_path / "out")
-    os.truncate(tmp_path / "out/manifest.json", 50)
-    with pytest.raises(BuildError, match="damaged.*--overwrite"):
-        build()
-    build(overwrite=True)
-    assert files_of(tmp_path / "out") == before
-
-
 @pytest.mark.parametrize("split", ["train", "validation"])
 def test_a_lost_split_is_told_and_made_again(tmp_path, build, split):
     build(validation=0.3)
@@ -320,7 +310,7 @@ def test_a_build_that_is_made_again_with_fewer_shards_keeps_no_old_one(tmp_path,
         options |= {"validation": 0.3, "on_error": "skip"}
         build(**options)
         before = files_of(tmp_path / "out")
-        (tmp_path / "out/train/manifest.json").unlink()
+        shutil.rmtree(tmp_path / "out/validation")
         server.fault = lambda name: 404 if "en_head" in name else None
         build(**options)
         build("whole", **options)
@@ -370,18 +360,3 @@ def test_large_files_are_gone_through_only_for_tasks_that_run(tmp_path, small_ta
         assert files_opened("all") == 0
         assert files_opened("little", max_tokens=300) == 1
     assert [row["row"] for row in table_of(tmp_path / "all")] == [*range(40)] * 4
-
-
-def test_a_build_that_lost_its_manifest_is_made_again(tmp_path, build):
-    build()
-    before = files_of(tmp_path / "out")
-    (tmp_path / "out/manifest.json").unlink()
-    with pytest.raises(BuildError, match="other inputs.*--overwrite"):
-        build(languages="de")
-    (tmp_path / "out/shard-00000.parquet").write_text("mine")
-    with pytest.raises(BuildError, match="other shards.*--overwrite"):
-        build()
-    (tmp_path / "out/shard-00000.parquet").unlink()
-    with pytest.warns(CorporaWarning, match="lost its manifest"):
-        build()
-    assert files_of(tmp_path / "out") == before

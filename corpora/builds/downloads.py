@@ -1,0 +1,64 @@
+"""The download guard of a build, which counts only what the build would really read."""
+
+import math
+
+from corpora.builds.estimate import estimate_source
+from corpora.builds.plan import Plan
+from corpora.builds.sources import Input
+from corpora.errors import OptionError
+from corpora.io import cutting
+from corpora.io.formats import format_of
+from corpora.io.locations import File, is_local
+from corpora.shuffling import permutation
+from corpora.sources.base import LARGE_BYTES, refuse_large
+from corpora.sources.files import Files
+
+_REMEDY = "Select less, as with --num-shards 1; or {} --max-tokens; or pass --allow-large. `corpora plan` says more."
+
+
+def refuse_large_download(plan: Plan) -> None:
+    """Under `max_tokens`, this reads a sample of each remote source, unless all of them together are small."""
+    limit, text_only = plan.settings.max_tokens, plan.tokenizer is not None
+    if limit is None:
+        splits = [(each.pipeline.source, each.record.split) for each in plan.inputs]
+        return refuse_large(splits, _REMEDY.format("set"), text_only=text_only)
+    whole = [_remote_bytes(each) for each in plan.inputs]
+    if sum(whole) <= LARGE_BYTES:
+        return None
+    weights, sizes = plan.estimated_tokens or [1], {}
+    for source, most, weight in zip(plan.inputs, whole, weights, strict=True):
+        if most:
+            sizes[source.record.name] = min(most, _bytes_read(plan, source, limit * weight / max(sum(weights), 1)))
+    if (size := sum(sizes.values())) > LARGE_BYTES:
+        each = ", ".join(f"{name}: {size / 1e9:,.1f} GB" for name, size in sizes.items())
+        raise OptionError(
+            f"This would download about {size / 1e9:,.0f} GB for {limit:,} tokens ({each}). {_REMEDY.format('lower')}"
+        )
+    return None
+
+
+def _remote_bytes(source: Input) -> int:
+    reader = source.pipeline.source
+    return 0 if reader.is_local else reader.remote_bytes(source.record.split, text_only=True)
+
+
+def _bytes_read(plan: Plan, source: Input, quota: float) -> float:
+    """About how many stored bytes of a source are read to get `quota` tokens."""
+    estimate = estimate_source(plan, source)
+    if not estimate.tokens:
+        return math.inf
+    fraction = quota / estimate.tokens
+    return fraction * estimate.input_bytes + _bytes_scanned(source, fraction, plan.settings.seed)
+
+
+def _bytes_scanned(source: Input, fraction: float, seed: int) -> int:
+    """To find a piece of a large file, the bytes before it are read too. Only Parquet has an index that spares this."""
+    reader, units = source.pipeline.source, source.units
+    if not isinstance(reader, Files):
+        return 0
+    last_pieces: dict[File, int] = {}
+    for index in permutation(len(units), seed)[: math.ceil(fraction * len(units))].tolist():
+        file, piece = reader.files(units[index])[0], units[index].piece
+        if piece and not is_local(file.url) and (reader.file_format or format_of(file.name)) != "parquet":
+            last_pieces[file] = max(piece, last_pieces.get(file, 0))
+    return cutting.PIECE_BYTES * sum(last_pieces.values())
