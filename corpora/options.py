@@ -15,7 +15,7 @@ import msgspec
 import xxhash
 
 from corpora.errors import OptionError, unknown
-from corpora.registry import COCONUT_SOURCE, SOURCES, WIKITEXT_NAMES, resolve
+from corpora.registry import OPTION_OWNERS, resolve
 
 T = TypeVar("T")
 
@@ -44,9 +44,8 @@ def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
 
 def _sources_taking(option: str) -> list[str]:
     """This imports every source, so it is for error messages only."""
-    targets = {**SOURCES, "coconut_data": COCONUT_SOURCE}
-    names = (name for name, target in targets.items() if option in option_names(resolve(target)))
-    return list(dict.fromkeys("wikitext" if name in WIKITEXT_NAMES else name for name in names))
+    owners = (owner for owner, target in OPTION_OWNERS if option in option_names(resolve(target)))
+    return list(dict.fromkeys(owners))
 
 
 def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any]) -> None:

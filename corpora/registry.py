@@ -18,7 +18,13 @@ CORPORA = {
     "mmlu": "corpora.sources.multiple_choice:Mmlu",
 }
 SOURCES = {**CORPORA, "redpajama_v2": "redpajama_v2.source:RedPajama"}
-COCONUT_SOURCE = "coconut_data.source:CoconutSource"
+# Who takes the options of each class, for the error about an option that is given to another source.
+OPTION_OWNERS = [
+    ("the text sources", "corpora.pipeline:Tokenizing"),
+    ("the text sources", "corpora.packing.blocks:Packing"),
+    *(("wikitext" if name in WIKITEXT_NAMES else name, target) for name, target in SOURCES.items()),
+    ("coconut_data", "coconut_data.source:CoconutSource"),
+]
 BUILDERS = {
     "corpora": "corpora.builder:Corpora",
     "redpajama_v2": "redpajama_v2.builder:RedPajamaV2",

@@ -4,7 +4,6 @@
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
@@ -138,15 +137,3 @@ def _report_left_out(pattern: str, found: list[str], taken: Set[str]) -> None:
         raise DataError(f"{shown(pattern)} {cause}. {remedy}.", MISSING_FILE)
     if others:
         warn(f"{shown(pattern)} also holds {listed}, not read as data. A pattern such as *.ext says what to read.")
-
-
-def splits_told_by_name(files: list[File]) -> dict[str, list[File]]:
-    splits: dict[str, list[File]] = defaultdict(list)
-    for file in files:
-        told = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", file.name.lower()) if word in _SPLIT_WORDS}
-        splits[told.pop() if len(told) == 1 else ""].append(file)
-    if "train" in splits and "" not in splits:
-        return {split: splits[split] for split in ("train", "validation", "test") if split in splits}
-    if "train" in splits and len(splits) > 2:
-        warn(f"The name of {splits[''][0].name} tells no split, so all files are in train. data_files can name splits.")
-    return {"train": files}
