@@ -23,6 +23,8 @@ STATE_VERSION = 1
 SEED = 42
 MAPPED_SHARDS = 16
 """A small data set stays mapped from one epoch to the next. A large one does not pile up in the page tables."""
+AHEAD_BATCHES, AHEAD_TOKENS = 64, 1 << 18
+"""The most that is read at once. Checking a shard for changes takes longer than reading one batch from it."""
 
 
 class _State(msgspec.Struct):
@@ -49,7 +51,7 @@ class DataLoader:
     """Endless `(inputs, targets)` batches of `B` rows of `T` tokens: for any rank, those of llm.c's `dataloader.h`.
 
     Ranks never overlap. Each shard's last tokens, which fill no batch on every rank, are passed over. Opening checks
-    every shard's header and size, and reads no token. A shard that changes afterwards raises `InputChanged`.
+    every shard's header and size, and reads no token. A shard that changes afterwards is refused by name.
     """
 
     B: int
@@ -117,14 +119,9 @@ class DataLoader:
                 self.reset()
             else:
                 self._enter(self._shard + 1)
-        shard = self._order[self._shard]
-        tokens = self._mapped.get(shard)
-        if tokens is None:
-            tokens = self._map(shard)
-        size = self.B * self.T
-        start = self._samples[self._sample] * self._stride + self.process_rank * size
-        with self._shards.files[shard]:
-            batch = tokens[start : start + size + 1].astype(np.int64)
+        if not self._ahead_from <= self._sample < self._ahead_from + len(self._ahead):
+            self._ahead_from, self._ahead = self._sample, self._read_ahead()
+        batch = self._ahead[self._sample - self._ahead_from].astype(np.int64)
         return batch[:-1].reshape(self.B, self.T), batch[1:].reshape(self.B, self.T)
 
     def __iter__(self) -> "DataLoader":
@@ -186,7 +183,7 @@ class DataLoader:
         self._seek(saved.shard, saved.sample)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_mapped": {}}
+        return {**vars(self), "_mapped": {}, "_ahead": np.empty(0)}
 
     def _settings(self, shards: _Shards) -> dict[str, Any]:
         names = ("B", "T", "process_rank", "num_processes", "should_shuffle")
@@ -223,6 +220,7 @@ class DataLoader:
         count = self._shards.num_samples[self._order[shard]]
         self._samples: Sequence[int] = self._shuffler.permutation(count) if self.should_shuffle else range(count)
         self._shard, self._sample = shard, 0
+        self._ahead_from, self._ahead = 0, np.empty(0)
 
     def _seek(self, shard: int, sample: int) -> None:
         self._shuffler.seek(self._draws_before(shard))
@@ -233,10 +231,21 @@ class DataLoader:
         passed = self._order[:shard] if self.should_shuffle else []
         return self._epoch_draws + sum(self._shards.num_samples[each] - 1 for each in passed)
 
+    def _read_ahead(self) -> Array:
+        """Copy the tokens of the shard's next few batches, one batch to a row, and check that it has not changed."""
+        shard, size = self._order[self._shard], self.B * self.T
+        count = max(1, min(AHEAD_BATCHES, AHEAD_TOKENS // size))
+        samples = np.asarray(self._samples[self._sample : self._sample + count], np.int64)
+        windows = self._mapped[shard] if shard in self._mapped else self._map(shard)
+        with self._shards.files[shard]:
+            return windows[samples * self._stride + self.process_rank * size]
+
     def _map(self, shard: int) -> Array:
+        """A view of a shard in which row `i` is the batch that starts at token `i`."""
         if len(self._mapped) == MAPPED_SHARDS:
             self._mapped.clear()
-        self._mapped[shard] = self._shards.files[shard].map(self._shards.dtype, HEADER_BYTES, self._shards.sizes[shard])
+        tokens = self._shards.files[shard].map(self._shards.dtype, HEADER_BYTES, self._shards.sizes[shard])
+        self._mapped[shard] = np.lib.stride_tricks.sliding_window_view(tokens, self.B * self.T + 1)
         return self._mapped[shard]
 
 

@@ -1,5 +1,6 @@
 """Whatever has opened token files serves the version that it opened, or names the file that has changed."""
 
+import itertools
 import os
 import pickle
 import shutil
@@ -46,7 +47,7 @@ def token_loaders_index():
 
 def llmc_loader():
     write_llmc("a.bin", range(100))
-    return llmc.DataLoader("a.bin", 1, 4), next, "a.bin"
+    return llmc.DataLoader("a.bin", 1, 4), lambda loader: [loader.reset(), next(loader)], "a.bin"
 
 
 def eval_loader():
@@ -76,6 +77,15 @@ def test_a_changed_file_is_named_whether_or_not_it_was_mapped(opened, change):
     for each in (reader, pickle.loads(pickled)):
         with pytest.raises(InputChanged, match=path):
             read(each)
+
+
+def test_an_llmc_loader_gives_only_what_it_read_before_a_rewrite():
+    loader, served = llmc.DataLoader(write_llmc("a.bin", range(1000)), 1, 1), []
+    with pytest.raises(InputChanged, match="a.bin"):
+        for inputs, _ in itertools.islice(loader, 999):
+            served.append(inputs.item())
+            write_llmc("a.bin", [7] * 1000)
+    assert served == list(range(len(served)))
 
 
 def test_workers_streams_and_copies_of_a_pair_refuse_a_replaced_shard():
