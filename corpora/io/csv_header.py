@@ -7,6 +7,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from corpora.errors import DataError, warn
@@ -68,8 +69,7 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
     quoting = csv.QUOTE_NONE if request.dialect.quoting is False else csv.QUOTE_MINIMAL
     lines, top = head_lines(head), int(bool(hint))
     syntaxes = [{"delimiter": each, "quoting": quoting, "strict": True} for each in dict.fromkeys(delimiters)]
-    readings = [list(_top_rows(lines, top, syntax)) for syntax in syntaxes]
-    first_rows = [rows[0] for rows in readings if rows]
+    first_rows = [row for syntax in syntaxes for row in islice(_top_rows(lines, top, syntax), 1)]
     if not first_rows:
         return Layout(syntaxes[0], given_header or (), top)
     if given_header:
@@ -77,20 +77,23 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
 
     fields = {name.encode().decode("latin-1").lower(): needed for name, needed in fields_of(request.record).items()}
     required = {name for name, needed in fields.items() if needed}
-    headers = [row for rows in readings if (row := _header_among(rows, required))]
-    # Under the wrong delimiter, a line within a quoted cell looks like the header of a table of one column.
-    spans = [range(row.first_line + 1, row.end_line) for rows in readings for row in rows if len(row.cells) > 1]
-    headers = [row for row in headers if len(row.cells) > 1 or not any(row.first_line in span for span in spans)]
-    row = max(
-        headers or first_rows,
-        key=lambda row: (not row.is_comment, -row.first_line, len(fields.keys() & row.names), len(row.cells)),
-    )
-    rows = readings[syntaxes.index(row.syntax)]
-    if not request.start.offset and _follows_a_table_row(rows, rows.index(row)):
-        warn(
-            f"{shown(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines above it for "
-            "a title. If they are rows of the table, name a column of its real header instead."
+
+    def best(rows: list[_TopRow]) -> _TopRow:
+        return max(
+            rows, key=lambda row: (not row.is_comment, -row.first_line, len(fields.keys() & row.names), len(row.cells))
         )
+
+    row = best(first_rows)
+    # Nearly always the first row is plainly the header, and the lines below need no look.
+    if not required.issubset(row.names) or row.is_comment or row.is_spaced or row.num_filled == 1:
+        readings = [list(_top_rows(lines, top, syntax)) for syntax in syntaxes]
+        row = best(_possible_headers(readings, required) or first_rows)
+        rows = readings[syntaxes.index(row.syntax)]
+        if not request.start.offset and _follows_a_table_row(rows, rows.index(row)):
+            warn(
+                f"{shown(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines above it "
+                "for a title. If they are rows of the table, name a column of its real header instead."
+            )
     if row.is_spaced:
         cells = [cell.strip(' "') for cell in row.cells]
         return Layout({**row.syntax, "skipinitialspace": True}, _column_names(request, cells), row.first_line)
@@ -121,6 +124,14 @@ def _top_rows(lines: list[str], first: int, syntax: dict[str, Any]) -> Iterator[
         if not is_blank(cells):
             yield _TopRow(first, end, cells, syntax)
         first = end
+
+
+def _possible_headers(readings: list[list[_TopRow]], required: set[str]) -> list[_TopRow]:
+    """The header that each delimiter gives, if it gives one."""
+    headers = [row for rows in readings if (row := _header_among(rows, required))]
+    # Under the wrong delimiter, a line within a quoted cell looks like the header of a table of one column.
+    spans = [range(row.first_line + 1, row.end_line) for rows in readings for row in rows if len(row.cells) > 1]
+    return [row for row in headers if len(row.cells) > 1 or not any(row.first_line in span for span in spans)]
 
 
 def _header_among(rows: list[_TopRow], required: set[str]) -> _TopRow | None:

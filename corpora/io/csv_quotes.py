@@ -48,9 +48,11 @@ class StrayQuotes:
 
     def _as_plain_rows(self, lines: list[str]) -> list[list[str]] | None:
         """The lines split at every delimiter, or None if one of them is too short for a row."""
-        rows = []
+        num_delimiters, rows = len(self._layout.header) - 1, []
+        if lines[-1].count(self._delimiter) < num_delimiters:  # this settles most rows at once
+            return None
         for line in filter(str.strip, lines):
-            if line.count(self._delimiter) < len(self._layout.header) - 1:
+            if line.count(self._delimiter) < num_delimiters:
                 return None
             rows.append(line.rstrip("\r\n").split(self._delimiter))
         return rows if len(rows) > 1 else None
