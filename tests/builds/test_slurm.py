@@ -11,7 +11,7 @@ import pytest
 from kit.builds import files_of
 from kit.command import BIN, corpora
 from kit.mirrors import path_of, write_mirror
-from kit.server import serve
+from kit.server import FileHandler, serve
 
 from corpora import BuildError, OptionError, build
 from corpora.builds import slurm
@@ -21,13 +21,23 @@ slow = pytest.mark.skipif("SLURM_TIMEOUT" not in os.environ, reason="waits for S
 SLURM = ["--executor", "slurm", "--slurm-jobs", 2, "--slurm-time", 10]
 
 
+class ReadsOnly(FileHandler):
+    """Records and faults apply only to reads, and not to the requests for one byte that ask for a file's version."""
+
+    def do_GET(self):
+        if self.headers.get("Range") == "bytes=0-0":
+            self.server = SimpleNamespace(**{**vars(self.server), "requests": [], "fault": lambda name: None})
+        super().do_GET()
+
+
 @pytest.fixture
 def site(tmp_path, gpt2):
     """A mirror whose server holds back the later shards until `gate` is set, so that jobs can be caught midway."""
     write_mirror(tmp_path, [f"2023-06/{n:04d}/en_{bucket}" for n in range(4) for bucket in ("head", "middle")])
     gpt2.save_pretrained(tmp_path / "gpt2")
     gate = threading.Event()
-    with serve(tmp_path, fault=lambda name: None if "/0002/" not in name or gate.wait(300) else 500) as server:
+    with serve(tmp_path, handler=ReadsOnly) as server:
+        server.fault = lambda name: None if "/0002/" not in name or gate.wait(300) else 500
         arguments = ["build", "redpajama_v2", "--data-dir", server.url, "--tokenizer", tmp_path / "gpt2"]
         arguments += ["--snapshots", "2023-06", "--languages", "en", "--partition", "head_middle", "--num-shards", 4]
         yield SimpleNamespace(server=server, gate=gate, arguments=[*arguments, "--shard-size", 4000])
