@@ -77,6 +77,9 @@ class DataLoader:
         self._all_paths = _matching(filename_pattern)
         self._shards = self._opened = _open_shards(_for_training(filename_pattern, self._all_paths), self._stride)
         self._mapped: dict[int, Array] = {}
+        self._ahead: Array = np.empty(0)
+        """The tokens of the current shard's samples from `_ahead_from` on, one sample to a row."""
+        self._ahead_from = 0
         self._shuffler = Shuffler(SEED + self.process_rank)
         self._start_over()
         self._seek(0, 0)

@@ -69,7 +69,7 @@ def read_checkpoint(folder: str | os.PathLike[str], key: str) -> dict[str, Any]:
     """Everything but tensors that `dcp.save` stored under `key`, whichever keys a fresh state would have."""
     import torch.distributed.checkpoint as dcp
 
-    reader = dcp.FileSystemReader(folder)  # type: ignore[attr-defined]
+    reader = dcp.FileSystemReader(folder)
     try:
         stored = reader.read_metadata().state_dict_metadata
     except (FileNotFoundError, NotADirectoryError):
@@ -78,7 +78,7 @@ def read_checkpoint(folder: str | os.PathLike[str], key: str) -> dict[str, Any]:
     flat: dict[str, Any] = dict.fromkeys(name for name in names if name.startswith(f"{key}."))
     if not flat:
         raise unknown(f"key in {folder}:", key, sorted({name.partition(".")[0] for name in stored}))
-    dcp.load(flat, storage_reader=reader)  # type: ignore[attr-defined]
+    dcp.load(flat, storage_reader=reader)
     nested: dict[str, Any] = {}
     for name, value in flat.items():
         *parents, last = name.removeprefix(f"{key}.").split(".")
