@@ -34,6 +34,11 @@ def lay_out(plan: Plan, records: Iterable[tuple[int, PartRecord, int | None]]) -
         for split, cutter in enumerate(cutters):
             cutter.add(task, record, fits & (record.splits == split))
 
+    # Tasks of an earlier run may name an older commit of the Hub. Their files are the same in the present one.
+    ledgers.append(Ledger())
+    for each in plan.inputs:
+        each.pipeline.source.reader(ledgers[-1])  # which notes the commit among the ledger's facts
+
     layouts = []
     for cutter in cutters:
         own = total(ledgers)

@@ -14,6 +14,7 @@ import pytest
 import xxhash
 from kit.builds import files_of, manifest_of, table_of
 from kit.command import corpora as command
+from kit.hub import fake_hub
 from kit.inputs import make_texts, write_jsonl, write_texts
 from kit.server import serve
 
@@ -194,6 +195,28 @@ def test_a_mirror_that_is_updated_between_two_tasks_is_not_mixed(tmp_path, monke
     monkeypatch.setattr(Parts, "run", update_afterwards)
     with serve(tmp_path) as server, pytest.raises(BuildError, match="c4-train.00000-of-01024.json.gz"):
         build("c4", data_dir=server.url, num_shards=2)
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+@pytest.mark.parametrize("sources", ["c4", "hf://datasets/allenai/c4/en/*.json.gz"])
+def test_a_new_commit_on_the_hub_is_a_change_only_if_a_files_hash_is(monkeypatch, is_finished, sources):
+    def commit(text, readme):
+        row = json.dumps({"text": text, "timestamp": "2019-04-25T12:57:54Z", "url": "a"}).encode()
+        shard = gzip.compress(row, 0, mtime=0)
+        hub.seed("allenai/c4", {"en/c4-train.00000-of-01024.json.gz": shard, "README.md": readme})
+
+    options = {"sources": sources, "tokenizer": None, "allow_large": True}
+    with fake_hub() as hub:
+        commit("old", b"1")
+        begin(monkeypatch, is_finished, **options)
+        commit("new", b"1")
+        with pytest.raises(BuildError, match="00000-of-01024.json.gz: has changed"):
+            build(**options)
+        commit("old", b"2")
+        build(out="whole", **options)
+        monkeypatch.setattr(Parts, "run", refuse_to_run)
+        build(**options)
+    assert is_finished or files_of(Path("out")) == files_of(Path("whole"))
 
 
 @pytest.mark.parametrize("is_finished", [True, False])
