@@ -95,6 +95,8 @@ def _count_with_control_ids(tokenizer: Tokenizer, tokens: Tokens) -> int:
     control_ids = tokenizer.definition.control_ids
     # Control ids lie at the ends of a vocabulary, so two quick comparisons rule out the ids in their widest gap.
     low, high = max(pairwise([-1, *sorted(control_ids), tokenizer.vocab_size]), key=lambda gap: gap[1] - gap[0])
+    if low < tokens.ids.min(initial=high) and tokens.ids.max(initial=low) < high:
+        return 0
     places = np.flatnonzero((tokens.ids <= low) | (tokens.ids >= high))
     places = places[np.isin(tokens.ids[places], control_ids)]
     documents = tokens.offsets.searchsorted(places, "right") - 1
