@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,6 +30,8 @@ from corpora.options import require_positive, whole_number
 from corpora.packing.boundaries import IGNORED_LABEL
 from corpora.progress import progress_bar
 from corpora.ragged import Array
+from corpora.tokenization.documents import drop_too_long
+from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.tokenizer import Tokenizer
 
 MAX_SEQ_LEN = 2**31 - 2  # an index holds lengths as int32
@@ -93,6 +95,13 @@ class Prompts:
         return [*range(first, last, self.stride), last]
 
 
+class _Row(NamedTuple):
+    file_name: str
+    number: int
+    record: Any
+    """It has `code` and, where the mode keeps it, `prompt`."""
+
+
 def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Prompts, dialect: Dialect) -> Ledger:
     """Write the samples of some files' rows, in order, each as a document. A failure leaves none of the six files.
 
@@ -110,7 +119,7 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
     skip = settings.on_error == "skip"
     reader = Reader(Storage(), ledger, skip, settings.max_line_bytes, "--code-field or --prompt-field")
     files = resolve_files(reader.storage, patterns, wanted=is_data_or_archive)
-    rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, ledger)
+    rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, reader)
     target = Path(prefix).absolute()
     remove_abandoned(target)
     with scratch_folder(target) as scratch:
@@ -151,11 +160,15 @@ def _is_index(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[Any]]:
-    """Batches of records with `code` and, where the mode keeps it, `prompt`."""
+def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[_Row]]:
+    """Batches of the rows of all the files."""
     fields = {"code": settings.code_field} | ({"prompt": settings.prompt_field} if settings.keeps_prompts else {})
     record = msgspec.defstruct("Row", [(name, str) for name in fields], rename=fields)
-    rows = (row for file in files for row in read_file_or_archive(reader, file, record, dialect))
+    rows = (
+        (number, _Row(file.name, number, content), size)
+        for file in files
+        for number, content, size in read_file_or_archive(reader, file, record, dialect)
+    )
     with progress_bar("prompts", "row", None) as bar:
         for _, batch in batched(rows):
             reader.ledger.documents_read += len(batch)
@@ -164,14 +177,14 @@ def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect
 
 
 def _encoded(
-    batches: Iterable[list[Any]], tokenizer: Tokenizer, settings: Prompts, ledger: Ledger
+    batches: Iterable[list[_Row]], tokenizer: Tokenizer, settings: Prompts, reader: Reader
 ) -> Iterator[tuple[Array, int]]:
     """Each row's ids, and how many of them come before the code."""
-    plain = tokenizer.without_special_tokens()
+    plain = tokenizer.without_special_tokens().for_lines_of(settings.max_line_bytes)
     opening, ending = np.array(tokenizer.template.before, np.int32), np.array([tokenizer.eos_id], np.int32)
     tag = f"{LANGUAGE_TAGS[settings.language]}\n" if settings.language in LANGUAGE_TAGS else ""
     has_space_runs = all(tokenizer.token_id(token) is not None for token in SPACE_RUNS.values())
-    ledger.facts["space-run tokens"] = "used" if has_space_runs else "not in the vocabulary"
+    reader.ledger.facts["space-run tokens"] = "used" if has_space_runs else "not in the vocabulary"
 
     def encode(texts: list[str]) -> list[Array]:
         if has_space_runs:
@@ -179,9 +192,17 @@ def _encoded(
         ids, offsets = plain.encode(strings(texts))
         return [ids[start:stop] for start, stop in pairwise(offsets.tolist())]
 
+    def encode_rows(rows: list[_Row]) -> Iterator[tuple[Array, Array]]:
+        while True:
+            try:
+                prompts = encode([row.record.prompt if settings.keeps_prompts else "" for row in rows])
+                return zip(prompts, encode([tag + row.record.code for row in rows]), strict=True)
+            except StretchTooLong as error:
+                row = rows.pop(error.text_index)
+                drop_too_long(reader, row.file_name, row.number, error)
+
     for batch in batches:
-        prompts = encode([row.prompt if settings.keeps_prompts else "" for row in batch])
-        for prompt, code in zip(prompts, encode([tag + row.code for row in batch]), strict=True):
+        for prompt, code in encode_rows(batch):
             yield np.concatenate([opening, prompt, code, ending], dtype=np.int32), len(opening) + len(prompt)
 
 
