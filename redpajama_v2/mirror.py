@@ -1,19 +1,21 @@
 """Where the files are, which tags exist there, and which files are known to be missing."""
 
 import os
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from corpora.errors import DataError, warn
-from corpora.io.locations import File, is_local, join, shown
-from corpora.io.storage import Storage
+from corpora.errors import DataError, NetworkError, Unreachable, warn
+from corpora.io.locations import File, is_http, is_local, join, shown
+from corpora.io.storage import Storage, concurrently
 from corpora.ragged import Array
 from redpajama_v2 import catalog
-from redpajama_v2.catalog import MISSING_LISTS, Component, Group, Tag
+from redpajama_v2.catalog import MISSING_LISTS, Component, Group, Tag, Tags
+
+T = TypeVar("T")
 
 SAMPLE_LISTING = "sample_listings.txt"
 
@@ -26,24 +28,26 @@ class Mirror:
     root: str
     lists_root: str
     """Where `urls/` is: the Hub repository for the public location, and else the mirror itself."""
-    has_listings: bool = True
-    """The public listings hold nothing but the enumeration, so they are not fetched."""
     sample: tuple[Tag, ...] | None = None
     _listings: dict[Group, Array | None] = field(default_factory=dict, compare=False, repr=False)
+    _held: dict[str, dict[Group, Array] | None] = field(default_factory=dict, compare=False, repr=False)
+    _lacking: dict[Component, bool] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def locate(cls, storage: Storage, data_dir: str | None, *, sample: bool, revision: str | None) -> "Mirror":
         """The mirror at `data_dir`, or else the public location. With `sample`, the sample that it holds."""
+        if data_dir is None or data_dir.rstrip("/") == catalog.PUBLIC_URL:
+            storage.declare_immutable(catalog.PUBLIC_URL)
         if data_dir is None:
-            from huggingface_hub import hf_hub_url
+            from corpora.io.hub import HubRepo
 
-            home = hf_hub_url(catalog.HUB_ID, "urls", repo_type="dataset", revision=revision).removesuffix("/urls")
+            home = f"hf://datasets/{catalog.HUB_ID}@{storage.commit(HubRepo(catalog.HUB_ID), revision)}"
         elif is_local(data_dir) and not os.path.isdir(data_dir):
             raise DataError(f"{data_dir} is not a folder. Give data_dir the folder that holds documents/.")
         else:
             home = data_dir
         if not sample:
-            return cls(storage, data_dir or catalog.PUBLIC_URL, home, has_listings=data_dir is not None)
+            return cls(storage, data_dir or catalog.PUBLIC_URL, home)
         for root in (join(home, "sample"), home):
             if (tags := _read_tags(storage, join(root, SAMPLE_LISTING))) is not None:
                 return cls(storage, root, home, sample=tuple(tags))
@@ -56,9 +60,22 @@ class Mirror:
         path = tag.path(component)
         return File(path, join(self.root, path))
 
+    @property
+    def is_public(self) -> bool:
+        """Whether its files are on Together's host, where they never change."""
+        return self.root.rstrip("/") == catalog.PUBLIC_URL
+
     def lacks(self, component: Component) -> bool:
-        """Whether this is a local mirror that was made without `component`."""
-        return is_local(self.root) and not os.path.isdir(join(self.root, component))
+        """Whether the mirror was made without `component`. An HTTP server cannot tell."""
+        folder = join(self.root, component)
+        if is_local(folder):
+            return not os.path.isdir(folder)
+        if not self._has_folders or self.sample is not None:
+            return False
+        if component not in self._lacking:
+            is_there = _if_listable(lambda: self.storage.ask(folder, lambda files, path: bool(files.isdir(path))))
+            self._lacking[component] = is_there is False
+        return self._lacking[component]
 
     def is_missing(self, component: Component, tag: Tag) -> bool:
         """Whether the published lists say that this file is absent or broken."""
@@ -66,56 +83,116 @@ class Mirror:
 
     @cached_property
     def missing(self) -> dict[Component, frozenset[Tag]]:
-        urls = {component: join(self.lists_root, path) for component, path in MISSING_LISTS.items()}
-        return {component: frozenset(_read_tags(self.storage, url) or ()) for component, url in urls.items()}
+        lists = zip(MISSING_LISTS, self.missing_lists(), strict=True)
+        return {component: frozenset(_read_tags(self.storage, file.url) or ()) for component, file in lists}
+
+    def missing_lists(self) -> list[File]:
+        return [File(path, join(self.lists_root, path)) for path in MISSING_LISTS.values()]
 
     def offered(self, groups: Sequence[Group]) -> list[Array | None]:
         """The sorted codes of the tags that each group has here, or None where they can only be enumerated."""
         if self.sample is not None:
             return [_codes(self.sample, group) for group in groups]
-        if not is_local(self.root):
-            with ThreadPoolExecutor(8) as pool:
-                return list(pool.map(self.listing, groups))
-        listings = [self.listing(group) for group in groups]
-        unlisted = {group.snapshot for group, codes in zip(groups, listings, strict=True) if codes is None}
-        held: dict[Group, list[int]] = {}
-        for tag in (tag for snapshot in unlisted for tag in self._held(snapshot)):
-            held.setdefault(tag.group, []).append(tag.code)
-        return [
-            np.array(sorted(held.get(group, [])), np.uint16) if codes is None else codes
-            for group, codes in zip(groups, listings, strict=True)
-        ]
+        if not is_local(self.root) and not self.is_public:
+            concurrently(self._listing, groups)
+            concurrently(self._held_in, {group.snapshot for group in groups if self._listing(group) is None})
+        return [self._offered(group) for group in groups]
 
     def is_offered(self, tag: Tag) -> bool:
-        """False for a tag that was enumerated before its group's listing was read, and is not on it."""
-        codes = None if self.sample is not None else self.listing(tag.group)
+        """False for a tag that was enumerated before the mirror was asked about its group, and that it lacks."""
+        codes = None if self.sample is not None else self._offered(tag.group)
         return codes is None or tag.code in codes
 
-    def listing(self, group: Group) -> Array | None:
+    def list_ahead(self, tags: Tags, components: Iterable[Component]) -> None:
+        """List the whole snapshots of a bucket, where that finds the stamps of `tags` in fewer requests.
+
+        Otherwise each shard's folder costs a request, whereas one page of a listing holds 1,000 files.
+        """
+        if is_local(self.root) or not self._has_folders or self.sample is not None:
+            return
+        sizes = ((group.snapshot, len(codes), self._offered(group)) for group, codes in tags.groups)
+        snapshots = {snapshot for snapshot, size, held in sizes if held is not None and 100 * size >= len(held)}
+        folders = [
+            f"{component}/{snapshot}"
+            for component in components
+            for snapshot in snapshots
+            if not self.lacks(component) and not (component == "documents" and snapshot in self._held)
+        ]
+        concurrently(self._walk, folders)
+
+    @property
+    def _has_folders(self) -> bool:
+        """HTTP has no listings, also behind one of fsspec's caches. An archive has, wherever it lies."""
+        return self.root.startswith(("zip://", "tar://")) or not any(map(is_http, self.root.split("::")))
+
+    def _offered(self, group: Group) -> Array | None:
+        if self.is_public:  # its listings hold nothing but the enumeration, so they are not fetched
+            return None
+        codes = self._listing(group)
+        if codes is None and (held := self._held_in(group.snapshot)) is not None:
+            return held.get(group, _codes([], group))
+        return codes
+
+    def _listing(self, group: Group) -> Array | None:
         """The sorted codes on a group's listing, or None where it has no listing."""
         if group not in self._listings:
-            tags = _read_tags(self.storage, join(self.root, group.listing)) if self.has_listings else None
+            tags = _read_tags(self.storage, join(self.root, group.listing))
             codes = self._listings[group] = None if tags is None else _codes(tags, group)
             if codes is not None and not len(codes):
                 warn(f"{shown(join(self.root, group.listing))} lists none of its files, so none is read.")
         return self._listings[group]
 
-    def _held(self, snapshot: str) -> set[Tag]:
-        names = [file.name for file in self.storage.walk(self.root, f"documents/{snapshot}")]
-        return {tag for name in names if (tag := Tag.find(name)) and name == tag.path("documents")}
+    def _held_in(self, snapshot: str) -> dict[Group, Array] | None:
+        """The codes of the documents files that are there, or None if the mirror's folders cannot be listed."""
+        if snapshot not in self._held:
+            names = self._walk(f"documents/{snapshot}")
+            tags = {tag for name in names or () if (tag := Tag.find(name)) and name == tag.path("documents")}
+            held = {group: _codes(tags, group) for group in {tag.group for tag in tags}}
+            self._held[snapshot] = None if names is None else held
+        return self._held[snapshot]
+
+    def _walk(self, folder: str) -> list[str] | None:
+        if not self._has_folders:
+            return None
+        return _if_listable(lambda: [file.name for file in self.storage.walk(self.root, folder)])
+
+
+def _if_listable(question: Callable[[], T]) -> T | None:
+    """The answer, or None from a bucket that allows reading and forbids listing."""
+    try:
+        return question()
+    except Unreachable:
+        raise
+    except NetworkError:
+        return None
 
 
 def _codes(tags: Iterable[Tag], group: Group) -> Array:
     return np.array(sorted({tag.code for tag in tags if tag.group == group}), np.uint16)
 
 
+def _read_list(storage: Storage, url: str) -> str | None:
+    """A list on the Hub is kept on disk under its hash, so that a cache hit does not fetch it again."""
+
+    def read() -> str | None:
+        content = storage.read(url)
+        return None if content is None else content.decode("utf-8-sig", "replace")
+
+    if not url.startswith("hf://"):
+        return read()
+    from corpora.io import shared_answers
+
+    version = storage.version(url)
+    return None if version is None else shared_answers.lasting(f"text of {url} {version.stamp}", read)
+
+
 def _read_tags(storage: Storage, url: str) -> list[Tag] | None:
     """The tags of a list with one tag or URL a line, or None if there is no such list."""
-    content = storage.read(url)
-    if content is None:
+    text = _read_list(storage, url)
+    if text is None:
         return None
     tags = []
-    for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if tag := Tag.find(line):
             tags.append(tag)
         elif line.strip():

@@ -1,6 +1,7 @@
 """RedPajama-V2 as a source: a selection of tags, what is dropped from them, and which columns are made."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.accounting import Ledger, count
-from corpora.errors import OptionError, unknown, warn
+from corpora.errors import NetworkError, OptionError, unknown, warn
 from corpora.io.locations import File, absolute, shown
+from corpora.io.records import Reader
 from corpora.ragged import Array
 from corpora.sources.base import PRIVATE, Credit, Documents, Source
 from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
@@ -28,6 +30,21 @@ FAILS = "fails "
 MAX_LISTINGS_AHEAD = 32
 # What the `corpora redpajama` commands say of a download that is too large.
 WAYS_ON = "Select less, as with --num-shards 1, or pass --allow-large."
+_OTHER_PLACES = (
+    ' Without Together\'s host, read the name "sample", which is on the Hub, or give a mirror as data_dir (--data-dir).'
+)
+
+
+class _PublicReader(Reader):
+    """Says what else can be read when Together's host fails."""
+
+    @contextmanager
+    def reading(self, file: File, *, is_whole: bool = True) -> Iterator[None]:
+        try:
+            with super().reading(file, is_whole=is_whole):
+                yield
+        except NetworkError as error:
+            raise type(error)(str(error).removesuffix(_OTHER_PLACES) + _OTHER_PLACES) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +91,6 @@ class RedPajama(Selection, Source[Tag]):
     def review(self, *, text_only: bool) -> None:
         if text_only and not set(self.columns or ()) <= {"raw_content", "doc_id"}:
             raise OptionError("A tokenizer replaces the documents' columns with input_ids. Leave out columns.")
-        if self.is_local:
-            self._review_folders(self.needs(text_only))
         if self.drops_documents and len(super().partitions) > 1:
             warn(
                 "The tail has no signals or duplicate marks, so only head and middle are read. "
@@ -86,10 +101,10 @@ class RedPajama(Selection, Source[Tag]):
                 "The published duplicates were found across all 84 snapshots, newest first, so the copy that was kept "
                 "of a dropped document may lie in a snapshot that is not selected."
             )
-        if self.report is not None:
-            self._quantiles.require(parse_filters(self.filters), self.stream_units("train").languages)
-        if self.drop_list:
-            self.drop_list.review(map(str, self.rules_of(*self._tags.languages)), self.dedup, self._tags)
+        # The rest needs the mirror. A remote one is asked only when it is listed, so that the cache works offline.
+        self._to_review.append(self.needs(text_only))
+        if self.is_local:
+            self._review_mirror()
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -128,11 +143,22 @@ class RedPajama(Selection, Source[Tag]):
         return ["train"]
 
     def units(self, split: str) -> Tags:
+        self._review_mirror()
         return self._tags
 
     def stream_units(self, split: str) -> Tags:
-        is_wide = not self.is_local and self.name != "sample" and len(self.groups()) > MAX_LISTINGS_AHEAD
-        return self.enumerated() if is_wide and not self.drop_list else self._tags
+        self._review_mirror()
+        return self._stream_tags()
+
+    def stamped_inputs(self, split: str, *, text_only: bool = False) -> Iterator[File]:
+        if self.mirror.is_public:  # only the lists of missing files, which are on the Hub, can change
+            return iter(self.storage.stamped(self.mirror.missing_lists()))
+        self.mirror.list_ahead(self.units(split), self.needs(text_only).components())
+        return super().stamped_inputs(split, text_only=text_only)
+
+    def reader(self, ledger: Ledger) -> Reader:
+        reader = super().reader(ledger)
+        return _PublicReader(**vars(reader)) if self.mirror.is_public else reader
 
     def files(self, unit: Tag, *, text_only: bool = False) -> list[File]:
         return [self.mirror.file(component, unit) for component in components(self.mirror, unit, self.needs(text_only))]
@@ -193,6 +219,25 @@ class RedPajama(Selection, Source[Tag]):
             self.drop_list.require_coverage(tags)
         return tags
 
+    def _stream_tags(self) -> Tags:
+        is_wide = not self.is_local and self.name != "sample" and len(self.groups()) > MAX_LISTINGS_AHEAD
+        return self.enumerated() if is_wide and not self.drop_list else self._tags
+
+    @cached_property
+    def _to_review(self) -> list[Needs]:
+        """What `review` has left for `_review_mirror`."""
+        return []
+
+    def _review_mirror(self) -> None:
+        if not self._to_review:
+            return
+        self._review_folders(self._to_review[-1])
+        if self.report is not None:
+            self._quantiles.require(parse_filters(self.filters), self._stream_tags().languages)
+        if self.drop_list:
+            self.drop_list.review(map(str, self.rules_of(*self._tags.languages)), self.dedup, self._tags)
+        self._to_review.clear()
+
     @cached_property
     def _quantiles(self) -> Quantiles:
         return Quantiles.open(self.report)
@@ -211,7 +256,7 @@ class RedPajama(Selection, Source[Tag]):
         return ["raw_content"] if text_only else list(dict.fromkeys(self.columns or self._column_types))
 
     def _review_folders(self, needs: Needs) -> None:
-        """A local mirror may have been made without side files. That gives nulls, unless an option depends on them."""
+        """A mirror may have been made without side files. That gives nulls, unless an option depends on them."""
         sides: list[tuple[Component, str, bool, bool]] = [
             ("quality_signals", "filters", bool(self.rules), needs.any_signals),
             ("duplicates", "dedup", self.dedup, needs.duplicates),

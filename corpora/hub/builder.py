@@ -8,18 +8,22 @@ import posixpath
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, TypeGuard
 
 import datasets
 import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
+from datasets.naming import camelcase_to_snakecase
 
 from corpora.accounting import Ledger, empty_result, total
-from corpora.errors import BuildError, CorporaError, OptionError, unknown, warn
-from corpora.hub.cache_keys import cache_key
+from corpora.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
+from corpora.hub.cache import CacheEntries
+from corpora.hub.cache_keys import inputs_digest, request_digest
 from corpora.hub.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
 from corpora.hub.patches import backport_push_to_hub, skip_streaming_patches
+from corpora.hub.stream_state import RangeMarks, State, StatefulExamples
 from corpora.options import digest, from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
 from corpora.sources.base import Source, refuse_large
@@ -97,7 +101,17 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         self._units: dict[str, Sequence[Any]] = {}
         self._streamed: dict[str, _Streamed] = {}
         self._is_streaming = True
+        self._watch = self._pipeline.special_token_watch()
+        self._content_hashes: dict[str, str | None] = {}
         dataset_name = dataset_name or type(self).__module__.partition(".")[0]
+
+        features = stock.get("features") and stock["features"].to_dict()
+        request = request_digest(self._pipeline, sorted(self._preparing.splits or ()), features)
+        root = Path(cache_dir or datasets.config.HF_DATASETS_CACHE).expanduser()
+        self._entries = CacheEntries(root / camelcase_to_snakecase(dataset_name), name, request)
+        # Remote inputs are checked only when the cache is used, since a stream must start without asking about each.
+        self._is_checked = self._pipeline.source.is_local
+        self._version = self._inputs_digest() if self._is_checked else self._entries.last_loaded()
         super().__init__(cache_dir=cache_dir, dataset_name=dataset_name, config_name=name, **stock)
         self.name = self.info.builder_name = self.dataset_name
 
@@ -111,11 +125,38 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         """The options that the config `name` takes."""
         return [*Pipeline.option_names(cls._source_class(name)), *option_names(Preparing)]
 
-    def _create_builder_config(self, config_name: str, custom_features: Any = None, **_: Any) -> tuple[Any, str]:
-        features = custom_features and custom_features.to_dict()
-        splits = self._splits() if self._pipeline.source.is_local else ()
-        key = cache_key(self._pipeline, splits, sorted(self._preparing.splits or ()), features)
-        return self.builder_configs[config_name], f"{config_name}-{key}"
+    def _create_builder_config(self, config_name: str, **_: Any) -> tuple[Any, str]:
+        return self.builder_configs[config_name], self._entries.config_id(self._version)
+
+    def _inputs_digest(self) -> str:
+        return inputs_digest(self._pipeline, self._splits())
+
+    def _check_inputs(self, *, may_reuse: bool = True) -> None:
+        """Point the builder at the cache entry of the version that its remote inputs have now."""
+        if self._is_checked:
+            return
+        fallback = self._entries.last_loaded() if may_reuse else None
+
+        def ask() -> str:
+            if fallback is None:
+                self._refuse_large()  # first, since a large selection also takes long to check
+            return self._inputs_digest()
+
+        version = self._entries.current(ask, fallback)
+        self._is_checked = True
+        if version == self._version:
+            return
+        if self._entries.is_finished(self._version):  # forget the counts that were read from the other entry
+            self.info.splits = self.info.dataset_size = self.info.download_size = self.info.size_in_bytes = None
+        self._version, self.config_id = version, self._entries.config_id(version)
+        self._cache_dir = self._output_dir = self._build_cache_dir()
+        if self._entries.is_finished(version):
+            self.info = datasets.DatasetInfo.from_directory(self._cache_dir)
+
+    def _refuse_large(self) -> None:
+        if not self._preparing.allow_large:
+            splits = [(self._pipeline.source, split) for split in self._splits()]
+            refuse_large(splits, _WAYS_ON, text_only=self._pipeline.tokenizer is not None)
 
     def _info(self) -> datasets.DatasetInfo:
         credit = self._pipeline.source.credit
@@ -161,18 +202,34 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             generators.append(datasets.SplitGenerator(name=split, gen_kwargs={"split": split, "ranges": ranges}))
         return generators
 
-    def _generate_tables(self, split: str, ranges: Iterable[range]) -> Iterator[tuple[Any, pa.Table]]:
-        units = self._units[split]
+    def _generate_tables(
+        self, split: str, ranges: Iterable[range], state: State | None = None
+    ) -> Iterator[tuple[Any, pa.Table]]:
         for shard, indices in enumerate(ranges):
             ledger, num_rows = Ledger(), 0
-            tables = (table for index in indices for table in self._pipeline.tables(units[index], ledger))
-            for batch, table in enumerate(filter(len, tables)):
+            for batch, table in enumerate(filter(len, self._tables(split, indices, ledger, state))):
                 num_rows += len(table)
+                if self._is_streaming:
+                    self._watch.check(self._streamed[split].ledger, ledger, is_final=False)
                 yield _Key(shard, batch), table
             if self._is_streaming:
                 self._count_streamed(split, indices, ledger, num_rows)
             else:  # this may be a worker, whose memory the parent never sees
                 self._fs.write_text(self._ledger_path(split, indices), json.dumps(dict(ledger)))
+        if self._is_streaming:
+            self._watch.check(self._streamed[split].ledger, is_final=not self._streamed[split].unseen)
+
+    def _tables(self, split: str, indices: range, ledger: Ledger, state: State | None) -> Iterator[pa.Table]:
+        """The tables of a range of units. A stream's `state` is told the versions of their files."""
+        marks = RangeMarks(self._pipeline, state, self._content_hashes) if state else None
+        for index in indices:
+            unit = self._units[split][index]
+            tables = self._pipeline.tables(unit, ledger)
+            first = list(islice(tables, 1))  # opens the unit's files, after which their versions cost no request
+            if marks:
+                marks.add(unit)
+            yield from first
+            yield from tables
 
     def _generate_examples(self, **gen_kwargs: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
         tables = (table for _, table in self._generate_tables(**gen_kwargs))
@@ -184,7 +241,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         # Before 5.0, an Arrow stream that is filtered or mapped resumes at the wrong row.
         is_old = int(datasets.__version__.partition(".")[0]) < 5
         base = datasets.GeneratorBasedBuilder if is_old else datasets.ArrowBasedBuilder
-        return base._get_examples_iterable_for_split(self, split_generator)
+        stock = base._get_examples_iterable_for_split(self, split_generator)
+        return StatefulExamples(stock, self._label(split_generator.name))
 
     def _count_streamed(self, split: str, indices: range, ledger: Ledger, num_rows: int) -> None:
         """Log the running ledger. A process that has seen every range, and no row, says why."""
@@ -196,10 +254,19 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         if not streamed.unseen and not streamed.num_rows:
             raise empty_result(self._label(split), streamed.ledger)
 
-    def download_and_prepare(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
-        """As the stock method, but a full disk is a `BuildError` that says so."""
+    def download_and_prepare(
+        self,
+        output_dir: str | None = None,
+        download_config: Any = None,
+        download_mode: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """As the stock method, but an entry is reused only if its inputs are unchanged, and a full disk is named."""
+        may_reuse = output_dir is None and download_mode in (None, datasets.DownloadMode.REUSE_DATASET_IF_EXISTS)
+        self._check_inputs(may_reuse=may_reuse)
         try:
-            super().download_and_prepare(output_dir, *args, **kwargs)
+            super().download_and_prepare(output_dir, download_config, download_mode, *args, **kwargs)
         except OSError as error:
             if not _is_full_disk(error):
                 raise
@@ -208,11 +275,14 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
                 f"{os.strerror(error.errno or 0)}. Free some space on that disk, choose another with cache_dir= or "
                 "HF_DATASETS_CACHE, or pass streaming=True."
             ) from None
+        if self._version and not self._pipeline.source.is_local:
+            self._entries.remember(self._version)
 
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **arguments: Any) -> None:
-        if not self._preparing.allow_large:
-            splits = [(self._pipeline.source, split) for split in self._splits()]
-            refuse_large(splits, _WAYS_ON, text_only=self._pipeline.tokenizer is not None)
+        self._refuse_large()
+        # The check may have been another process's. Stamping the inputs here holds this one to the same versions.
+        if not self._pipeline.source.is_local and self._inputs_digest() != self._version:
+            raise InputChanged(f"The files of {self.config.name} changed just after they were checked. Run again.")
         self._is_streaming = False
         try:
             # GeneratorBasedBuilder's own, in 3.6, passes an argument that the Arrow path does not take.
@@ -222,6 +292,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         ledgers = {split: self._gather_ledger(split) for split in self.info.splits}
         if not self.info.splits.total_num_examples:
             raise empty_result(self._label("+".join(ledgers)), total(ledgers.values()))
+        self._watch.check(*ledgers.values())
         content = json.dumps({split: dict(ledger) for split, ledger in ledgers.items()})
         self._fs.write_text(posixpath.join(self._output_dir, LEDGERS_NAME), content)
 
@@ -245,6 +316,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     def as_dataset(self, split: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but a split without rows is left out with a warning, unless it is the one asked for."""
+        self._check_inputs()
         if split is None and self.info.splits:
             split = {name: name for name, info in self.info.splits.items() if info.num_examples}
             for name in self.info.splits.keys() - split.keys():

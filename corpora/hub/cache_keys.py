@@ -1,24 +1,50 @@
-"""The key under which `datasets` caches a preparation.
+"""The key under which `datasets` caches a preparation: a hash of the request, and a hash of the inputs' versions.
 
 The stock key serves stale rows when a file under `data_dir` changes, and tells a list from a tuple.
 """
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import msgspec
 import xxhash
 
 from corpora import __version__
+from corpora.io.locations import File, identity, is_local, local_matches
+from corpora.io.storage import Storage
 from corpora.options import digest
 from corpora.pipeline import Pipeline
-from corpora.sources.base import stamp
 
 
-def cache_key(pipeline: Pipeline, splits: Iterable[str], *extra: object) -> str:
-    """Follows the options, the tokenizer's content, our version, and each local input's name, size and time."""
-    source, inputs = pipeline.source, xxhash.xxh3_128()
-    if source.is_local:
-        for split in splits:
-            for unit in source.units(split):
-                inputs.update(msgspec.json.encode([split, *map(stamp, pipeline.files(unit))]))
-    return digest([__version__, pipeline.settings(), source.locations(), inputs.hexdigest(), *extra])[:20]
+def request_digest(pipeline: Pipeline, *extra: object) -> str:
+    """Follows the options, the tokenizer's content, our version and the inputs' addresses. It needs no network."""
+    source = pipeline.source
+
+    def described(location: Any) -> Any:
+        if isinstance(location, Mapping):
+            return {str(key): described(each) for key, each in location.items()}
+        if isinstance(location, list | tuple):
+            return [described(each) for each in location]
+        if not isinstance(location, str):
+            return location
+        # When local files are mixed with remote ones, a change to them must also be noticed offline.
+        return _local_stamps(location) if is_local(location) and not source.is_local else identity(location)
+
+    return digest([__version__, pipeline.settings(), described(source.locations()), *extra])
+
+
+def inputs_digest(pipeline: Pipeline, splits: Iterable[str]) -> str:
+    """Follows the name and the stamp of each input. From then on, the source reads no other version of them."""
+    hasher = xxhash.xxh3_128()
+    for split in splits:
+        for file in pipeline.source.stamped_inputs(split, text_only=pipeline.tokenizer is not None):
+            hasher.update(msgspec.json.encode([split, file.name, file.stamp]))
+    return hasher.hexdigest()
+
+
+def _local_stamps(pattern: str) -> list[Any]:
+    storage, files = Storage(), list[File]()
+    for path in local_matches(pattern):
+        files += storage.walk(path) if os.path.isdir(path) else [File(path, path)]
+    return [pattern, *sorted((file.url, file.stamp) for file in storage.stamped(files))]

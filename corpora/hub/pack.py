@@ -34,6 +34,7 @@ _ROW_BY_ROW = {
     "MappedExamplesIterable",
     "RebatchedArrowExamplesIterable",
     "SelectColumnsIterable",
+    "StatefulExamples",
 }
 
 
@@ -91,6 +92,10 @@ class DatasetRows(Source[int]):
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([("text", pa.string())])
+
+    @property
+    def is_local(self) -> bool:
+        return True  # it has no files, so there is no host to ask
 
     def locations(self) -> Any:
         return None if self._is_stream else self.dataset._fingerprint

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from corpora.ragged import Array, Eos
 Unit = TypeVar("Unit")
 
 LARGE_BYTES = 100e9
+_FILES_AT_ONCE = 1 << 16  # a selection may have millions
 
 # Field metadata for options that say where the data is or how to reach it, not what it is. They stay out of
 # `settings()`, and so out of manifests and cards; the input files stand for them.
@@ -135,6 +137,12 @@ class Source(ABC, Generic[Unit]):
         """The same documents as `units`, for a source that can start sooner by including units that prove empty."""
         return self.units(split)
 
+    def stamped_inputs(self, split: str, *, text_only: bool = False) -> Iterator[File]:
+        """The files whose versions decide a split's rows, with their stamps. No other version is read after this."""
+        files = (file for unit in self.units(split) for file in self.files(unit, text_only=text_only))
+        while batch := list(islice(files, _FILES_AT_ONCE)):
+            yield from self.storage.stamped(batch)
+
     def locate(self, units: Iterable[Unit]) -> None:
         """Find where these units start, if that takes reading, so that the workers need not each do it."""
 
@@ -162,7 +170,7 @@ class Source(ABC, Generic[Unit]):
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     def locations(self) -> Any:
-        """Where its files are, as a JSON value: what a cache key needs beside `settings` and the local files."""
+        """The folders, patterns and addresses that it was given, as a JSON value. It must not need the network."""
         return self.data_dir
 
     @cached_property

@@ -34,7 +34,7 @@ def test_the_cache_key_follows_what_decides_the_rows_and_nothing_else(tmp_path, 
     )
     variants = [{}, {"typed": True}, {"on_error": "skip"}, {"tokenizer": GPT2}]
     variants += [
-        {"tokenizer": GPT2, **more} for more in ({"eos": "none"}, {"split_special_tokens": True}, {"seq_len": 8})
+        {"tokenizer": GPT2, **more} for more in ({"eos": "none"}, {"split_special_tokens": False}, {"seq_len": 8})
     ]
     assert len({before, *(key(tmp_path, **options) for options in variants)}) == len(variants) + 1
 

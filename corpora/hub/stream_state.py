@@ -1,0 +1,124 @@
+"""A stream's state records the versions of the files that it is in, so that it never resumes in another version.
+
+`datasets` resumes by reading the current range of units again and skipping the rows that it gave before. In a file
+that has changed, that would repeat or lose rows, and splice two versions.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from datasets.iterable_dataset import _BaseExamplesIterable
+
+from corpora.errors import InputChanged
+from corpora.io.content import content_hash
+from corpora.io.locations import File, is_local, shown
+from corpora.options import digest
+from corpora.pipeline import Pipeline
+
+State = dict[str, Any]
+
+MAX_HASHED_BYTES = 512 << 20
+"""Hashing a larger local file would delay its first row, so its stamp stands for it."""
+_KEY = "inputs"
+_MARK_LENGTH = 10
+
+
+class StatefulExamples(_BaseExamplesIterable):
+    """Wraps the stock iterable of a builder, adds a key to its state, and passes that state to the generator."""
+
+    def __init__(self, ex_iterable: Any, label: str) -> None:
+        super().__init__()
+        self.label = label
+        self.ex_iterable = ex_iterable  # `datasets` looks for an inner iterable under this name
+
+    def _init_state_dict(self) -> State:
+        self._state_dict = self.ex_iterable._init_state_dict()
+        self._state_dict[_KEY] = ""
+        return self._state_dict
+
+    def load_state_dict(self, state_dict: State) -> State:
+        """An outer iterable loads the saved state, and then an earlier one to replay from. Keep the marks of both."""
+        later = _read_marks(self._state_dict or {})
+        state = super().load_state_dict(state_dict)
+        _write_marks(state, _read_marks(state) | later)
+        return state
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._with_state())
+
+    @property
+    def iter_arrow(self) -> Callable[[], Iterator[Any]] | None:
+        return self.ex_iterable.iter_arrow and (lambda: self._with_state().iter_arrow())
+
+    @property
+    def num_shards(self) -> int:
+        return self.ex_iterable.num_shards
+
+    def shuffle_data_sources(self, *args: Any, **kwargs: Any) -> "StatefulExamples":
+        return StatefulExamples(self.ex_iterable.shuffle_data_sources(*args, **kwargs), self.label)
+
+    def shard_data_sources(self, *args: Any, **kwargs: Any) -> "StatefulExamples":
+        return StatefulExamples(self.ex_iterable.shard_data_sources(*args, **kwargs), self.label)
+
+    def reshard_data_sources(self) -> "StatefulExamples":
+        return StatefulExamples(self.ex_iterable.reshard_data_sources(), self.label)
+
+    def _with_state(self) -> Any:
+        if any(position >= self.num_shards for position in _read_marks(self._state_dict or {})):
+            raise _cannot_resume(self.label, "its files are fewer or shorter than when the state was saved")
+        inner = copy.copy(self.ex_iterable)
+        inner.kwargs = {**inner.kwargs, "state": inner._state_dict}
+        return inner
+
+
+class RangeMarks:
+    """Writes a short mark into a stream's state for each file of the current range that it has begun to read.
+
+    If the state was saved within this range, the marks are compared with those that it holds.
+    """
+
+    def __init__(self, pipeline: Pipeline, state: State, hashes: dict[str, str | None]) -> None:
+        self._pipeline, self._state, self._hashes = pipeline, state, hashes
+        self._position = state["shard_idx"]
+        self._saved = _read_marks(state).get(self._position, "")
+        self._marks = ""
+
+    def add(self, unit: Any) -> None:
+        # The unit tells which piece of a file is read. A unit that is a file holds an address, which may differ.
+        place = None if isinstance(unit, File) else repr(unit)
+        for file in self._pipeline.files(unit):
+            mark = digest([place, file.name, self._version(file)])[:_MARK_LENGTH]
+            if self._saved[len(self._marks) :][:_MARK_LENGTH] not in ("", mark):
+                cause = "that file, or one before it, has changed since the state was saved"
+                raise _cannot_resume(shown(file.url), cause)
+            self._marks += mark
+        ahead = {position: marks for position, marks in _read_marks(self._state).items() if position > self._position}
+        _write_marks(self._state, {self._position: max(self._marks, self._saved, key=len), **ahead})
+
+    def _version(self, file: File) -> object:
+        """A local file goes by its content, so that a job can resume from a copy of its data on another machine."""
+        storage = self._pipeline.source.storage
+        if file.url.startswith(storage.versions.immutable_roots) or not (version := storage.version(file.url)):
+            return None
+        if not is_local(file.url) or (version.size or 0) > MAX_HASHED_BYTES:
+            return version.stamp or version.size
+        if file.url not in self._hashes:
+            self._hashes[file.url] = content_hash(storage, file.url)
+        return self._hashes[file.url]
+
+
+def _read_marks(state: State) -> dict[int, str]:
+    """The marks of each range, by its position in the stream. They are one string, as a state's keys are fixed."""
+    entries = (entry.partition(":") for entry in state.get(_KEY, "").split())
+    return {int(position): marks for position, _, marks in entries}
+
+
+def _write_marks(state: State, marks: dict[int, str]) -> None:
+    state[_KEY] = " ".join(f"{position}:{each}" for position, each in marks.items())
+
+
+def _cannot_resume(place: str, cause: str) -> InputChanged:
+    return InputChanged(
+        f"The stream cannot resume in {place}: {cause}. Restore the files, or start the stream without the state."
+    )
