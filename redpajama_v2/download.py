@@ -1,6 +1,5 @@
 """`corpora redpajama download`: a local mirror of a selection, which can be stopped and picked up within a file."""
 
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,22 +9,20 @@ from pathlib import Path
 
 from corpora.accounting import Ledger, count, total
 from corpora.builds.workspace import locked, output_folder
-from corpora.errors import DataError, OptionError, unknown, warn
-from corpora.io.atomic import commit, write_atomically
-from corpora.io.compression import open_decompressed
-from corpora.io.locations import File, join
-from corpora.io.records import Reader
-from corpora.io.storage import MISSING_FILE, Storage
+from corpora.errors import OptionError, unknown, warn
+from corpora.io.atomic import write_atomically
+from corpora.io.locations import join, shown
+from corpora.io.storage import Storage
 from corpora.options import require_positive
 from corpora.progress import progress_bar
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
+from redpajama_v2.copying import Copier
 from redpajama_v2.mirror import SAMPLE_LISTING, Mirror
 from redpajama_v2.shard import LISTED_AS_MISSING
 from redpajama_v2.source import WAYS_ON, RedPajama
 
 DEFAULT_COMPONENTS = ("documents", "quality_signals", "duplicates")
-CHECKED_NAME = ".corpora-checked"
 _FILES_AT_ONCE = 4096  # a pool queues all that it is given, and a selection may have millions
 
 
@@ -51,15 +48,15 @@ class Original(RedPajama):
 
     @cached_property
     def _copied(self) -> list[Component]:
-        """A local mirror may have been made without side files. Its copy is then too, unless they are asked for."""
+        """A mirror may have been made without side files. Its copy is then too, unless they are asked for."""
         copied = []
         for component in (each for each in SUFFIXES if each in (self.components or DEFAULT_COMPONENTS)):
             if component == "documents" or not self.mirror.lacks(component):
                 copied.append(component)
             elif self.components:
-                raise OptionError(f"{self.mirror.root} has no {component}/. Leave it out of --components.")
+                raise OptionError(f"{shown(self.mirror.root)} has no {component}/. Leave it out of --components.")
             else:
-                warn(f"{self.mirror.root} has no {component}/, so the copy has none.")
+                warn(f"{shown(self.mirror.root)} has no {component}/, so the copy has none.")
         return copied
 
 
@@ -99,89 +96,25 @@ def _write_lists(source: Original, out: Path) -> None:
 
 def _copy_files(source: Original, out: Path, workers: int, num_files: int) -> Iterator[Ledger]:
     """Yield each file's counts as it ends."""
-    copier = _Copier(source, out)
+    copier = Copier(source.storage, out)
     files = ((tag, component) for tag in source.units("train") for component in source.components_of(tag.group))
     # Not a ThreadPoolExecutor, which would hold up Ctrl-C until its threads had sat out their pauses.
     with ThreadPool(workers) as pool, progress_bar("download", "file", num_files) as bar:
         try:
             while batch := list(islice(files, _FILES_AT_ONCE)):
-                for ledger in pool.imap_unordered(lambda file: copier.copy(*file), batch):
+                for ledger in pool.imap_unordered(lambda file: _copy(source, copier, *file), batch):
                     bar.update()
                     yield ledger
         finally:
             copier.stop.set()
 
 
-class _Copier:
-    """Copies one file at a time in each thread that calls it."""
-
-    def __init__(self, source: Original, out: Path) -> None:
-        self.source, self.out, self.stop = source, out, threading.Event()
-        # The stamp of each file that has passed its check, so that a second run need not read it. There may be
-        # millions, so only their hashes are held.
-        (out / CHECKED_NAME).touch()
-        with open(out / CHECKED_NAME) as lines:
-            self._checked = set(map(hash, lines))
-
-    def copy(self, tag: Tag, component: Component) -> Ledger:
-        ledger, mirror = Ledger(), self.source.mirror
-        if mirror.is_missing("documents", tag) or mirror.is_missing(component, tag):
-            count(ledger.files_skipped, LISTED_AS_MISSING)
-            return ledger
-        file = mirror.file(component, tag)
-        with self.source.reader(ledger).reading(file):
-            if (self.out / file.name).exists() and hash(self._stamp(file)) in self._checked:
-                count(ledger.notes, "files already there")
-            else:
-                self._complete(file, ledger)
+def _copy(source: Original, copier: Copier, tag: Tag, component: Component) -> Ledger:
+    ledger, mirror = Ledger(), source.mirror
+    if mirror.is_missing("documents", tag) or mirror.is_missing(component, tag):
+        count(ledger.files_skipped, LISTED_AS_MISSING)
         return ledger
-
-    def _complete(self, file: File, ledger: Ledger) -> None:
-        """Go on from what there is of a file, and start it again if that does not pass the check."""
-        path = self.out / file.name
-        partial = path.with_name(f".{path.name}.partial")
-        # A file that is there unchecked is someone else's copy, or one that was cut: it may only lack its end.
-        begun = next((each for each in (path, partial) if each.exists()), None)
-        try:
-            self._fetch_and_check(file, begun, partial, ledger)
-        except DataError as error:
-            if begun is None or error.reason == MISSING_FILE:
-                raise
-            self._fetch_and_check(file, None, partial, ledger)
-        commit(partial, path)
-        with open(self.out / CHECKED_NAME, "a") as checked:
-            checked.write(self._stamp(file))
-
-    def _fetch_and_check(self, file: File, begun: Path | None, partial: Path, ledger: Ledger) -> None:
-        with self.source.storage.open(file.url, begun.stat().st_size if begun else 0) as remote:
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            if begun:  # only now that the source has answered may a file lose its name
-                begun.replace(partial)
-            with open(partial, "ab" if begun else "wb") as local:
-                while chunk := remote.read1(1 << 20):  # type: ignore[attr-defined]
-                    if self.stop.is_set():
-                        raise InterruptedError
-                    count(ledger.notes, "bytes fetched", len(chunk))
-                    local.write(chunk)
-                    local.flush()
-        try:
-            _read_through(File(file.name, str(partial)))
-        except DataError as error:
-            partial.unlink()
-            raise DataError(str(error).replace(str(partial), f"The source's {file.name}"), error.reason) from None
-
-    def _stamp(self, file: File) -> str:
-        status = (self.out / file.name).stat()
-        return f"{file.name} {status.st_size} {status.st_mtime_ns}\n"
-
-
-def _read_through(file: File) -> None:
-    """No hashes are published, but gzip carries its own checksum, and every page of a Parquet file must decode."""
-    if file.name.endswith(".parquet"):
-        with Reader(Storage(), Ledger(), skip=False, max_line_bytes=0).parquet(file) as parquet:
-            for _ in parquet.iter_batches(4096, use_threads=False):
-                pass
-    else:
-        with open_decompressed(Storage(), file) as content:
-            while content.read(1 << 20):
-                pass
+    file = mirror.file(component, tag)
+    with source.reader(ledger).reading(file):
+        copier.copy(file, ledger)
+    return ledger

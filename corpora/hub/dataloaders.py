@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from corpora.errors import OptionError, unknown
-from corpora.options import from_options, refuse_unknown
+from corpora.options import from_options, option_names, refuse_unknown
 from corpora.registry import BUILDERS, WIKITEXT_NAMES, resolve
 
 if TYPE_CHECKING:
     from corpora.hub.block_loader import BlockLoader, Feeding
+    from corpora.sources.base import Source
 
 Location = str | os.PathLike[str]
 
@@ -116,9 +117,18 @@ def build_dataloader(
     options = {"name": kind, **implied, **options, "tokenizer": tokenizer, "seq_len": seq_len}
     refuse_other_name(kind, options["name"])
     if streaming or (streaming is None and kind == "pile"):
-        return StreamLoader(StreamedBlocks(Pipeline.create(source_class(kind), options), str(split), feeding), feeding)
+        pipeline = Pipeline.create(source_class(kind), options)
+        _review_split(pipeline.source, str(split))
+        return StreamLoader(StreamedBlocks(pipeline, str(split), feeding), feeding)
     options.update(cache_dir=cache_dir and os.fspath(cache_dir), allow_large=preparing["allow_large"])
     return _prepared_loader(kind, options, str(split), feeding, preparing["num_proc"])
+
+
+def _review_split(source: "Source[Any]", split: str) -> None:
+    from corpora.sources.files import Files
+
+    if isinstance(source, Files) and split.partition("[")[0] == "train":
+        source.take_training_split()
 
 
 def _prepared_loader(
@@ -127,9 +137,14 @@ def _prepared_loader(
     from corpora.hub.block_loader import BlockLoader
     from corpora.hub.ledgers import attach_ledger, ledger
     from corpora.hub.prepared_blocks import BlockOrder, PreparedBlocks
+    from corpora.sources.files import Files
 
     if options["name"] in BUILDERS:
         del options["name"]  # which leaves the builder's default
+    if kind == "files":  # before the builder, which would refuse a folder without train in less helpful words
+        source = from_options(Files, {name: options.get(name) for name in option_names(Files)})
+        if source.is_local:  # listing a remote folder would fail offline, where the cache can still be loaded
+            _review_split(source, split)
     builder_class = resolve(BUILDERS.get(kind, BUILDERS["corpora"]))
     builder = builder_class(splits=split.partition("[")[0], **options)
     builder.download_and_prepare(num_proc=num_proc)

@@ -1,15 +1,17 @@
 """The shards to deduplicate, in the drop list's order, shared out among tasks."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from corpora.errors import OptionError
-from corpora.io.locations import File, shown
+from corpora.io.content import content_hash
+from corpora.io.locations import File, is_local, shown
 from corpora.options import digest
-from corpora.sources.base import stamp
 from redpajama_v2.catalog import BANDS, Component, Tag, Tags
+from redpajama_v2.dedup.drop_list import Summary
 from redpajama_v2.source import RedPajama
 
 
@@ -51,11 +53,45 @@ class Inputs(RedPajama):
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of each task's files. They name its result, so that fetching a damaged file again repeats only that task."""
-        return [digest([stamp(file) for tag in self.tags_of(task) for file in self._files(tag)]) for task in self.tasks]
+        """Of the stamps of each task's files. They name its result, so a file that has changed repeats only its task."""
+        self.mirror.list_ahead(self.tags, self._components)
+        return [digest([(file.name, file.stamp) for file in self._stamped(task)]) for task in self.tasks]
 
-    def _files(self, tag: Tag) -> list[File]:
-        return [self.mirror.file(component, tag) for component in ("minhash", *self._screened_by)]
+    def content_digest(self, task: int) -> str:
+        """What a finished result records of a task's files. A local one is hashed, so that a copy or a touch is equal."""
+        files = self._stamped(task)
+        versions = [content_hash(self.storage, file.url) if is_local(file.url) else file.stamp for file in files]
+        return digest([[file.name for file in files], versions])
+
+    def are_those_of(self, summary: Summary) -> bool:
+        """Whether a finished drop list was made from the files as they are now."""
+        return summary.inputs_digest == (self._version_1_digest if summary.format_version == 1 else self._content)
+
+    @cached_property
+    def _content(self) -> str:
+        return digest([self.content_digest(task) for task in self.tasks])
+
+    @cached_property
+    def _version_1_digest(self) -> str:
+        """Version 1 recorded the size and time of a local file, and the address of a remote one."""
+
+        def described(file: File) -> tuple[str, int | None, int | str | None]:
+            if not is_local(file.url):
+                return file.name, None, shown(file.url)
+            status = os.stat(file.url) if os.path.exists(file.url) else None
+            return (file.name, status.st_size, status.st_mtime_ns) if status else (file.name, None, None)
+
+        return digest([digest([described(file) for file in self._files(task)]) for task in self.tasks])
+
+    def _stamped(self, task: int) -> list[File]:
+        return self.storage.stamped(self._files(task))
+
+    def _files(self, task: int) -> list[File]:
+        return [self.mirror.file(component, tag) for tag in self.tags_of(task) for component in self._components]
+
+    @property
+    def _components(self) -> list[Component]:
+        return ["minhash", *self._screened_by]
 
     @property
     def _screened_by(self) -> list[Component]:

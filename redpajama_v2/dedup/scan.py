@@ -40,6 +40,7 @@ class Scanned(msgspec.Struct):
     void: list[tuple[int, int]]
     """Ranges of numbers that were filed before their signatures file turned out to be damaged."""
     ledger: dict[str, object]
+    inputs_digest: str
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Scan:
                 if shard.first_number + shard.num_documents < writer.num_documents:
                     void.append((shard.first_number, writer.num_documents))
             writer.flush()
-            spill.append_footer(file, Scanned(writer.num_documents, writer.runs, shards, void, dict(total(ledgers))))
+            ledger, inputs_digest = dict(total(ledgers)), self.inputs.content_digest(task)
+            spill.append_footer(file, Scanned(writer.num_documents, writer.runs, shards, void, ledger, inputs_digest))
 
     def _scan(self, tag: Tag, reader: Reader, writer: RunWriter, out: BinaryIO) -> ScannedShard:
         ledger, first_number = reader.ledger, writer.num_documents

@@ -36,6 +36,7 @@ def write_report(subject: Subject, out: str | Path, *, workers: int | None = Non
     subject.review(text_only=False)
     if not allow_large:
         refuse_large([(subject, "train")], f"A few shards are enough to choose thresholds by. {WAYS_ON}")
+    subject.hold_versions()
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(out) as page, tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
         page.touch()  # so that a folder without permission shows before the scan

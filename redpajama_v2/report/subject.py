@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from corpora.errors import OptionError
-from corpora.io.locations import shown
+from corpora.io.locations import is_http, shown
+from redpajama_v2.catalog import Component
 from redpajama_v2.recipes import RECIPES
 from redpajama_v2.rules import Measure, Term, parse_filters
 from redpajama_v2.shard import Needs
@@ -30,6 +31,16 @@ class Subject(RedPajama):
                 "Fetch it with `corpora redpajama download`."
             )
         super().review(text_only=text_only)
+
+    def hold_versions(self) -> None:
+        """Look up the files' versions, so that the examples are never read from other documents than were counted.
+
+        An HTTP mirror is left out: each of its files would cost a request, and few of them hold an example.
+        """
+        if not is_http(self.mirror.root):
+            components: list[Component] = ["documents", *self.needs(text_only=False).components()]
+            self.mirror.list_ahead(self.units("train"), components)
+            self.storage.look_up(self.mirror.file(each, tag).url for tag in self.units("train") for each in components)
 
     @cached_property
     def terms(self) -> list[Term]:
