@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, ClassVar
+    from typing import Any
 
 NAMES = ("redpajama_v2", "corpora", "coconut_data")
 _FACTORY = "dataset_module_factory"
@@ -21,6 +21,8 @@ _HOLDERS = ("datasets", "datasets.load", "datasets.inspect", "datasets.commands.
 """The modules that hold a reference of their own to a function of `datasets.load`."""
 _BUILDER_PREFIX = "<llm-corpora>/"
 """Before one of our names, it means our builder, whatever folders there are."""
+_asking: "set[str]" = set()
+"""The modules that our finder is asking the others about."""
 
 
 def arm() -> None:
@@ -35,22 +37,20 @@ def arm() -> None:
 class _Finder:
     """Asks the finders after it for the few modules that concern us, and adjusts what they find."""
 
-    _asking: "ClassVar[set[str]]" = set()
-
     @classmethod
     def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         # Another finder may delegate in the same way, and so ask us about the module that we are asking it about.
-        if name not in (*NAMES, "datasets.load", "datasets.commands.test") or name in cls._asking:
+        if name not in (*NAMES, "datasets.load", "datasets.commands.test") or name in _asking:
             return None
         later = sys.meta_path[sys.meta_path.index(cls) + 1 :] if cls in sys.meta_path else sys.meta_path
-        cls._asking.add(name)
+        _asking.add(name)
         try:
             found = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
             # Python takes a data folder for a namespace package, which has no origin. In an editable install that
             # would hide our package of the same name, so look further.
             spec = next((each for each in found if each and (each.origin or name not in NAMES)), None)
         finally:
-            cls._asking.discard(name)
+            _asking.discard(name)
         if name in NAMES or spec is None or spec.loader is None:
             return spec
         run = spec.loader.exec_module

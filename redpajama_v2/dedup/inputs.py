@@ -53,27 +53,27 @@ class Inputs(RedPajama):
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of the stamps of each task's files. They name its result, so a file that has changed repeats only its task."""
+        """Of the stamps of each task's files. They name its result, so a changed file repeats only its task."""
         self.mirror.list_ahead(self.tags, self._components)
         return [digest([(file.name, file.stamp) for file in self._stamped(task)]) for task in self.tasks]
 
     def content_digest(self, task: int) -> str:
-        """What a finished result records of a task's files. A local one is hashed, so that a copy or a touch is equal."""
+        """What a finished result records of a task's files. Local ones are hashed, so a copy or a touch is equal."""
         files = self._stamped(task)
         versions = [content_hash(self.storage, file.url) if is_local(file.url) else file.stamp for file in files]
         return digest([[file.name for file in files], versions])
 
     def are_those_of(self, summary: Summary) -> bool:
         """Whether a finished drop list was made from the files as they are now."""
-        return summary.inputs_digest == (self._version_1_digest if summary.format_version == 1 else self._content)
+        return summary.inputs_digest == self._digest_of_times or summary.inputs_digest == self._digest_of_content
 
     @cached_property
-    def _content(self) -> str:
+    def _digest_of_content(self) -> str:
         return digest([self.content_digest(task) for task in self.tasks])
 
     @cached_property
-    def _version_1_digest(self) -> str:
-        """Version 1 recorded the size and time of a local file, and the address of a remote one."""
+    def _digest_of_times(self) -> str:
+        """What release 1.0 recorded: the size and time of a local file, and the address of a remote one."""
 
         def described(file: File) -> tuple[str, int | None, int | str | None]:
             if not is_local(file.url):
