@@ -84,7 +84,13 @@ class Inputs(RedPajama):
         return digest([digest([described(file) for file in self._files(task)]) for task in self.tasks])
 
     def _stamped(self, task: int) -> list[File]:
-        return self.storage.stamped(self._files(task))
+        files = self.storage.stamped(self._files(task))
+        # Asking a wrong address about every file could take hours, so let a mirror that has none of these say so.
+        if self.on_error == "raise" and not self.is_local and not any(file.stamp for file in files):
+            for tag in self.tags_of(task):
+                if not self.mirror.is_missing("documents", tag):
+                    self.storage.open(self.mirror.file("minhash", tag).url).close()
+        return files
 
     def _files(self, task: int) -> list[File]:
         return [self.mirror.file(component, tag) for tag in self.tags_of(task) for component in self._components]
