@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Mirror:
     sample: tuple[Tag, ...] | None = None
     _listings: dict[Group, Array | None] = field(default_factory=dict, compare=False, repr=False)
     _held: dict[str, dict[Group, Array] | None] = field(default_factory=dict, compare=False, repr=False)
-    _lacking: dict[Component, bool] = field(default_factory=dict, compare=False, repr=False)
+    _folders: dict[str, set[str] | None] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def locate(cls, storage: Storage, data_dir: str | None, *, sample: bool, revision: str | None) -> "Mirror":
@@ -67,15 +67,19 @@ class Mirror:
 
     def lacks(self, component: Component) -> bool:
         """Whether the mirror was made without `component`. An HTTP server cannot tell."""
-        folder = join(self.root, component)
-        if is_local(folder):
-            return not os.path.isdir(folder)
-        if not self._has_folders or self.sample is not None:
-            return False
-        if component not in self._lacking:
-            is_there = _if_listable(lambda: self.storage.ask(folder, lambda files, path: bool(files.isdir(path))))
-            self._lacking[component] = is_there is False
-        return self._lacking[component]
+        if is_local(self.root):
+            return not os.path.isdir(join(self.root, component))
+        return self.sample is None and self._is_absent(component)
+
+    def count_requests(self, groups: Sequence[Group]) -> int:
+        """About how many lists `offered` would fetch, or how many folders it would list."""
+        if is_local(self.root) or self.sample is not None:
+            return 0
+        if self._names_in("") is None:
+            return len(groups)
+        unlisted = {group.snapshot for group in groups if self._is_absent(group.listing)}
+        num_listed = sum(not self._is_absent(group.listing) for group in groups)
+        return num_listed + sum(not self._is_absent(f"documents/{snapshot}") for snapshot in unlisted)
 
     def is_missing(self, component: Component, tag: Tag) -> bool:
         """Whether the published lists say that this file is absent or broken."""
@@ -94,6 +98,8 @@ class Mirror:
         if self.sample is not None:
             return [_codes(self.sample, group) for group in groups]
         if not is_local(self.root) and not self.is_public:
+            for folder in ("", "listings", "documents"):  # once, before the threads need them
+                self._names_in(folder)
             concurrently(self._listing, groups)
             concurrently(self._held_in, {group.snapshot for group in groups if self._listing(group) is None})
         return [self._offered(group) for group in groups]
@@ -136,7 +142,7 @@ class Mirror:
     def _listing(self, group: Group) -> Array | None:
         """The sorted codes on a group's listing, or None where it has no listing."""
         if group not in self._listings:
-            tags = _read_tags(self.storage, join(self.root, group.listing))
+            tags = None if self._is_absent(group.listing) else _read_tags(self.storage, join(self.root, group.listing))
             codes = self._listings[group] = None if tags is None else _codes(tags, group)
             if codes is not None and not len(codes):
                 warn(f"{shown(join(self.root, group.listing))} lists none of its files, so none is read.")
@@ -151,7 +157,31 @@ class Mirror:
             self._held[snapshot] = None if names is None else held
         return self._held[snapshot]
 
+    def _is_absent(self, path: str) -> bool:
+        """Whether the listing of a bucket's folder shows that `path` is not there."""
+        folder, _, name = path.rpartition("/")
+        names = self._names_in(folder)
+        return names is not None and name not in names
+
+    def _names_in(self, folder: str) -> set[str] | None:
+        """The files and folders in a bucket's folder. None for any other mirror, or if listing is forbidden."""
+
+        def names(filesystem: Any, path: str) -> set[str]:
+            filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
+            try:
+                return {each.rstrip("/").rpartition("/")[2] for each in filesystem.ls(path, detail=False)}
+            except FileNotFoundError:
+                return set()
+
+        if is_local(self.root) or not self._has_folders:
+            return None
+        if folder not in self._folders:
+            self._folders[folder] = _if_listable(lambda: self.storage.ask(join(self.root, folder), names))
+        return self._folders[folder]
+
     def _walk(self, folder: str) -> list[str] | None:
+        if self._is_absent(folder):
+            return []
         if not self._has_folders:
             return None
         return _if_listable(lambda: [file.name for file in self.storage.walk(self.root, folder)])

@@ -161,6 +161,8 @@ class RedPajama(Selection, Source[Tag]):
         return _PublicReader(**vars(reader)) if self.mirror.is_public else reader
 
     def files(self, unit: Tag, *, text_only: bool = False) -> list[File]:
+        if not self.mirror.is_offered(unit):
+            return []
         return [self.mirror.file(component, unit) for component in components(self.mirror, unit, self.needs(text_only))]
 
     def read(self, unit: Tag, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
@@ -220,7 +222,7 @@ class RedPajama(Selection, Source[Tag]):
         return tags
 
     def _stream_tags(self) -> Tags:
-        is_wide = not self.is_local and self.name != "sample" and len(self.groups()) > MAX_LISTINGS_AHEAD
+        is_wide = self.mirror.count_requests(self.groups()) > MAX_LISTINGS_AHEAD
         return self.enumerated() if is_wide and not self.drop_list else self._tags
 
     @cached_property

@@ -87,7 +87,9 @@ class RangeMarks:
     def add(self, unit: Any) -> None:
         # The unit tells which piece of a file is read. A unit that is a file holds an address, which may differ.
         place = None if isinstance(unit, File) else repr(unit)
-        for file in self._pipeline.files(unit):
+        if not (files := self._pipeline.files(unit)):
+            return
+        for file in files:
             mark = digest([place, file.name, self._version(file)])[:_MARK_LENGTH]
             if self._saved[len(self._marks) :][:_MARK_LENGTH] not in ("", mark):
                 cause = "that file, or one before it, has changed since the state was saved"
