@@ -1,7 +1,6 @@
 """What a source is: it lists its work units, and reads one unit into batches of documents."""
 
 import dataclasses
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ import pyarrow as pa
 from corpora.accounting import Ledger
 from corpora.arrays import strings, to_arrow
 from corpora.errors import OptionError
-from corpora.io.locations import File, absolute, is_local, shown
+from corpora.io.locations import File, absolute, is_local
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
 from corpora.options import require_positive
@@ -179,17 +178,6 @@ class Source(ABC, Generic[Unit]):
 
     def reader(self, ledger: Ledger) -> Reader:
         return Reader(self.storage, ledger, self.on_error == "skip", self.max_line_bytes)
-
-
-def stamp(file: File) -> tuple[str, int | None, int | str | None]:
-    """What tells that an input has changed: its name, its size, and its time, or its address if it is remote."""
-    if not is_local(file.url):
-        return file.name, file.size, shown(file.url)
-    try:
-        status = os.stat(file.url)
-    except OSError:  # reading it will say what is wrong
-        return file.name, None, None
-    return file.name, status.st_size, status.st_mtime_ns
 
 
 def refuse_large(splits: Sequence[tuple[Source[Any], str]], ways_on: str, *, text_only: bool = False) -> None:
