@@ -9,10 +9,8 @@ import sys
 import warnings
 from pathlib import Path
 
-import datasets
 import pytest
 from datasets import load_dataset, load_dataset_builder
-from datasets.arrow_writer import ArrowWriter
 from huggingface_hub import constants
 from kit.hub import fake_hub
 from kit.inputs import write_texts
@@ -55,7 +53,7 @@ def test_a_changed_mirror_is_read_again(tmp_path, etags):
             assert texts("c4", data_dir=server.url, **C4) == version
         server.requests.clear()
         assert texts("c4", data_dir=server.url, **C4) == ["old"]
-    assert len(server.requests) == 1 or not etags
+    assert [name for name, _ in server.requests].count(SHARD) == (1 if etags else 2)
     assert len(list(Path("cache").rglob("*.arrow"))) == 3
 
 
@@ -168,17 +166,18 @@ sys.exit(any(rank.exitcode for rank in ranks))
         texts("c4", data_dir=server.url, **C4)
         server.requests.clear()
         subprocess.run([sys.executable, "-c", code, server.url], check=True)
-    assert len(server.requests) == 1
+    assert [name for name, _ in server.requests].count(SHARD) == 1
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is always full")
 @pytest.mark.parametrize("num_proc", [None, 2])
-def test_a_full_disk_is_named(monkeypatch, tmp_path, num_proc):
-    def write_to_a_full_disk(*args, **kwargs):
-        Path("/dev/full").write_bytes(b"row")
-
+def test_a_disk_that_takes_no_more_is_named(tmp_path, num_proc):
+    resource = pytest.importorskip("resource")
     for index in range(2):
-        put(tmp_path / SHARD.replace("00000", f"{index:05}"), c4_shard("one"))
-    monkeypatch.setattr(ArrowWriter, "write_table", write_to_a_full_disk)
-    with pytest.raises(BuildError, match=f"in cache: {os.strerror(errno.ENOSPC)}.*cache_dir"):
-        datasets.load_dataset("corpora", "c4", data_dir=str(tmp_path), cache_dir="cache", num_proc=num_proc)
+        put(tmp_path / SHARD.replace("00000", f"{index:05}"), c4_shard(*["word " * 1000] * 1000))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, limits[1]))
+    try:
+        with pytest.raises(BuildError, match=f"in cache: {os.strerror(errno.EFBIG)}.*cache_dir"):
+            texts("c4", data_dir=str(tmp_path), num_proc=num_proc)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
