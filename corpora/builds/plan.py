@@ -73,6 +73,7 @@ class Plan:
         tokenizer: Any,
         options: Mapping[str, Any],
         is_output: Callable[[str], bool] | None = None,
+        version: int = FORMAT_VERSION,
     ) -> "Plan":
         """`is_output` tells the build's own files, which are never among its inputs."""
         shared = {name: value for name, value in options.items() if value is not None}
@@ -98,7 +99,7 @@ class Plan:
                 "add_special_tokens": tokenizing.add_special_tokens,
                 "split_special_tokens": loaded.split_special_tokens if choice is None else choice,
             }
-        plan = cls(settings, flags, loaded, inputs)
+        plan = cls(settings, flags, loaded, inputs, version)
         _ = plan.content_schema  # which refuses columns that do not fit together
         return plan
 

@@ -27,7 +27,7 @@ from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import require_record, seal_shards
 from corpora.builds.versions import InputVersions
 from corpora.errors import BuildError, InputChanged, warn
-from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, read_manifest, write_manifest
+from corpora.manifest import FORMAT_VERSION, LISTING_NAME, MANIFEST_NAME, Manifest, read_manifest, write_manifest
 from corpora.ragged import Array
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 
@@ -59,7 +59,9 @@ def build(
     options["format"], has_chosen = format, options.get("split_special_tokens") is not None
     if recorded and tokenizer is not None and not has_chosen:
         options["split_special_tokens"] = recorded["settings"].get("split_special_tokens")
-    plan = _continuing(Plan.create(sources, tokenizer, options, workspace.owns), recorded)
+    version = min(recorded["format_version"], FORMAT_VERSION) if recorded else FORMAT_VERSION
+    plan = Plan.create(sources, tokenizer, options, workspace.owns, version)
+    plan = dataclasses.replace(plan, estimated_tokens=_estimates(plan, recorded))
     # A limited build that has begun was accepted then, and judging it again would read another sample.
     if not (allow_large or (recorded and plan.settings.max_tokens)):
         refuse_large_download(plan)
@@ -83,15 +85,13 @@ def build(
     return manifests[0].counts()
 
 
-def _continuing(plan: Plan, recorded: dict[str, Any] | None) -> Plan:
-    """The plan with the format version and the estimates of the build in the folder, or else with new estimates."""
+def _estimates(plan: Plan, recorded: dict[str, Any] | None) -> list[int] | None:
+    """The tokens of each source, where several share `max_tokens`. A build keeps those that it began with."""
     if recorded:
-        version, estimates = min(recorded["format_version"], plan.version), recorded.get("estimated_tokens")
-        return dataclasses.replace(plan, version=version, estimated_tokens=estimates)
+        return recorded.get("estimated_tokens")
     if plan.settings.max_tokens and len(plan.inputs) > 1:
-        estimates = [estimate_source(plan, source).tokens for source in plan.inputs]
-        return dataclasses.replace(plan, estimated_tokens=estimates)
-    return plan
+        return [estimate_source(plan, source).tokens for source in plan.inputs]
+    return None
 
 
 def _make(executor: Executor, parts: Parts, folders: list[Path], listing: Listing) -> list[Manifest]:
