@@ -5,6 +5,7 @@ all other requests. What a commit holds never changes, so those answers are kept
 """
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -138,9 +139,7 @@ def look_up(repo: HubRepo, commit: str, paths: Sequence[str], token: Token = Non
 def headers(token: Token) -> dict[str, str]:
     """The login for the Hub. `token` means what it means to the Hub's client."""
     if token is True or (token is None and not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN):
-        from huggingface_hub import get_token
-
-        saved = get_token()
+        saved = _saved_token()
         if token and not saved:
             raise OptionError("token=True needs a saved token, and there is none. Run `hf auth login`.")
         token = saved
@@ -154,6 +153,16 @@ def is_offline() -> bool:
 def refuse_if_offline(url: str) -> None:
     if is_offline():
         raise Offline(f"{shown(url)} is on the Hub, and HF_HUB_OFFLINE forbids asking for it. Unset that variable.")
+
+
+def _saved_token() -> str | None:
+    """Importing the client's `get_token` takes 80 ms, so it is skipped where it has no place to look."""
+    variables = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_OIDC_RESOURCE", "COLAB_RELEASE_TAG")
+    if not any(map(os.environ.get, variables)) and not os.path.exists(constants.HF_TOKEN_PATH):
+        return None
+    from huggingface_hub import get_token
+
+    return get_token()
 
 
 def _call(

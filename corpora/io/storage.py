@@ -12,7 +12,7 @@ from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-from corpora.errors import DataError, NetworkError, Unreachable
+from corpora.errors import DataError, NetworkError, OptionError, Unreachable
 from corpora.io.local import LocalFile, walk_local
 from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join, shown
 from corpora.io.retries import retrying
@@ -261,7 +261,10 @@ class Storage:
         from corpora.io.http_origin import HttpOrigin
 
         if is_http(url) and not hub.is_on_hub(url):
-            origin = HttpOrigin(url, url, self._options_for(url).get("headers", {}))
+            headers = self._options_for(url).get("headers") or {}
+            if not isinstance(headers, Mapping):
+                raise OptionError('The headers in storage_options must be a mapping, such as {"X-Api-Key": "..."}.')
+            origin = HttpOrigin(url, url, headers)
             if self.versions.first.get(url, Version(None)).is_gzip_encoded:
                 origin.accept_gzip()
             return origin

@@ -23,8 +23,7 @@ LARGE = random.Random(0).randbytes(3_000_000)
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path)
+def hub(monkeypatch):
     monkeypatch.setattr(retries, "_quiet_until", {})
     with fake_hub() as hub:
         yield hub

@@ -145,6 +145,7 @@ def fake_hub():
         patch.setattr(constants, "ENDPOINT", hub.url)
         patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
         patch.setattr(constants, "HF_HUB_CACHE", cache)
+        patch.setattr(constants, "HF_ASSETS_CACHE", os.path.join(cache, "assets"))
         patch.setattr(constants, "HF_TOKEN_PATH", os.path.join(cache, "token"))
         patch.setattr(hf_api.api, "endpoint", hub.url)
         patch.setattr(datasets.config, "HF_ENDPOINT", hub.url)
