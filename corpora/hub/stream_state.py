@@ -30,19 +30,22 @@ class StatefulExamples(_BaseExamplesIterable):
     def __init__(self, ex_iterable: Any, label: str) -> None:
         super().__init__()
         self.label = label
+        self._state_dict: State | None = None
+        self._replaced: dict[int, str] = {}
         self.ex_iterable = ex_iterable  # `datasets` looks for an inner iterable under this name
 
+    # To resume, `datasets` loads the saved state. An outer iterable then replaces it with an earlier one, from which
+    # it replays its last batch. So both of these methods keep the marks of the state that they replace.
+
     def _init_state_dict(self) -> State:
+        self._replaced = _read_marks(self._state_dict or {}) | self._replaced
         self._state_dict = self.ex_iterable._init_state_dict()
         self._state_dict[_KEY] = ""
         return self._state_dict
 
     def load_state_dict(self, state_dict: State) -> State:
-        """An outer iterable loads the saved state, and then an earlier one to replay from. Keep the marks of both."""
-        later = _read_marks(self._state_dict or {})
-        state = super().load_state_dict(state_dict)
-        _write_marks(state, _read_marks(state) | later)
-        return state
+        self._replaced = _read_marks(self._state_dict or {}) | self._replaced
+        return super().load_state_dict(state_dict)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._with_state())
@@ -65,7 +68,10 @@ class StatefulExamples(_BaseExamplesIterable):
         return StatefulExamples(self.ex_iterable.reshard_data_sources(), self.label)
 
     def _with_state(self) -> Any:
-        if any(position >= self.num_shards for position in _read_marks(self._state_dict or {})):
+        marks, self._replaced = _read_marks(self._state_dict or {}) | self._replaced, {}
+        if self._state_dict:
+            _write_marks(self._state_dict, marks)
+        if any(position >= self.num_shards for position in marks):
             raise _cannot_resume(self.label, "its files are fewer or shorter than when the state was saved")
         inner = copy.copy(self.ex_iterable)
         inner.kwargs = {**inner.kwargs, "state": inner._state_dict}

@@ -72,9 +72,9 @@ def deduplicate(
         if not (out / SUMMARY_NAME).exists():
             return None
         summary = read_summary(out)
-        if summary.settings == settings and summary.inputs_digest != digest(inputs.digests):
+        if summary.settings == settings and not inputs.are_those_of(summary):
             raise BuildError(
-                f"{out} was made from other files: their place, sizes or times have changed. "
+                f"{out} was made from other files: their content or their place has changed. "
                 "Choose another --out, or replace it with --overwrite."
             )
         return _plan(summary.settings)
@@ -138,7 +138,10 @@ def _run_stages(scan: Scan, out: Path, executor: Executor, memory: int) -> Outpu
 def _summarise(output: Output, settings: Settings) -> Summary:
     inputs, filed = output.inputs, output.components.join.filed
     written = [spill.read_footer(output.path(task), Written) for task in output.tasks]
-    ledger = total(msgspec.convert(spill.read_footer(each.path, Scanned).ledger, Ledger) for each in filed)
+    ledger, inputs_digests = Ledger(), []
+    for scanned in (spill.read_footer(each.path, Scanned) for each in filed):
+        ledger = total([ledger, msgspec.convert(scanned.ledger, Ledger)])
+        inputs_digests.append(scanned.inputs_digest)
     num_dropped = sum(each.num_dropped for each in written)
     ledger.documents_written -= num_dropped
     count(ledger.documents_dropped, NEAR_DUPLICATE, num_dropped)
@@ -146,7 +149,7 @@ def _summarise(output: Output, settings: Settings) -> Summary:
         raise empty_result(f"The selection from {shown(inputs.mirror.root)}", ledger)
     return Summary(
         settings=settings,
-        inputs_digest=digest(inputs.digests),
+        inputs_digest=digest(inputs_digests),
         content_digest=digest([each.content_digest for each in written]),
         shards_per_part=inputs.shards_per_task,
         parts=[each.part for each in written],
@@ -166,7 +169,7 @@ def _plan(settings: Settings) -> dict[str, Any]:
 
 def _is_current(out: Path, inputs: Inputs) -> bool:
     summary = read_summary(out)
-    if summary.inputs_digest != digest(inputs.digests):
+    if not inputs.are_those_of(summary):
         return False
     files = [file for part in summary.parts for file in (part.drop, part.clusters)]
     return all((out / file.path).is_file() and sha256_of(out / file.path) == file.sha256 for file in files)

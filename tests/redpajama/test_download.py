@@ -26,7 +26,9 @@ def data_files(root):
 
 
 def fetched(server):
-    return [(name, headers.get("Range")) for name, headers in server.requests if not name.endswith(".txt")]
+    """The requests for data, without those for one byte, which only ask for a file's version."""
+    requests = [(name, headers.get("Range")) for name, headers in server.requests if not name.endswith(".txt")]
+    return [(name, span) for name, span in requests if span != "bytes=0-0"]
 
 
 def test_the_command_mirrors_a_selection_and_its_missing_lists(tmp_path):
