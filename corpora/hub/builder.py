@@ -270,11 +270,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         except OSError as error:
             if not _is_full_disk(error):
                 raise
-            raise BuildError(
-                f"{self.config.name} cannot be prepared in {output_dir or self._cache_dir_root}: "
-                f"{os.strerror(error.errno or 0)}. Free some space on that disk, choose another with cache_dir= or "
-                "HF_DATASETS_CACHE, or pass streaming=True."
-            ) from None
+            raise self._full_disk(error) from None
         if self._version and not self._pipeline.source.is_local:
             self._entries.remember(self._version)
 
@@ -310,9 +306,20 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             yield from super()._prepare_split_single(*args, **kwargs)
         except DatasetGenerationError as error:
             cause = error.__cause__
-            if isinstance(cause, CorporaError) or _is_full_disk(cause):
-                raise cause from None
-            raise
+            if not isinstance(cause, CorporaError) and not _is_full_disk(cause):
+                raise
+        else:
+            return
+        # `datasets` would report an OSError as a missing data file.
+        raise self._full_disk(cause) if isinstance(cause, OSError) else cause
+
+    def _full_disk(self, error: OSError) -> BuildError:
+        is_in_cache = self._output_dir.startswith(os.path.abspath(self._cache_dir_root))
+        return BuildError(
+            f"{self.config.name} cannot be prepared in {self._cache_dir_root if is_in_cache else self._output_dir}: "
+            f"{os.strerror(error.errno or 0)}. Free some space there and in TMPDIR, choose another disk with "
+            "cache_dir= or HF_DATASETS_CACHE, or pass streaming=True."
+        )
 
     def as_dataset(self, split: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but a split without rows is left out with a warning, unless it is the one asked for."""
