@@ -207,7 +207,7 @@ def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> V
 
     If it took several replies that have no validator, the file is read once more, and must give the same hash.
     """
-    hashes = []
+    hashes: list[str] = []
     for _ in range(2):
         content, versions, size = xxhash.xxh3_128(), list[Version](), 0
         for chunk in _chunks(origin, known, versions):
