@@ -31,7 +31,12 @@ GZIP = FileKind("compressed with gzip", _DECOMPRESS, rb"\x1f\x8b\x08[\0-\x1f]...
 ZSTD = FileKind("compressed with zstd", _DECOMPRESS, rb"([\x50-\x5f]\x2a\x4d\x18\x04\0\0\0....)?\x28\xb5\x2f\xfd")
 XZ = FileKind("compressed with xz", _DECOMPRESS, rb"\xfd7zXZ\0")
 BZIP2 = FileKind("compressed with bzip2", _DECOMPRESS, rb"BZh\d1AY&SY")
-ZIP = FileKind("a zip archive or a spreadsheet", "Unpack or export it", rb"PK\x03\x04.\0")
+ZIP = FileKind(
+    "a zip archive or a spreadsheet",
+    "Unpack or export it",
+    # The version, flags and method of the first member. `torch.save` writes version 0.
+    rb"PK\x03\x04([\x0a\x14\x15\x2d\x2e\x33\x3f][\0\3]..[\0\x08\x09\x0c\x0e\x5d\x5f\x63]\0|\0\0\x08\x08\0\0)",
+)
 TAR = FileKind("a tar archive", "Unpack it", rb".{257}ustar(\x0000|  \0)")
 PARQUET = FileKind("Parquet", "Give it the extension .parquet", rb"PAR1\x15")
 ARROW = FileKind("Arrow", "Give it the extension .arrow", rb"ARROW1\0|\xff{4}...\0[\x04\x08\x0c\x10\x14]\0\0\0")

@@ -65,7 +65,7 @@ def _pages(stream: BinaryIO, chunk: Any) -> Iterator[_Page]:
         try:
             stream.seek(position)
             header = _struct(stream)
-            details = header.get(_DATA_PAGE) or header.get(_DATA_PAGE_V2) or {1: 1}
+            details = header.get(_DATA_PAGE) or header.get(_DATA_PAGE_V2) or header.get(_DICTIONARY_PAGE) or {1: 1}
             page = _Page(abs(header[3]), abs(header[2]), max(1, details[1]), _DICTIONARY_PAGE in header)
         except (LookupError, TypeError, ValueError, RecursionError):
             raise pa.ArrowInvalid(f"the header of the page at byte {position:,} is damaged") from None

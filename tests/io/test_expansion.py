@@ -73,6 +73,20 @@ def test_parquet(tmp_path, options):
     assert_read_in_little_memory(tmp_path / "a.parquet")
 
 
+def test_short_rows_with_a_dictionary_are_decoded_many_at_a_time(tmp_path, monkeypatch):
+    sizes, iter_batches = [], pq.ParquetFile.iter_batches
+
+    def recording(self, size, *args, **options):
+        sizes.append(size)
+        return iter_batches(self, size, *args, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", recording)
+    texts = [f"line {number}" for number in range(2000)]
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet")
+    assert texts_of(tmp_path / "a.parquet") == texts
+    assert min(sizes) > 100
+
+
 @pytest.mark.parametrize("column", [dictionary, run_lengths, views])
 def test_arrow(tmp_path, column):
     write_arrow(tmp_path / "a.arrow", column(), compression="zstd")
