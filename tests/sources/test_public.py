@@ -231,7 +231,7 @@ def test_through_load_dataset(hub):
     hub.requests.clear()
     cached = load_dataset("corpora", "c4", split="validation", splits="validation", revision="v1", token=hub.token)
     assert corpora.ledger(rows).facts["revision"] == corpora.ledger(cached).facts["revision"] == commit
-    assert not hub.requests
+    assert [path for path, _ in hub.requests] == ["api/datasets/allenai/c4/revision/v1"]
 
 
 def test_the_command_reads_escapes_in_join(tmp_path, gpt2):
