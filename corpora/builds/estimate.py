@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -116,15 +117,19 @@ def _estimate(plan: Plan, source: Input, units: Sequence[Any]) -> Estimate:
     (source, meter), ledger = _metered(source), Ledger()
     stored = sampled = 0
     covered = seconds = 0.0
-    for unit in _choose(source, units):
+    chosen = _choose(source, units)
+    for unit in chosen:
         row_bytes, rows_before = _parquet_row_bytes(source, unit), ledger.documents_read
         meter.reads.clear()
         start = time.perf_counter()
         stored += _sample(source, unit, meter, ledger)
         seconds += time.perf_counter() - start
         sampled += sum(meter.reads)
-        covered += row_bytes * (ledger.documents_read - rows_before) or sum(meter.reads)
-    scale = num_bytes / max(covered, 1)
+        # A reader that seeks may read some bytes twice.
+        most = sum(file.size or math.inf for file in source.pipeline.files(unit))
+        covered += row_bytes * (ledger.documents_read - rows_before) or min(sum(meter.reads), most)
+    # Where the server tells no sizes, each unit is taken to hold as much as the sampled ones did.
+    scale = num_bytes / max(covered, 1) if num_bytes else len(units) / max(len(chosen), 1)
     if plan.dtype is not None:
         stored *= plan.dtype.itemsize
     return Estimate(

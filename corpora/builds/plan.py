@@ -207,4 +207,5 @@ def _task_spans(sizes: Array, least: int) -> Array:
         if (size >= MIN_TASK_BYTES and stop - bounds[-1] >= least) or stop == len(sizes):
             bounds.append(stop)
             size = 0
-    return np.array(list(pairwise(bounds)), np.int64).reshape(-1, 2)
+    edges = np.array(bounds, np.int64)
+    return np.stack([edges[:-1], edges[1:]], axis=1)

@@ -79,3 +79,12 @@ def test_workers_are_counted_and_refused_as_a_build_would():
 def test_without_a_tokenizer_no_tokens_are_promised(tmp_path):
     path = write_texts(tmp_path / "a.jsonl", ["a"])
     assert "tokens" not in command("plan", path, "redpajama_v2:demo", "--no-tokenizer").stdout
+
+
+def test_bytes_that_are_read_twice_count_once(tmp_path):
+    rng = random.Random(0)
+    texts = [rng.randbytes(200).hex() for _ in range(1000)]
+    (tmp_path / "wikitext-2-raw-v1").mkdir()
+    pq.write_table(pa.table({"text": texts}), tmp_path / "wikitext-2-raw-v1/train-00000-of-00001.parquet")
+    *_, total = estimate.estimate(Plan.create("wikitext-2-raw-v1", GPT2, {"data_dir": tmp_path}))
+    assert total.documents == 1000
