@@ -88,7 +88,8 @@ class Plan:
                 raise OptionError(f"The option {needless[0]} needs a tokenizer. Leave it out, or --no-tokenizer.")
         settings, tokenizing = from_options(Settings, own), from_options(Tokenizing, {**chosen, "tokenizer": tokenizer})
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
-        inputs = make_inputs(sources, shared, loaded, is_output, [*option_names(Settings), *option_names(Tokenizing)])
+        names = [*option_names(Settings), *option_names(Tokenizing)]
+        inputs = make_inputs(sources, shared, loaded, is_output, names, version)
         flags = {}
         if loaded is not None:
             loaded, choice = (

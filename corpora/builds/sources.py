@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from corpora.errors import OptionError, unknown
-from corpora.manifest import SourceRecord
+from corpora.io.patterns import split_patterns
+from corpora.manifest import FORMAT_VERSION, SourceRecord
 from corpora.options import from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
 from corpora.ragged import Eos
@@ -45,6 +46,7 @@ def make_inputs(
     tokenizer: Tokenizer | None,
     is_output: Callable[[str], bool] | None,
     build_options: Iterable[str],
+    version: int = FORMAT_VERSION,
 ) -> list[Input]:
     """A shared option goes to each source that takes it, unless its mapping sets it. Some source must take it.
 
@@ -70,6 +72,8 @@ def make_inputs(
         source = from_options(source_class(kind), options)
         if isinstance(source, Files):
             source = dataclasses.replace(source, _is_output=is_output)
+            if version == 1 and source.data_files:  # version 1 read all of a folder, as a mapping of splits still does
+                source = dataclasses.replace(source, data_files=split_patterns(source.data_files))
         if source.text_field is None:
             raise OptionError(f"{kind} holds no text to build from. See `corpora convert` and `corpora evalfile`.")
         if use.eos and tokenizer is None:

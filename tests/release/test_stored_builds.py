@@ -94,3 +94,12 @@ def test_a_version_1_build_knows_its_inputs_by_their_time_until_it_is_overwritte
         corpora.build(sources, out, **LIMITED)
     corpora.build(sources, out, overwrite=True, split_special_tokens=True, **LIMITED)
     assert documents_of(out) == documents_of(copy_of("build-v2/limited"))
+
+
+def test_a_version_1_build_of_a_folder_keeps_the_files_of_every_split():
+    for name in ("train", "test"):
+        os.utime(write_texts(Path(f"data/{name}.jsonl"), [name]), ns=(10**18, 10**18))
+    out = copy_of("build-v1/folder")
+    before = files_of(out)
+    assert corpora.build("data", out).documents_written == 2
+    assert files_of(out) == before
