@@ -78,6 +78,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     BUILDER_CONFIGS: ClassVar[list[datasets.BuilderConfig]] = []
     DEFAULT_CONFIG_NAME: ClassVar[str | None] = None
+    info: Any
 
     def __init__(
         self,
