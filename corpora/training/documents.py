@@ -111,7 +111,7 @@ class StoredDocuments(Documents):
 
     def extents(self, documents: Array) -> tuple[Array, Array]:
         numbers = self._shards_of(documents)
-        touched = set(numbers.tolist())
+        touched = range(numbers[0], numbers[-1] + 1)
         self._watch.check(touched)
         extents = self._extents(documents, numbers)
         self._watch.check(touched)

@@ -17,7 +17,7 @@ MAX_OPEN = 24_000
 """Entries in all of a process's `PerShard`s. Each takes two mappings at most, of the 65,530 that Linux allows."""
 
 MAX_ALWAYS_CHECKED = 256
-RECHECK_SECONDS = 1.0
+RECHECK_SECONDS = 5.0
 
 
 class ChangeWatch:
@@ -34,15 +34,21 @@ class ChangeWatch:
 
     def check(self, numbers: Iterable[int]) -> None:
         """Raise `InputChanged` if the file of one of these shards has changed. Call it before and after a read."""
-        due = set(numbers)
-        if len(self._files) > MAX_ALWAYS_CHECKED:
-            if (now := time.monotonic()) - self._trusted_since > RECHECK_SECONDS:
-                self._trusted, self._trusted_since = set(), now
-            due -= self._trusted
+        if len(self._files) == 1:
+            due = {0}
+        elif len(self._files) <= MAX_ALWAYS_CHECKED:
+            due = set(numbers)
+        else:
+            due = self._due_again(numbers)
         for number in due:
             if file := self._files[number]:
                 file.check()
         self._trusted |= due
+
+    def _due_again(self, numbers: Iterable[int]) -> set[int]:
+        if (now := time.monotonic()) - self._trusted_since > RECHECK_SECONDS:
+            self._trusted, self._trusted_since = set(), now
+        return set() if len(self._trusted) == len(self._files) else set(numbers) - self._trusted
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ChangeWatch, (self._files,)
