@@ -24,6 +24,26 @@ _KEY = "inputs"
 _MARK_LENGTH = 10
 
 
+class _LiveState(State):
+    """A state that collects in `loaded` the marks of every state that `datasets` loads into it.
+
+    To resume, `datasets` loads the saved state. A `map` or `filter` then overwrites that with an earlier state, from
+    which it replays its last batch, and which lacks the latest marks. Both are plain assignments to this dict.
+    """
+
+    def __init__(self, content: State, loaded: dict[int, str]) -> None:
+        super().__init__(content)
+        self._loaded = loaded
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        if key == _KEY:
+            self._loaded.update(_read_marks(self) | self._loaded)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # the copies that users save are plain
+
+
 class StatefulExamples(_BaseExamplesIterable):
     """Wraps the stock iterable of a builder, adds a key to its state, and passes that state to the generator."""
 
@@ -31,21 +51,13 @@ class StatefulExamples(_BaseExamplesIterable):
         super().__init__()
         self.label = label
         self._state_dict: State | None = None
-        self._replaced: dict[int, str] = {}
+        self._loaded: dict[int, str] = {}
         self.ex_iterable = ex_iterable  # `datasets` looks for an inner iterable under this name
 
-    # To resume, `datasets` loads the saved state. An outer iterable then replaces it with an earlier one, from which
-    # it replays its last batch. So both of these methods keep the marks of the state that they replace.
-
     def _init_state_dict(self) -> State:
-        self._replaced = _read_marks(self._state_dict or {}) | self._replaced
-        self._state_dict = self.ex_iterable._init_state_dict()
-        self._state_dict[_KEY] = ""
+        stock = self.ex_iterable._init_state_dict()
+        self._state_dict = self.ex_iterable._state_dict = _LiveState({**stock, _KEY: ""}, self._loaded)
         return self._state_dict
-
-    def load_state_dict(self, state_dict: State) -> State:
-        self._replaced = _read_marks(self._state_dict or {}) | self._replaced
-        return super().load_state_dict(state_dict)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._with_state())
@@ -68,7 +80,8 @@ class StatefulExamples(_BaseExamplesIterable):
         return StatefulExamples(self.ex_iterable.reshard_data_sources(), self.label)
 
     def _with_state(self) -> Any:
-        marks, self._replaced = _read_marks(self._state_dict or {}) | self._replaced, {}
+        marks = self._loaded.copy()
+        self._loaded.clear()
         if self._state_dict:
             _write_marks(self._state_dict, marks)
         if any(position >= self.num_shards for position in marks):
@@ -123,7 +136,8 @@ def _read_marks(state: State) -> dict[int, str]:
 
 
 def _write_marks(state: State, marks: dict[int, str]) -> None:
-    state[_KEY] = " ".join(f"{position}:{each}" for position, each in marks.items())
+    text = " ".join(f"{position}:{each}" for position, each in marks.items())
+    state.update({_KEY: text})  # not an assignment, which `_LiveState` would take for loading
 
 
 def _cannot_resume(place: str, cause: str) -> InputChanged:

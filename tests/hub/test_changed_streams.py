@@ -1,6 +1,7 @@
 """A stream holds one version of each file: within a pass, in its next epoch, and when it is resumed."""
 
 import json
+import pickle
 import shutil
 from itertools import islice
 from pathlib import Path
@@ -29,6 +30,7 @@ def stream(data_files):
 
 def state_after(rows, count):
     list(islice(rows, count))
+    assert b"corpora" not in pickle.dumps(rows.state_dict())  # which torch.load would refuse
     return json.loads(json.dumps(rows.state_dict()))
 
 

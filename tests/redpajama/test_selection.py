@@ -39,7 +39,7 @@ def test_a_selection_narrows(tmp_path, name, options, expected):
         ({"partition": "head"}, "head_middle"),
         ({"shards": [5000]}, "4999"),
         ({"shards": [1], "num_shards": 1}, "one of them"),
-        ({"num_shards": "1"}, "num_shards"),
+        ({"num_shards": "one"}, "num_shards"),
         ({"name": "sample-10B", "shards": [3]}, "sample-10B"),
         ({"name": "demo", "revision": "main"}, "no revisions"),
         ({"name": "small"}, "sample-1T"),
