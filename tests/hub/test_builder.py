@@ -175,7 +175,7 @@ def test_only_the_named_splits_are_prepared_and_an_empty_one_says_why(tmp_path):
 )
 def test_an_option_that_would_do_nothing_is_refused(path, name, option):
     value = {"max_line_bytes": 9, "storage_options": {"anon": True}}.get(option, "text")
-    with pytest.raises(OptionError, match=f"Unknown option '{option}'.* Valid: .*allow_large"):
+    with pytest.raises(OptionError, match=f"The option {option} .*does not apply here"):
         load_dataset(path, name, data_dir=".", **{option: value})
 
 

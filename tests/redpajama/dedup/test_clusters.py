@@ -88,7 +88,9 @@ def test_same_bytes_after_kills_in_every_stage(root, tmp_path, out):
 
     for attempt in range(60):  # an output task takes up to seven renames, with those of its receipts
         memory = running.PROCESS_BYTES + [10**8, 4000][attempt % 2]
-        process = multiprocessing.get_context("fork").Process(target=die_after, args=[[2, 3, 2, 7][attempt % 4], memory])
+        process = multiprocessing.get_context("fork").Process(
+            target=die_after, args=[[2, 3, 2, 7][attempt % 4], memory]
+        )
         process.start()
         process.join()
         if process.exitcode != -signal.SIGKILL:
