@@ -87,6 +87,8 @@ class Mirror:
 
     @cached_property
     def missing(self) -> dict[Component, frozenset[Tag]]:
+        if self.lists_root == self.root and self._is_absent("urls"):
+            return {}
         lists = zip(MISSING_LISTS, self.missing_lists(), strict=True)
         return {component: frozenset(_read_tags(self.storage, file.url) or ()) for component, file in lists}
 
@@ -175,6 +177,8 @@ class Mirror:
 
         if is_local(self.root) or not self._has_folders:
             return None
+        if folder and self._is_absent(folder):
+            return set()
         if folder not in self._folders:
             self._folders[folder] = _if_listable(lambda: self.storage.ask(join(self.root, folder), names))
         return self._folders[folder]

@@ -168,3 +168,14 @@ def test_a_report_shows_no_examples_from_other_documents_than_it_counted(tmp_pat
     subject = from_options(Subject, {"data_dir": tmp_path / "mirror", **SELECTION})
     with pytest.raises(InputChanged, match=r"json\.gz changed"):
         reporting.write_report(subject, tmp_path / "report.html", workers=1)
+
+
+def test_a_hit_on_a_mirror_on_the_hub_costs_one_request(tmp_path):
+    expected = write_mirror(tmp_path)
+    write_list(tmp_path, "urls/missing-documents.txt", TAGS[:1])
+    with fake_hub() as hub:
+        hub.seed("team/mirror", tmp_path)
+        for _ in range(2):
+            hub.requests.clear()
+            assert parsed(load("hf://datasets/team/mirror")) == expected[12:]
+        assert len(hub.requests) == 1
