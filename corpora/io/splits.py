@@ -42,7 +42,7 @@ def split_of(name: str) -> str | None:
 def splits_by_name(names: Iterable[str]) -> dict[str, list[str]] | None:
     """The paths below a folder, grouped by split. None unless every one of them tells its split."""
     splits: dict[str, list[str]] = {}
-    untold = []
+    untold: list[str] = []
     for name in names:
         split = split_of(name)
         (untold if split is None else splits.setdefault(split, [])).append(name)
