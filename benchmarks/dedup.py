@@ -26,7 +26,7 @@ def generate(folder: Path, num_shards: int) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from corpora.shuffling import mix
+    from corpora.core.shuffling import mix
 
     for shard in range(num_shards):
         tag = f"2023-06/{shard:04d}/en_head"

@@ -13,8 +13,8 @@ from typing import Any
 
 from measure import GPT2, cpu_seconds, print_table
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
 from corpora.packing.blocks import Packing
 from corpora.tokenization.documents import encode_documents
 from corpora.tokenization.tokenizer import load_tokenizer

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engines import FAST_FAMILIES, families, make_backend, read_texts
 
-from corpora.arrays import strings
+from corpora.core.arrays import strings
 from corpora.tokenization.tokenizer import load_tokenizer
 
 EMPTY_PLANES = {*range(4, 14), 15, 16}

@@ -54,7 +54,7 @@ def write(folder: str, target: str, times: str) -> None:
 
 
 def ours(path: str) -> None:
-    from corpora.accounting import Ledger
+    from corpora.core.accounting import Ledger
     from corpora.sources.files import Files
 
     start = time.process_time()

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from coconut_data.pieces import Record
 from coconut_data.records import Texts, convert_trial, read_trials
 from coconut_data.source import CoconutSource
-from corpora.accounting import Ledger
-from corpora.errors import DataError, OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import DataError, OptionError
 from corpora.io.formats import is_data_file
 from corpora.io.hub import is_commit
 from corpora.io.locations import File, is_local, join

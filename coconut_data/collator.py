@@ -14,8 +14,8 @@ import numpy as np
 from transformers import BatchEncoding
 
 from coconut_data.tokenizer import require_right_padding
-from corpora.errors import DataError, OptionError, unknown
-from corpora.ragged import Array
+from corpora.core.errors import DataError, OptionError, unknown
+from corpora.core.ragged import Array
 
 _TENSOR_KINDS = ("pt", "np")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from corpora.errors import DataError, OptionError, unknown
-from corpora.options import from_options, option_names, whole_number
+from corpora.core.errors import DataError, OptionError, unknown
+from corpora.core.options import from_options, option_names, whole_number
 
 _GSM = {"c_thought": 2, "epochs_per_stage": 3, "max_latent_stage": 3, "num_epochs": 25, "resume": 3}
 _LOGIC = {"c_thought": 1, "epochs_per_stage": 5, "max_latent_stage": 6, "num_epochs": 50}

@@ -15,12 +15,12 @@ from coconut_data.pieces import Record, mismatches, tokenize
 from coconut_data.seeds import draw_seed
 from coconut_data.stages import PIECES, Markers, Stage
 from coconut_data.tokenizer import load_piece_tokenizer
-from corpora.accounting import Ledger, empty_result
-from corpora.arrays import single, to_numpy
-from corpora.errors import DataError, OptionError
+from corpora.core.accounting import Ledger, empty_result
+from corpora.core.arrays import single, to_numpy
+from corpora.core.errors import DataError, OptionError
+from corpora.core.options import digest, from_options, whole_number
+from corpora.core.ragged import Array
 from corpora.io.binary import Location
-from corpora.options import digest, from_options, whole_number
-from corpora.ragged import Array
 
 OnError = Literal["raise", "skip"]
 

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from corpora import ranks
+from corpora.core import ranks
 
 if TYPE_CHECKING:
     from datasets import Dataset

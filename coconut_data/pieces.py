@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from coconut_data.stages import PIECES
-from corpora.arrays import lists, strings, to_arrow
-from corpora.ragged import Tokens, offsets_of
+from corpora.core.arrays import lists, strings, to_arrow
+from corpora.core.ragged import Tokens, offsets_of
 from corpora.tokenization.template import Template
 from corpora.tokenization.tokenizer import Tokenizer
 

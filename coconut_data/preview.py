@@ -8,9 +8,9 @@ from coconut_data.collator import LatentCollator
 from coconut_data.curriculum import resolve_curriculum
 from coconut_data.tokenizer import LATENT, latent_tokenizer
 from coconut_data.views import draw_batch
-from corpora.accounting import Ledger, empty_result
-from corpora.errors import unknown
-from corpora.options import from_options
+from corpora.core.accounting import Ledger, empty_result
+from corpora.core.errors import unknown
+from corpora.core.options import from_options
 
 
 def preview(name_or_path: str, split: str, batch_size: int, options: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from coconut_data.tokenizer import MARKERS
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.formats import format_of, read_records
 from corpora.io.locations import File, shown
 from corpora.io.records import Reader

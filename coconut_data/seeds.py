@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from corpora.errors import OptionError
-from corpora.ranks import process_group
+from corpora.core.errors import OptionError
+from corpora.core.ranks import process_group
 
 _draws: WeakKeyDictionary[Any, Counter[str]] = WeakKeyDictionary()
 """How often this process has drawn for each purpose, in each process group."""

@@ -19,14 +19,15 @@ from coconut_data.pieces import Record, tokenize
 from coconut_data.records import Texts, read_texts
 from coconut_data.stages import PIECES, Markers, Stage
 from coconut_data.tokenizer import MARKERS, latent_tokenizer, load_piece_tokenizer
-from corpora.accounting import Ledger, count
-from corpora.arrays import single, to_numpy
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import single, to_numpy
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
+from corpora.core.options import option_names, refuse_without, require_positive, whole_number
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
-from corpora.options import option_names, refuse_without, require_positive, whole_number
-from corpora.sources.base import PRIVATE, Documents, Source
+from corpora.sources.base import PRIVATE, Source
 
 RECORDS = pa.schema({"question": pa.string(), "steps": pa.list_(pa.string()), "answer": pa.string(), "idx": pa.int64()})
 

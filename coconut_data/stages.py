@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from coconut_data.curriculum import Curriculum
-from corpora.arrays import lists, single, to_arrow, to_numpy
-from corpora.errors import DataError
+from corpora.core.arrays import lists, single, to_arrow, to_numpy
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array, Tokens, offsets_of
+from corpora.core.shuffling import mix, permutation
 from corpora.packing.boundaries import IGNORED_LABEL
-from corpora.ragged import Array, Tokens, offsets_of
-from corpora.shuffling import mix, permutation
 
 IDS = pa.list_(pa.int32())
 PIECES = pa.schema(

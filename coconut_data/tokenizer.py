@@ -6,7 +6,7 @@ from typing import Any
 
 import tokenizers
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.tokenization.loading import load_with_transformers
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 

@@ -7,9 +7,9 @@ import numpy as np
 from coconut_data.curriculum import Curriculum
 from coconut_data.stages import plan
 from coconut_data.tokenizer import END, LATENT, START
-from corpora.errors import warn
+from corpora.core.errors import warn
+from corpora.core.tables import table_lines
 from corpora.packing.boundaries import IGNORED_LABEL
-from corpora.tables import table_lines
 
 _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
 

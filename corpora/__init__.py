@@ -6,14 +6,22 @@ The names in `__all__` are the public interface. Each is imported on first use, 
 from typing import TYPE_CHECKING
 
 import _corpora_hook
-from corpora.errors import BuildError, CorporaError, CorporaWarning, DataError, InputChanged, NetworkError, OptionError
+from corpora.core.errors import (
+    BuildError,
+    CorporaError,
+    CorporaWarning,
+    DataError,
+    InputChanged,
+    NetworkError,
+    OptionError,
+)
 from corpora.registry import lazy_exports
 
 if TYPE_CHECKING:
     from corpora import llmc, megatron
-    from corpora.accounting import Ledger
     from corpora.builder import Corpora
     from corpora.builds.run import build
+    from corpora.core.accounting import Ledger
     from corpora.hub.dataloaders import (
         build_c4_dataloader,
         build_dataloader,
@@ -51,7 +59,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     Corpora="corpora.builder:Corpora",
-    Ledger="corpora.accounting:Ledger",
+    Ledger="corpora.core.accounting:Ledger",
     TokenLoader="corpora.training.loader:TokenLoader",
     build="corpora.builds.run:build",
     build_c4_dataloader="corpora.hub.dataloaders:build_c4_dataloader",

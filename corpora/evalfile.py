@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from corpora.accounting import Ledger, empty_result
-from corpora.arrays import strings
-from corpora.errors import DataError
+from corpora.core.accounting import Ledger, empty_result
+from corpora.core.arrays import strings
+from corpora.core.errors import DataError
 from corpora.io.locations import shown
 from corpora.llmc.evalfiles import write_evalfile
 from corpora.sources.multiple_choice import MultipleChoice

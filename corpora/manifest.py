@@ -8,10 +8,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from corpora.accounting import Ledger
-from corpora.errors import BuildError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import BuildError
+from corpora.core.versioned import decode_versioned
 from corpora.io.atomic import Writing, atomic_path, sha256_of
-from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"

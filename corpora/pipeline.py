@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.arrays import lists, single, string_offsets
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import lists, single, string_offsets
+from corpora.core.documents import Documents
+from corpora.core.options import from_options, option_names, refuse_without
+from corpora.core.ragged import Eos, Tokens
 from corpora.io.locations import File
-from corpora.options import from_options, option_names, refuse_without
 from corpora.packing.blocks import Packing
-from corpora.ragged import Eos, Tokens
-from corpora.sources.base import Documents, Source
+from corpora.sources.base import Source
 from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch

@@ -11,9 +11,12 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from corpora.accounting import Ledger, count, empty_result
-from corpora.arrays import strings
-from corpora.errors import BuildError, OptionError, unknown, warn
+from corpora.core.accounting import Ledger, count, empty_result
+from corpora.core.arrays import strings
+from corpora.core.errors import BuildError, OptionError, unknown, warn
+from corpora.core.options import require_positive, whole_number
+from corpora.core.progress import progress_bar
+from corpora.core.ragged import Array
 from corpora.io.archives import is_data_or_archive, read_file_or_archive
 from corpora.io.atomic import move_if_free
 from corpora.io.locations import File
@@ -26,10 +29,7 @@ from corpora.megatron.index import MAGIC
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.megatron.prompt_dataset import COLUMNS
 from corpora.megatron.writing import IndexedDatasetBuilder
-from corpora.options import require_positive, whole_number
 from corpora.packing.boundaries import IGNORED_LABEL
-from corpora.progress import progress_bar
-from corpora.ragged import Array
 from corpora.tokenization.documents import drop_too_long
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.tokenizer import Tokenizer

@@ -41,8 +41,8 @@ def dedup(
 
     With --filter or --dedup, only the documents that pass take part. Run it again to resume.
     """
-    from corpora.accounting import Ledger
-    from corpora.options import from_options
+    from corpora.core.accounting import Ledger
+    from corpora.core.options import from_options
     from redpajama_v2.dedup.inputs import Inputs
     from redpajama_v2.dedup.run import deduplicate
 

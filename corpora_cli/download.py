@@ -19,7 +19,7 @@ from corpora_cli import flags
 @flags.allow_large_flag
 def download(out: str, workers: int, allow_large: bool, **options: Any) -> None:
     """Copy a selection of RedPajama-V2 to a local mirror for --data-dir. Run the same command again to resume."""
-    from corpora.options import from_options
+    from corpora.core.options import from_options
     from redpajama_v2.download import Original, download
 
     ledger = download(from_options(Original, flags.given(options)), out, workers=workers, allow_large=allow_large)

@@ -15,7 +15,7 @@ class Count(click.ParamType):  # type: ignore[type-arg]
     name = "count"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from corpora.options import parse_count
+        from corpora.core.options import parse_count
 
         number = parse_count(str(value))
         if number is None:

@@ -10,7 +10,7 @@ import warnings
 import click
 
 from corpora import CorporaError, OptionError
-from corpora.redaction import redact
+from corpora.core.redaction import redact
 
 # Command modules import the library only inside their functions, so that --help is instant.
 from corpora_cli import build, coconut, dedup, download, evalfile, plan, prompts, publish, report, stored, trace

@@ -25,7 +25,7 @@ def report(out: str, workers: int | None, allow_large: bool, as_json: bool, **op
     """
     import msgspec
 
-    from corpora.options import from_options
+    from corpora.core.options import from_options
     from redpajama_v2.report.run import write_report
     from redpajama_v2.report.subject import Subject
     from redpajama_v2.report.terminal import summary

@@ -102,7 +102,7 @@ def _loaded(name: str | None) -> Any:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    from corpora.accounting import Ledger
+    from corpora.core.accounting import Ledger
 
     yield from (f"{name:<11}{value}" for name, value in _summary(report).items() if value)
     if "format_version" in report:  # a build

@@ -153,7 +153,7 @@ def _split(pair: str) -> tuple[str, float]:
 
 
 def _rows(run: "Run", step: int, rank: int | None, world_size: int | None) -> range:
-    from corpora.ranks import resolve
+    from corpora.core.ranks import resolve
 
     if (rank is None) != (world_size is None):
         raise click.UsageError("--rank and --world-size go together.")
@@ -164,7 +164,7 @@ def _rows(run: "Run", step: int, rank: int | None, world_size: int | None) -> ra
 
 
 def _show_step(run: "Run", rows: range, tokenizer: str | None, text: str | None, as_json: bool) -> None:
-    from corpora.errors import OptionError, warn
+    from corpora.core.errors import OptionError, warn
     from corpora.training import tracing
 
     spans = [span._asdict() for span in tracing.trace(run, rows)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.sources.base import Credit
 
 PUBLIC_URL = "https://data.together.xyz/redpajama-data-v2/v1.0.0"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import pyarrow as pa
 
-from corpora.arrays import strings, utf8_strings
-from corpora.sources.base import doc_id
+from corpora.core.arrays import strings, utf8_strings
+from corpora.core.documents import doc_id
 from redpajama_v2.shard import DOCUMENT_FIELDS, Needs, Rows, Signals
 from redpajama_v2.signals import DOCUMENT_SIGNALS, LINE_SIGNALS, SIGNALS
 

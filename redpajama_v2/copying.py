@@ -6,9 +6,9 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora.accounting import Ledger, count
 from corpora.builds.receipts import in_the_way
-from corpora.errors import DataError
+from corpora.core.accounting import Ledger, count
+from corpora.core.errors import DataError
 from corpora.io.atomic import commit, write_atomically
 from corpora.io.compression import open_decompressed
 from corpora.io.locations import File, digest

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from corpora.errors import DataError, NetworkError, Unreachable, warn
+from corpora.core.errors import DataError, NetworkError, Unreachable, warn
+from corpora.core.ragged import Array
 from corpora.io.locations import File, is_http, is_local, join, shown
 from corpora.io.storage import Storage, concurrently
-from corpora.ragged import Array
 from redpajama_v2 import catalog
 from redpajama_v2.catalog import MISSING_LISTS, Component, Group, Tag, Tags
 

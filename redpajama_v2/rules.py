@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.errors import OptionError, unknown
-from corpora.ragged import Array
+from corpora.core.errors import OptionError, unknown
+from corpora.core.ragged import Array
 from redpajama_v2.catalog import LANGUAGES
 from redpajama_v2.recipes import RECIPES
 from redpajama_v2.signals import LINE_SIGNALS, SIGNALS, Scores

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from corpora.errors import DataError, OptionError, unknown, warn
+from corpora.core.errors import DataError, OptionError, unknown, warn
+from corpora.core.options import require_positive
+from corpora.core.ragged import Array
 from corpora.io.locations import shown
-from corpora.options import require_positive
-from corpora.ragged import Array
 from redpajama_v2.catalog import (
     BUCKETS,
     LANGUAGES,

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.errors import DataError, warn
+from corpora.core.accounting import Ledger, count
+from corpora.core.documents import doc_id
+from corpora.core.errors import DataError, warn
 from corpora.io.locations import File, shown
 from corpora.io.records import Reader, batched
-from corpora.sources.base import doc_id
 from redpajama_v2.catalog import Component, Tag
 from redpajama_v2.mirror import Mirror
 from redpajama_v2.signals import Scores, scores_type

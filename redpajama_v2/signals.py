@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.ragged import Array, offsets_of
+from corpora.core.ragged import Array, offsets_of
 
 DOCUMENT_SIGNALS = (
     "ccnet_length",

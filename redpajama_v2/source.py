@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.errors import NetworkError, OptionError, unknown, warn
+from corpora.core.accounting import Ledger, count
+from corpora.core.documents import Documents
+from corpora.core.errors import NetworkError, OptionError, unknown, warn
+from corpora.core.ragged import Array
 from corpora.io.locations import File, absolute, shown
 from corpora.io.records import Reader
-from corpora.ragged import Array
-from corpora.sources.base import PRIVATE, Credit, Documents, Source
+from corpora.sources.base import PRIVATE, Credit, Source
 from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
 from redpajama_v2.columns import TYPED_COLUMNS, UPSTREAM_COLUMNS, make_table, needs_of
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, DropList, Exclusions

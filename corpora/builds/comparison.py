@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from corpora.builds.listing import Listing, changed_inputs
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
+from corpora.core.options import differences
 from corpora.manifest import LISTING_NAME, MANIFEST_NAME
-from corpora.options import differences
 
 UNNAMED_CHANGE = "the input files differ"
 _NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from corpora.accounting import Ledger, count, total
 from corpora.builds.parts import PartRecord
 from corpora.builds.plan import Plan
+from corpora.core.accounting import Ledger, count, total
+from corpora.core.ragged import Array, offsets_of
 from corpora.manifest import Cut, Share
-from corpora.ragged import Array, offsets_of
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import math
 from corpora.builds.estimate import estimate_source
 from corpora.builds.plan import Plan
 from corpora.builds.sources import Input
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.shuffling import permutation
 from corpora.io import cutting
 from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
-from corpora.shuffling import permutation
 from corpora.sources.base import LARGE_BYTES, refuse_large
 from corpora.sources.files import Files
 

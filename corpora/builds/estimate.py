@@ -14,18 +14,18 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corpora.accounting import Ledger
 from corpora.builds.executors import make_executor, num_cores
 from corpora.builds.plan import Plan
 from corpora.builds.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.builds.sources import Input
-from corpora.errors import DataError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import DataError
+from corpora.core.options import require_positive
+from corpora.core.shuffling import mix
 from corpora.io.compression import split_compression
 from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
-from corpora.options import require_positive
-from corpora.shuffling import mix
 from corpora.sources.files import Files
 
 SAMPLED_UNITS = 3

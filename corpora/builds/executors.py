@@ -14,9 +14,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from corpora.errors import BuildError, OptionError, unknown
-from corpora.options import from_options, whole_number
-from corpora.progress import progress_bar
+from corpora.core.errors import BuildError, OptionError, unknown
+from corpora.core.options import from_options, whole_number
+from corpora.core.progress import progress_bar
 
 
 class WorkerKilled(BuildError):

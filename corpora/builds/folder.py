@@ -15,7 +15,7 @@ from corpora.builds.receipts import Receipts
 from corpora.builds.shards import stored_file
 from corpora.builds.upgrading import files_of_unfinished_build
 from corpora.builds.workspace import Workspace, output_folder
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 from corpora.manifest import (
     LISTING_NAME,
     MANIFEST_NAME,

@@ -17,10 +17,10 @@ import xxhash
 from isal import igzip, isal_zlib
 
 from corpora.builds.sources import Input
+from corpora.core.ragged import Array
 from corpora.io.locations import File, is_local
 from corpora.io.stamps import local_stamp
 from corpora.manifest import FORMAT_VERSION
-from corpora.ragged import Array
 
 OTHER_VERSION = "has changed, or has another address"
 _NO_VERSION = b"null]\n"

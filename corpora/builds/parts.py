@@ -15,16 +15,16 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from corpora.accounting import Ledger
-from corpora.arrays import lists, single, string_offsets, strings, to_arrow
 from corpora.builds.plan import Plan, Tasks
 from corpora.builds.shards import TABLE_SCHEMA, ShardBatch
 from corpora.builds.sources import Input
 from corpora.builds.versions import SEEN, InputVersions
-from corpora.errors import BuildError, OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import lists, single, string_offsets, strings, to_arrow
+from corpora.core.documents import Documents
+from corpora.core.errors import BuildError, OptionError
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, write_atomically
-from corpora.ragged import Array
-from corpora.sources.base import Documents
 
 
 class DamagedPart(BuildError):

@@ -9,9 +9,9 @@ import numpy as np
 from corpora.builds.executors import Executor
 from corpora.builds.parts import Parts
 from corpora.builds.stages import require_record, run_parts
-from corpora.errors import warn
+from corpora.core.errors import warn
+from corpora.core.ragged import Array, offsets_of
 from corpora.manifest import Taken
-from corpora.ragged import Array, offsets_of
 
 
 def read_parts(executor: Executor, parts: Parts) -> list[Taken] | None:

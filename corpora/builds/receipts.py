@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 from corpora.io.atomic import atomic_path, move_if_free, size_and_time
 from corpora.manifest import WORK_FOLDER
 

@@ -11,7 +11,7 @@ from corpora.builds.listing import Listing, changed_inputs, with_versions
 from corpora.builds.parts import Parts, changed_under_us
 from corpora.builds.sealing import Target, is_intact
 from corpora.builds.stages import seal_shards
-from corpora.errors import warn
+from corpora.core.errors import warn
 from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, Shard, damage_of, read_manifest
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from corpora.accounting import Ledger, empty_result
 from corpora.builds.comparison import other_inputs
 from corpora.builds.cuts import lay_out
 from corpora.builds.downloads import refuse_large_download
@@ -26,9 +25,10 @@ from corpora.builds.shards import shard_name
 from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import require_record, seal_shards
 from corpora.builds.versions import InputVersions
-from corpora.errors import BuildError, InputChanged, warn
+from corpora.core.accounting import Ledger, empty_result
+from corpora.core.errors import BuildError, InputChanged, warn
+from corpora.core.ragged import Array
 from corpora.manifest import FORMAT_VERSION, LISTING_NAME, MANIFEST_NAME, Manifest, read_manifest, write_manifest
-from corpora.ragged import Array
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 
 

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from corpora.builds.executors import LocalExecutor, Stage, WorkerKilled
-from corpora.errors import BuildError, CorporaError, NetworkError, OptionError, warn
-from corpora.options import digest, require_positive
+from corpora.core.errors import BuildError, CorporaError, NetworkError, OptionError, warn
+from corpora.core.options import digest, require_positive
 
 TRIES = 3
 """The rounds of jobs in a row that may end without finishing any task."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from corpora.errors import OptionError, unknown
+from corpora.core.errors import OptionError, unknown
+from corpora.core.options import from_options, option_names, refuse_unknown
+from corpora.core.ragged import Eos
 from corpora.io.patterns import split_patterns
 from corpora.manifest import FORMAT_VERSION, SourceRecord
-from corpora.options import from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
-from corpora.ragged import Eos
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer

@@ -6,7 +6,7 @@ from contextlib import closing
 from corpora.builds.executors import Executor, run_pending
 from corpora.builds.parts import DamagedPart, PartRecord, Parts
 from corpora.builds.sealing import Sealing, Target
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 from corpora.manifest import Shard
 
 

@@ -19,12 +19,12 @@ from corpora.builds.hashing import Extent, hash_of
 from corpora.builds.listing import Listing, mark_of
 from corpora.builds.plan import Plan, Tasks
 from corpora.builds.sources import Input
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
+from corpora.core.ragged import Array
 from corpora.io.atomic import write_atomically
 from corpora.io.formats import format_of
 from corpora.io.locations import File, identity, is_local, shown
 from corpora.io.storage import Storage
-from corpora.ragged import Array
 from corpora.sources.files import Files
 
 SEEN = np.dtype([("line", "<u8"), ("version", "<u8"), ("key", "<u8")])

@@ -15,11 +15,11 @@ from filelock import FileLock, Timeout
 
 from corpora.builds.receipts import Receipts, in_the_way
 from corpora.builds.slurm import cancel_jobs, queued_jobs
-from corpora.errors import BuildError, CorporaError, OptionError
+from corpora.core.errors import BuildError, CorporaError, OptionError
+from corpora.core.options import differences
 from corpora.io.atomic import TEMPORARY_PATTERN, target_of
 from corpora.io.locations import is_local, shown
 from corpora.manifest import WORK_FOLDER
-from corpora.options import differences
 
 LOCK_NAME = ".corpora-lock"
 _PLAN_NAME = "plan.json"

@@ -10,10 +10,10 @@ import pyarrow as pa
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from corpora import ranks
-from corpora.arrays import to_numpy
-from corpora.options import require_positive, whole_number
-from corpora.ragged import Array
+from corpora.core import ranks
+from corpora.core.arrays import to_numpy
+from corpora.core.options import require_positive, whole_number
+from corpora.core.ragged import Array
 
 Block = dict[str, Array]
 Batch = dict[str, torch.Tensor]

@@ -17,14 +17,14 @@ import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
 from datasets.naming import camelcase_to_snakecase
 
-from corpora.accounting import Ledger, empty_result, total
-from corpora.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
+from corpora.core.accounting import Ledger, empty_result, total
+from corpora.core.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
+from corpora.core.options import digest, from_options, option_names, refuse_unknown
 from corpora.hub.cache import CacheEntries
 from corpora.hub.cache_keys import inputs_digest, request_digest
 from corpora.hub.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
 from corpora.hub.patches import backport_push_to_hub, skip_streaming_patches
 from corpora.hub.stream_state import RangeMarks, State, StatefulExamples
-from corpora.options import digest, from_options, option_names, refuse_unknown
 from corpora.pipeline import Pipeline
 from corpora.sources.base import Source, refuse_large
 

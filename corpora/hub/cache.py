@@ -7,11 +7,11 @@ from pathlib import Path
 
 import datasets
 
-from corpora.errors import Unreachable, warn
+from corpora.core.errors import Unreachable, warn
+from corpora.core.options import digest
 from corpora.io import hub, shared_answers
 from corpora.io.atomic import write_atomically
 from corpora.io.retries import quick_check
-from corpora.options import digest
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ import msgspec
 import xxhash
 
 from corpora import __version__
+from corpora.core.options import digest
 from corpora.io.locations import File, identity, is_local, local_matches
 from corpora.io.storage import Storage
-from corpora.options import digest
 from corpora.pipeline import Pipeline
 
 

@@ -12,7 +12,7 @@ import huggingface_hub
 import requests
 from huggingface_hub import constants
 
-from corpora.errors import CorporaError, NetworkError
+from corpora.core.errors import CorporaError, NetworkError
 from corpora.io.locations import shown
 from corpora.io.retries import Transient, is_busy, retrying, seconds_to_wait, timeout_seconds
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from corpora.errors import OptionError, unknown
-from corpora.options import from_options, option_names, refuse_unknown
+from corpora.core.errors import OptionError, unknown
+from corpora.core.options import from_options, option_names, refuse_unknown
 from corpora.registry import BUILDERS, WIKITEXT_NAMES, resolve
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from corpora.accounting import Ledger, total
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger, total
+from corpora.core.errors import OptionError
 from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, read_manifest
 
 LEDGERS_NAME = "corpora_ledgers.json"

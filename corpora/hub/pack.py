@@ -9,16 +9,17 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import utf8_strings
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import utf8_strings
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
+from corpora.core.options import option_names, refuse_unknown
 from corpora.hub.builder import SourceBuilder, configs
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
-from corpora.options import option_names, refuse_unknown
 from corpora.packing.blocks import Packing
 from corpora.pipeline import Tokenizing
-from corpora.sources.base import PRIVATE, Documents, Source
+from corpora.sources.base import PRIVATE, Source
 
 UNIT_ROWS = 1 << 16
 _READ_ROWS = 256

@@ -8,10 +8,10 @@ from typing import Any
 
 from torch.utils.data import Dataset, Sampler
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.ragged import Array, offsets_of
+from corpora.core.shuffling import permutation
 from corpora.hub.block_loader import Block, Feeding, block_columns
-from corpora.ragged import Array, offsets_of
-from corpora.shuffling import permutation
 
 logger = logging.getLogger("corpora")
 

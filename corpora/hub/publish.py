@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from corpora.arrays import lists, strings
-from corpora.errors import BuildError, OptionError, unknown
+from corpora.core.arrays import lists, strings
+from corpora.core.errors import BuildError, OptionError, unknown
+from corpora.core.options import digest
 from corpora.hub.cards import Split, build_card, script_card
 from corpora.hub.upload import Publication, script_name
 from corpora.io.atomic import sha256_of
 from corpora.manifest import MANIFEST_NAME, Manifest, Shard, check_sizes, read_manifest
-from corpora.options import digest
 from corpora.registry import BUILDERS
 from corpora.stored.documents import read_documents
 from corpora.stored.opening import open_shard

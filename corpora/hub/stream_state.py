@@ -10,10 +10,10 @@ from typing import Any
 
 from datasets.iterable_dataset import _BaseExamplesIterable
 
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
+from corpora.core.options import digest
 from corpora.io.content import content_hash
 from corpora.io.locations import File, is_local, shown
-from corpora.options import digest
 from corpora.pipeline import Pipeline
 
 State = dict[str, Any]

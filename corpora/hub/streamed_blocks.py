@@ -13,12 +13,12 @@ import torch
 import torch.distributed as distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from corpora import ranks
-from corpora.accounting import Ledger, empty_result
-from corpora.errors import DataError, unknown, warn
+from corpora.core import ranks
+from corpora.core.accounting import Ledger, empty_result
+from corpora.core.errors import DataError, unknown, warn
+from corpora.core.shuffling import permutation
 from corpora.hub.block_loader import Batch, Block, BlockLoader, Feeding, block_columns
 from corpora.pipeline import Pipeline
-from corpora.shuffling import permutation
 
 logger = logging.getLogger("corpora")
 

@@ -13,13 +13,13 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, get_token
 from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
-from corpora.errors import NetworkError, Offline, OptionError, warn
+from corpora.core.errors import NetworkError, Offline, OptionError, warn
+from corpora.core.progress import progress_bar
 from corpora.hub.cards import UNFINISHED_CARD
 from corpora.hub.client import guarded_client
 from corpora.hub.repository import MAX_OPERATIONS, Repository
 from corpora.io.hub import is_offline
 from corpora.io.locations import shown
-from corpora.progress import progress_bar
 
 CARD_NAME = "README.md"
 # The first form of folder is that of earlier releases.

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from corpora.accounting import count
-from corpora.errors import DataError, warn
+from corpora.core.accounting import count
+from corpora.core.errors import DataError, warn
 from corpora.io.compression import decompressed, open_decompressed, split_compression
 from corpora.io.formats import format_of, is_data_file, read_records, records_before, require_format
 from corpora.io.globs import is_hidden

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, unknown
+from corpora.core.errors import DataError, unknown
+from corpora.core.ragged import Array
 from corpora.io import file_kinds
-from corpora.ragged import Array
 
 Location = str | os.PathLike[str]
 

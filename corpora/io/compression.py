@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.locations import File, shown
 from corpora.io.storage import BUFFER_BYTES, Storage
 

@@ -2,7 +2,7 @@
 
 import xxhash
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.storage import Storage
 
 

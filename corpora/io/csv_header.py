@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from corpora.errors import DataError, warn
+from corpora.core.errors import DataError, warn
 from corpora.io.locations import shown
 from corpora.io.rows import Request, fields_of
 

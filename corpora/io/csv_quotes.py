@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from corpora.errors import DataError, warn
+from corpora.core.errors import DataError, warn
 from corpora.io.csv_header import NUMBER, Layout, head_lines
 from corpora.io.locations import shown
 from corpora.io.rows import Request

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.csv_header import Layout, cell_text, find_layout, is_blank
 from corpora.io.csv_quotes import QUOTING_REMEDY, StrayQuotes
 from corpora.io.locations import shown

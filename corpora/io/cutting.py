@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.arrow_rows import row_group_starts
 from corpora.io.compression import split_compression
 from corpora.io.formats import open_rows, records_before, require_format

@@ -4,7 +4,7 @@ pyarrow decompresses a Parquet page or an Arrow record batch in one piece. Repea
 so a file of some kilobytes could take all of a machine's memory. Ordinary text compresses far less, and is not refused.
 """
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.locations import shown
 from corpora.io.rows import Request
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 from zipfile import BadZipFile
 
-from corpora.errors import CorporaError, DataError, NetworkError
+from corpora.core.errors import CorporaError, DataError, NetworkError
+from corpora.core.redaction import shown, split_chain, split_login
 from corpora.io.remote import Reply
 from corpora.io.retries import Transient
 from corpora.io.stamps import Version, etag_stamp
-from corpora.redaction import shown, split_chain, split_login
 
 T = TypeVar("T")
 

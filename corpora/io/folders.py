@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.locations import File, shown
 from corpora.io.splits import in_usual_order, splits_by_name
 from corpora.io.storage import MISSING_FILE, Storage

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from corpora.errors import DataError, OptionError
+from corpora.core.errors import DataError, OptionError
 from corpora.io.arrow_rows import open_arrow, open_parquet
 from corpora.io.compression import split_compression
 from corpora.io.csv_rows import open_delimited

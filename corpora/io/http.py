@@ -12,9 +12,9 @@ from urllib.parse import unquote, unquote_to_bytes, urljoin, urlsplit
 import requests
 import urllib3
 
-from corpora.errors import CorporaError, Unreachable
+from corpora.core.errors import CorporaError, Unreachable
+from corpora.core.redaction import shown, split_login
 from corpora.io.retries import Transient, is_busy, keep_quiet, refused, seconds_to_wait, timeout_seconds, wait_for_turn
-from corpora.redaction import shown, split_login
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urljoin
 
 from huggingface_hub import constants
 
-from corpora.errors import NetworkError, Offline, OptionError
+from corpora.core.errors import NetworkError, Offline, OptionError
 from corpora.io import shared_answers
 from corpora.io.locations import shown
 from corpora.io.retries import Transient, refused, retrying

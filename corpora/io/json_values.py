@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 
 import msgspec
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.locations import shown
 from corpora.io.rows import Frame, Request, Text, fields_of
 from corpora.io.storage import BUFFER_BYTES

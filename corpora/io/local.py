@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.stamps import Versions, changed, local_stamp, local_version
 
 

@@ -7,8 +7,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from corpora.redaction import shown as shown
-from corpora.redaction import split_chain, split_query
+from corpora.core.redaction import shown as shown
+from corpora.core.redaction import split_chain, split_query
 
 _SIGNATURE = re.compile(r"(x-\w+-)?signature|sig|hmac|(access_|auth_|__)?token(__)?|api_?key", re.IGNORECASE)
 # What S3, Google Cloud, CloudFront and Azure put beside a signature, and change when they sign anew.

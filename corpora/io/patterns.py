@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
-from corpora.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, warn
 from corpora.io.folders import splits_in_folder, without_work_files
 from corpora.io.globs import expand_local, expand_remote, is_hidden, look_up_addresses
 from corpora.io.locations import File, absolute, is_http, is_local, join, shown

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from numpy.typing import DTypeLike
 
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
+from corpora.core.ragged import Array
 from corpora.io.atomic import sha256_of
 from corpora.io.binary import map_array, read_array, reading
 from corpora.io.stamps import local_stamp
-from corpora.ragged import Array
 
 CLOCK_TICK_SECONDS = 0.01
 """How coarse the times are that Linux gives to files."""

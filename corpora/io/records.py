@@ -10,8 +10,8 @@ from typing import IO, Any, AnyStr, BinaryIO, TypeVar
 
 import msgspec
 
-from corpora.accounting import Ledger, count
-from corpora.errors import DataError, warn
+from corpora.core.accounting import Ledger, count
+from corpora.core.errors import DataError, warn
 from corpora.io.compression import open_decompressed, open_seekable
 from corpora.io.locations import File, shown
 from corpora.io.storage import BUFFER_BYTES, Storage

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from corpora.errors import NetworkError, OptionError, Unreachable
+from corpora.core.errors import NetworkError, OptionError, Unreachable
 from corpora.io.locations import shown
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 import msgspec
 
-from corpora.errors import DataError, OptionError
+from corpora.core.errors import DataError, OptionError
 from corpora.io.compression import ChunkStream, open_decompressed, open_seekable, seekable_copy
 from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, TAR, WEB_PAGE, kind_of
 from corpora.io.locations import File, shown

@@ -10,7 +10,7 @@ from typing import Any
 
 from huggingface_hub import constants
 
-from corpora.errors import Unreachable
+from corpora.core.errors import Unreachable
 from corpora.io.locations import digest
 from corpora.io.retries import QUICK_CHECK_SECONDS, is_quick_check
 

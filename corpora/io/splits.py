@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import TypeVar
 
-from corpora.errors import OptionError, warn
+from corpora.core.errors import OptionError, warn
 from corpora.io.locations import is_local, join, shown
 
 Files = TypeVar("Files", bound=Sized)

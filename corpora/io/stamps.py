@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
 from corpora.io.locations import digest, shown
 
 

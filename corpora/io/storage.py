@@ -12,7 +12,7 @@ from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-from corpora.errors import DataError, NetworkError, OptionError, Unreachable
+from corpora.core.errors import DataError, NetworkError, OptionError, Unreachable
 from corpora.io.local import LocalFile, walk_local
 from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join, shown
 from corpora.io.retries import retrying

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.options import whole_number
+from corpora.core.ragged import Array
 from corpora.io.binary import Location
 from corpora.llmc.evalfiles import COMPLETIONS, EvalFile
-from corpora.options import whole_number
-from corpora.ragged import Array
 
 
 class EvalBatch(NamedTuple):

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, sha256_of
 from corpora.io.binary import Location, file_start, fitted, refuse_other_kind
 from corpora.io.pinned import PinnedFile
 from corpora.llmc.shards import EVAL_MAGIC, HEADER_BYTES, is_shard
-from corpora.ragged import Array
 
 COMPLETIONS = 4
 LIMIT = 2**16 - 1

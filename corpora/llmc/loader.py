@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from corpora.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.options import differences, digest, whole_number
+from corpora.core.ragged import Array
 from corpora.io.binary import Location
 from corpora.io.locations import absolute, local_matches
 from corpora.io.pinned import PinnedFile
@@ -16,8 +18,6 @@ from corpora.io.splits import splits_by_name, training_split
 from corpora.llmc.order import Shuffler
 from corpora.llmc.shards import HEADER_BYTES, read_header
 from corpora.manifest import refuse_unfinished
-from corpora.options import differences, digest, whole_number
-from corpora.ragged import Array
 
 STATE_VERSION = 1
 SEED = 42

@@ -5,8 +5,8 @@ from collections.abc import MutableSequence
 
 import numpy as np
 
+from corpora.core.ragged import Array
 from corpora.io.binary import chunks
-from corpora.ragged import Array
 
 
 class Shuffler:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, unknown
+from corpora.core.errors import DataError, unknown
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import Location, file_start, fitted, read_array, refuse_other_kind
-from corpora.ragged import Array
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1

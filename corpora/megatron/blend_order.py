@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 
 _WINDOW = 1 << 24  # positions settled at a time, which bounds the memory for guesses
 _CACHED = 1 << 16  # array elements that stay in the processor's cache

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.ragged import Array
 from corpora.megatron.blend_order import blend_order
 from corpora.megatron.splits import checked_weights
-from corpora.ragged import Array
 
 MAX_COMPONENTS = 254
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, OptionError, unknown
+from corpora.core.errors import DataError, OptionError, unknown
+from corpora.core.ragged import Array
 from corpora.io.binary import Location
 from corpora.megatron.index import LegacyIndex, read_index
-from corpora.ragged import Array
 
 IMPLEMENTATIONS = ("mmap", "lazy", "cached", "infer")
 

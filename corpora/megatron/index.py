@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import Location, chunks, file_start, fitted, refuse_other_kind
 from corpora.io.pinned import PinnedFile
-from corpora.ragged import Array, offsets_of
 
 MAGIC, HEADER = b"MMIDIDX\0\0", struct.Struct("<9sQBQQ")
 LEGACY_MAGIC, LEGACY_HEADER = b"TNTIDX\0\0", struct.Struct("<8s6Q")

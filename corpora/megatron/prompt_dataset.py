@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from corpora.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.options import whole_number
+from corpora.core.ragged import Array
 from corpora.io.binary import Location
 from corpora.megatron.blends import BlendableDataset
 from corpora.megatron.dataset import IndexedDataset, make_dataset
 from corpora.megatron.splits import SPLITS, checked_weights, get_train_valid_test_split_, normalised
-from corpora.options import whole_number
-from corpora.ragged import Array
 
 COLUMNS = ("input_ids", "attention_mask", "labels")
 _MARGIN = 1.005  # the original's allowance for a blend that draws a little more from a component than its share

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from corpora.errors import OptionError
-from corpora.options import whole_number
+from corpora.core.errors import OptionError
+from corpora.core.options import whole_number
 
 SPLITS = ("train", "valid", "test")
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, OptionError, unknown
+from corpora.core.errors import DataError, OptionError, unknown
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, commit, temporary_name
 from corpora.io.binary import Location, chunks, dtype_among, fitted
 from corpora.megatron.dataset import IMPLEMENTATIONS
 from corpora.megatron.index import CODES, dtype_for, read_index, write_index
-from corpora.ragged import Array
 
 BUFFER_BYTES = 1 << 20
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpora.core.ragged import Array, Tokens
 from corpora.packing.layout import Layout, blocks_per_layout
-from corpora.ragged import Array, Tokens
 
 WINDOW_TOKENS = 1 << 21
 MIN_WINDOW_BLOCKS = 256

@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.arrays import to_arrow
-from corpora.errors import OptionError
-from corpora.options import require_positive
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import to_arrow
+from corpora.core.errors import OptionError
+from corpora.core.options import require_positive
+from corpora.core.ragged import Array, Tokens, offsets_of
 from corpora.packing.best_fit import best_fit
 from corpora.packing.boundaries import boundary_columns
 from corpora.packing.concat import concat
 from corpora.packing.layout import Layout
-from corpora.ragged import Array, Tokens, offsets_of
 
 MAX_SEQ_LEN = 2**31 - 1
 

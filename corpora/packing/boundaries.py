@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 
 IGNORED_LABEL = -100
 

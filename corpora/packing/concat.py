@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from corpora.core.ragged import Tokens
 from corpora.packing.layout import Layout, blocks_per_layout
-from corpora.ragged import Tokens
 
 
 def concat(batches: Iterable[Tokens], seq_len: int) -> Iterator[Layout]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 
 TOKENS_PER_LAYOUT = 1 << 20
 

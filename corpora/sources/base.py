@@ -8,17 +8,16 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings, to_arrow
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
+from corpora.core.options import require_positive
+from corpora.core.ragged import Eos
 from corpora.io.locations import File, absolute, is_local
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
-from corpora.options import require_positive
-from corpora.ragged import Array, Eos
 
 Unit = TypeVar("Unit")
 
@@ -28,31 +27,6 @@ _FILES_AT_ONCE = 1 << 16  # a selection may have millions
 # Field metadata for options that say where the data is or how to reach it, not what it is. They stay out of
 # `settings()`, and so out of manifests and cards; the input files stand for them.
 PRIVATE = {"private": True}
-
-
-class Documents(NamedTuple):
-    """A batch of documents, and where each came from."""
-
-    table: pa.Table
-    files: list[str]
-    rows: Array
-
-    @classmethod
-    def of_file(cls, table: pa.Table, name: str, rows: Sequence[int] | Array) -> "Documents":
-        return cls(table, [name] * len(rows), np.asarray(rows, np.int64))
-
-    def doc_ids(self) -> pa.Array:
-        return strings(map(doc_id, self.files, self.rows.tolist()))
-
-    def where(self, keep: Array) -> "Documents":
-        if keep.all():
-            return self
-        files = [self.files[index] for index in np.flatnonzero(keep).tolist()]
-        return Documents(self.table.filter(to_arrow(keep)), files, self.rows[keep])
-
-
-def doc_id(file: str, row: int) -> str:
-    return f"{file}/{row}"
 
 
 class Credit(NamedTuple):

@@ -7,13 +7,14 @@ from functools import cached_property
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
-from corpora.errors import unknown
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
+from corpora.core.documents import Documents
+from corpora.core.errors import unknown
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import batched
-from corpora.sources.base import Credit, Documents
+from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES
 from corpora.sources.sharded import Published, ShardedSource
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from corpora.errors import OptionError, unknown
+from corpora.core.errors import OptionError, unknown
 from corpora.registry import SOURCES, resolve
 from corpora.sources.base import Source
 

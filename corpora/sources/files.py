@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
 from corpora.io.archives import is_data_or_archive, may_be_archive, read_archive
 from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import read_records, require_format
@@ -24,7 +25,7 @@ from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
 from corpora.io.tars import is_tar_name
 from corpora.manifest import describes_build, refuse_unfinished
-from corpora.sources.base import PRIVATE, Documents, Source
+from corpora.sources.base import PRIVATE, Source
 from corpora.sources.texts import Located, text_batches
 
 UNIT_BYTES = 4 << 20

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from corpora.accounting import Ledger
-from corpora.errors import DataError, NetworkError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import DataError, NetworkError
 from corpora.io import hub
 from corpora.io.locations import File, is_http, join, shown
 from corpora.io.records import Reader

@@ -9,14 +9,15 @@ from typing import Any, ClassVar
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.errors import DataError, OptionError, unknown, warn
+from corpora.core.accounting import Ledger
+from corpora.core.documents import Documents
+from corpora.core.errors import DataError, OptionError, unknown, warn
 from corpora.io.formats import format_of, read_records
 from corpora.io.locations import File, shown
 from corpora.io.records import batched
 from corpora.io.rows import Dialect
 from corpora.io.storage import MISSING_FILE
-from corpora.sources.base import Credit, Documents
+from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES, HubSource
 
 SCHEMA = pa.schema([("context", pa.string()), ("choices", pa.list_(pa.string())), ("label", pa.int64())])

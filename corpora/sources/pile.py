@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.arrays import strings
-from corpora.errors import OptionError, unknown
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import strings
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError, unknown
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import batched
-from corpora.sources.base import Credit, Documents
+from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES
 from corpora.sources.sharded import Published, ShardedSource
 

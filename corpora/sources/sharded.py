@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from corpora.errors import OptionError, warn
+from corpora.core.errors import OptionError, warn
+from corpora.core.options import require_positive
 from corpora.io.locations import File, is_http
-from corpora.options import require_positive
 from corpora.sources.hub import HubSource
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
+from corpora.core.documents import Documents
 from corpora.io.records import batched
-from corpora.sources.base import Documents
 
 Located = tuple[str, int, str]
 """A document's file, row and text."""

@@ -10,16 +10,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import lists
-from corpora.errors import OptionError, warn
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import lists
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError, warn
+from corpora.core.ragged import Tokens
 from corpora.io.binary import chunks
 from corpora.io.locations import File
 from corpora.io.patterns import split_patterns
 from corpora.manifest import MANIFEST_NAME
 from corpora.packing.blocks import Packing
-from corpora.ragged import Tokens
-from corpora.sources.base import PRIVATE, Documents, Source
+from corpora.sources.base import PRIVATE, Source
 from corpora.stored.documents import (
     PIECE_TOKENS,
     Separator,

@@ -10,14 +10,15 @@ from typing import Literal
 import msgspec
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request, open_text
 from corpora.io.text_rows import latin1_lines
-from corpora.sources.base import Credit, Documents
+from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES, HubSource
 from corpora.sources.texts import Located, text_batches
 

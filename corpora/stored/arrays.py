@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io import file_kinds
 from corpora.io.binary import file_start, refuse_other_kind
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
-from corpora.errors import BuildError, DataError, OptionError, warn
+from corpora.core.errors import BuildError, DataError, OptionError, warn
 from corpora.io.atomic import TEMPORARY_PATTERN, move_if_free, size_and_time, write_atomically
 from corpora.io.binary import Location
 from corpora.io.scratch import remove_abandoned, scratch_folder
@@ -94,7 +94,7 @@ def _progress(total: int, *, is_quiet: bool = False) -> Iterator[plain_files.Adv
     if is_quiet:
         yield lambda _: None
         return
-    from corpora.progress import progress_bar
+    from corpora.core.progress import progress_bar
 
     with progress_bar("convert", "token", total) as bar:
         yield bar.update

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from corpora.errors import CorporaError, OptionError
+from corpora.core.errors import CorporaError, OptionError
+from corpora.core.ragged import Array
 from corpora.manifest import TokenizerRecord
-from corpora.ragged import Array
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer

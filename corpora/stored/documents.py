@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.ragged import Array, Tokens
 from corpora.io.binary import CHUNK_ITEMS, chunks, fitted
-from corpora.ragged import Array, Tokens
 from corpora.stored.opening import StoredTokens
 from corpora.stored.shard import StoredShard
 

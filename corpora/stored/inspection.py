@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.accounting import Ledger
-from corpora.errors import OptionError, warn
+from corpora.core.accounting import Ledger
+from corpora.core.documents import doc_id
+from corpora.core.errors import OptionError, warn
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
 from corpora.llmc.evalfiles import EvalFile
 from corpora.manifest import Manifest, check_sizes, read_manifest
-from corpora.ragged import Array, offsets_of
-from corpora.sources.base import doc_id
 from corpora.stored.decoding import can_decode, recorded_tokenizer, require_vocabulary
 from corpora.stored.documents import Separator, separator_of, starts_within
 from corpora.stored.opening import StoredTokens, open_build, open_files

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import BuildError, DataError, InputChanged, OptionError
+from corpora.core.errors import BuildError, DataError, InputChanged, OptionError
 from corpora.io.binary import dtype_among
 from corpora.io.pinned import PinnedFile
 from corpora.llmc import shards as llmc

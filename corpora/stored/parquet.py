@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.arrays import single, to_arrow, to_numpy
-from corpora.errors import BuildError
+from corpora.core.arrays import single, to_arrow, to_numpy
+from corpora.core.errors import BuildError
+from corpora.core.ragged import Array, offsets_of
 from corpora.manifest import REPAIR
-from corpora.ragged import Array, offsets_of
 
 
 @contextmanager

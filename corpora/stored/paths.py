@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from corpora.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, warn
 from corpora.io.binary import Location
 from corpora.io.locations import absolute, is_local, local_matches, shown
 from corpora.io.splits import in_usual_order, splits_by_name, training_split

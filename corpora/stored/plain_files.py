@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import fitted
 from corpora.llmc.shards import header

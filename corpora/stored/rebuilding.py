@@ -9,10 +9,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger
-from corpora.arrays import lists, strings, to_arrow
 from corpora.builds.shards import PARQUET_DTYPE, TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
-from corpora.errors import BuildError
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import lists, strings, to_arrow
+from corpora.core.errors import BuildError
+from corpora.core.options import digest
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import chunks
 from corpora.llmc import shards as llmc
@@ -27,8 +29,6 @@ from corpora.manifest import (
     damage_of,
     write_manifest,
 )
-from corpora.options import digest
-from corpora.ragged import Array
 from corpora.stored.decoding import require_vocabulary
 from corpora.stored.documents import Separator, offsets_within, read_documents
 from corpora.stored.opening import StoredTokens

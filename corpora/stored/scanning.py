@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.errors import DataError
-from corpora.ragged import Array
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array
 from corpora.stored.documents import documents_before
 from corpora.stored.shard import StoredShard
 

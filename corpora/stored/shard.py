@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from corpora.errors import BuildError, DataError
+from corpora.core.errors import BuildError, DataError
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import CHUNK_ITEMS, chunks
 from corpora.io.pinned import PinnedFile
 from corpora.manifest import REPAIR
 from corpora.megatron.index import Index
-from corpora.ragged import Array, offsets_of
 
 
 class Origin(NamedTuple):
@@ -97,7 +97,7 @@ class StoredShard:
 
     def origins(self, documents: Sequence[int] | Array) -> list[Origin]:
         """Where each of `documents` came from. Only the row groups that hold them are read."""
-        from corpora.sources.base import doc_id
+        from corpora.core.documents import doc_id
         from corpora.stored.parquet import read_rows
 
         wanted = np.asarray(documents, np.int64)

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
-from corpora.accounting import imbalances
-from corpora.arrays import strings, to_numpy
-from corpora.errors import BuildError, DataError, OptionError
+from corpora.core.accounting import imbalances
+from corpora.core.arrays import strings, to_numpy
+from corpora.core.errors import BuildError, DataError, OptionError
+from corpora.core.progress import progress_bar
+from corpora.core.ragged import Array
 from corpora.io.compression import open_decompressed
 from corpora.io.locations import File
 from corpora.io.storage import BUFFER_BYTES, Storage
@@ -29,8 +31,6 @@ from corpora.manifest import (
     damage_of,
     read_manifest,
 )
-from corpora.progress import progress_bar
-from corpora.ragged import Array
 from corpora.stored.opening import open_files, open_shard
 from corpora.stored.parquet import parquet_file
 from corpora.stored.paths import (

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import xxhash
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.tokenization.cuts import Cut, find_cut
 from corpora.tokenization.engines import Engine, PythonEngine, ReferenceEngine
 from corpora.tokenization.fast import FastEngine
@@ -161,5 +161,5 @@ def _beyond_vocabulary(original: Any, name: str) -> list[str]:
 
 
 def _digest(value: Any) -> str:
-    """Like `corpora.options.digest`, in a third of the time: every start pays for two tables of 50,000 entries."""
+    """Like `corpora.core.options.digest`, in a third of the time: every start pays for two tables of 50,000 entries."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value, order="sorted"))

@@ -4,11 +4,11 @@ from typing import get_args
 
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.errors import OptionError, unknown
+from corpora.core.accounting import Ledger, count
+from corpora.core.errors import OptionError, unknown
+from corpora.core.ragged import Eos, Tokens
 from corpora.io.locations import File
 from corpora.io.records import Reader
-from corpora.ragged import Eos, Tokens
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import count_special_tokens
 from corpora.tokenization.template import Template

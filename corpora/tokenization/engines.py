@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from corpora.errors import DataError
-from corpora.ragged import Tokens, offsets_of
+from corpora.core.errors import DataError
+from corpora.core.ragged import Tokens, offsets_of
 
 _FIRST_PROCESS = os.getpid()
 _BACKEND_LOCKS: dict[int, threading.Lock] = {}

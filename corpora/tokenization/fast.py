@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from corpora.errors import DataError
-from corpora.ragged import Array, Tokens, offsets_of
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array, Tokens, offsets_of
 from corpora.tokenization.cuts import Cut, pieces
 from corpora.tokenization.engines import MAX_UNCUT_BYTES, Engine, refuse_long_stretches
 from corpora.tokenization.probe import PROBE_TEXTS

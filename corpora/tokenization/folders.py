@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.tokenization.patterns import SPLITS
 from corpora.tokenization.structure import AddedToken, Step, Structure, byte_level
 from corpora.tokenization.template import Template

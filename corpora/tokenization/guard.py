@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from tokenizers import Regex, normalizers
 
-from corpora.ragged import Array, offsets_of
+from corpora.core.ragged import Array, offsets_of
 
 _UNJUDGED, _SAFE, _DOUBTFUL = range(3)
 _RECLASSIFIED = "\u0295"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-from corpora.errors import NetworkError, Offline, OptionError, Unreachable, warn
+from corpora.core.errors import NetworkError, Offline, OptionError, Unreachable, warn
 from corpora.io import hub, shared_answers
 from corpora.io.retries import Transient, is_busy, quick_check, refused, retrying, seconds_to_wait
 from corpora.tokenization.folders import SETTINGS_FILES, TOKENIZER_FILE

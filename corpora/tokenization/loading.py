@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tokenizers
 
-from corpora.errors import OptionError, warn
+from corpora.core.errors import OptionError, warn
 from corpora.tokenization.definition import Definition, define_json, define_python
 from corpora.tokenization.folders import TOKENIZER_FILE, named_roles, read_settings, roles_if_unchanged
 from corpora.tokenization.other_forms import explain_file, explain_folder

@@ -10,10 +10,10 @@ from itertools import groupby, pairwise
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.arrays import string_offsets
-from corpora.errors import warn
-from corpora.ragged import Array, Tokens
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import string_offsets
+from corpora.core.errors import warn
+from corpora.core.ragged import Array, Tokens
 from corpora.tokenization.tokenizer import Tokenizer
 
 SPELT_NOTE = "documents that spell a special token"

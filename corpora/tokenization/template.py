@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Tokens
+from corpora.core.ragged import Tokens
 
 
 class Template(NamedTuple):

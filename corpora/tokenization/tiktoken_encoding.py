@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpora.options import digest
-from corpora.ragged import Tokens
+from corpora.core.options import digest
+from corpora.core.ragged import Tokens
 from corpora.tokenization.definition import Definition, Encoder
 from corpora.tokenization.engines import MAX_UNCUT_BYTES, encode_with
 from corpora.tokenization.template import Template

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpora.arrays import single, string_offsets
-from corpora.errors import DataError, OptionError
+from corpora.core.arrays import single, string_offsets
+from corpora.core.errors import DataError, OptionError
+from corpora.core.options import digest
+from corpora.core.ragged import Tokens, offsets_of
 from corpora.manifest import TokenizerRecord
-from corpora.options import digest
-from corpora.ragged import Tokens, offsets_of
 from corpora.tokenization.cuts import Cut, pieces
 from corpora.tokenization.definition import Definition, Encoder
 from corpora.tokenization.engines import MAX_UNCUT_BYTES, StretchTooLong

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.arrays import to_numpy
-from corpora.errors import DataError, OptionError
+from corpora.core.arrays import to_numpy
+from corpora.core.documents import doc_id
+from corpora.core.errors import DataError, OptionError
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
-from corpora.ragged import Array, offsets_of
-from corpora.sources.base import doc_id
 from corpora.stored.parquet import parquet_file
 from corpora.stored.shard import Origin, StoredShard
 from corpora.training.tokens import ChangeWatch, PerShard, ShardedTokens

@@ -8,9 +8,9 @@ from typing import Any, Literal, NoReturn
 
 from numpy.typing import DTypeLike
 
-from corpora import ranks
-from corpora.errors import OptionError, unknown, warn
-from corpora.options import whole_number
+from corpora.core import ranks
+from corpora.core.errors import OptionError, unknown, warn
+from corpora.core.options import whole_number
 from corpora.training import tracing
 from corpora.training.plan import Plan, describe
 from corpora.training.run import Run

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array, offsets_of
-from corpora.shuffling import mix, permutation
+from corpora.core.ragged import Array, offsets_of
+from corpora.core.shuffling import mix, permutation
 from corpora.training.documents import Documents
 
 GROUP_SIZE = 1536

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from corpora.options import whole_number
-from corpora.tables import table_lines
+from corpora.core.options import whole_number
+from corpora.core.tables import table_lines
 from corpora.training.run import Run
 
 

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.errors import OptionError, warn
-from corpora.options import differences, whole_number
+from corpora.core.errors import OptionError, warn
+from corpora.core.mixture import Mixture
+from corpora.core.options import differences, whole_number
+from corpora.core.ragged import Array
 from corpora.packing.boundaries import boundary_columns
-from corpora.ragged import Array
-from corpora.training.mixture import Mixture
 from corpora.training.settings import open_sources, with_whole_folders
 from corpora.training.source import Source
 from corpora.training.state import Partial, Phase, Position, Settings, State, Stretch

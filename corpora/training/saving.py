@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from corpora.errors import OptionError, unknown
+from corpora.core.errors import OptionError, unknown
 from corpora.training.run import Run
 from corpora.training.state import Position, SourceSettings, State
 

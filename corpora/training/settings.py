@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from corpora.errors import OptionError, unknown, warn
-from corpora.options import whole_number
+from corpora.core.errors import OptionError, unknown, warn
+from corpora.core.options import whole_number
 from corpora.training.source import Source
 from corpora.training.state import Settings, SourceSettings
 

@@ -9,11 +9,11 @@ import numpy as np
 import xxhash
 from numpy.typing import DTypeLike
 
-from corpora.errors import CorporaError, OptionError
+from corpora.core.errors import CorporaError, OptionError
+from corpora.core.options import digest
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
 from corpora.manifest import Manifest
-from corpora.options import digest
-from corpora.ragged import Array, offsets_of
 from corpora.stored.opening import StoredTokens, open_split, open_tokens
 from corpora.stored.paths import absolute_places, split_files, training_files
 from corpora.training.documents import Blocks, CutDocuments, Documents, StoredDocuments

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from corpora.core.ragged import Array, offsets_of
 from corpora.io.pinned import PinnedFile
-from corpora.ragged import Array, offsets_of
 from corpora.stored.shard import StoredShard
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ Neither library has a hook for what is needed here, so two members are not plain
 import sys
 from typing import Any
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 
 
 class TorchDataset:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.errors import OptionError, unknown
-from corpora.options import whole_number
+from corpora.core.errors import OptionError, unknown
+from corpora.core.options import whole_number
 from corpora.stored.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
 from corpora.training.run import Run
 from corpora.training.settings import same_name

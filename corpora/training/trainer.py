@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from transformers import TrainerCallback
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.training.saving import TRAINER_KEY
 from corpora.training.walk import Batch
 

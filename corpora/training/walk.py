@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.training.run import Run
 from corpora.training.state import Partial, State
 

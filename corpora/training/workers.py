@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from corpora.errors import OptionError, warn
+from corpora.core.errors import OptionError, warn
 from corpora.training.saving import read_state, write_state
 from corpora.training.walk import Batch, Walk
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.join import Join, number_type
 from redpajama_v2.dedup.scan import Scanned, count_numbers

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.accounting import Ledger, count
-from corpora.arrays import single, to_numpy
-from corpora.errors import BuildError, OptionError, warn
+from corpora.core.accounting import Ledger, count
+from corpora.core.arrays import single, to_numpy
+from corpora.core.errors import BuildError, OptionError, warn
+from corpora.core.ragged import Array
+from corpora.core.versioned import decode_versioned
 from corpora.io.atomic import Writing
 from corpora.manifest import WORK_FOLDER, StoredFile
-from corpora.ragged import Array
-from corpora.versioned import decode_versioned
 from redpajama_v2.catalog import BUCKETS, PARTITIONS, Group, Tag, Tags
 from redpajama_v2.rules import Rule, parse_filters
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.options import digest
 from corpora.io.content import content_hash
 from corpora.io.locations import File, is_local, shown
-from corpora.options import digest
 from redpajama_v2.catalog import BANDS, Component, Tag, Tags
 from redpajama_v2.dedup.drop_list import Summary
 from redpajama_v2.source import RedPajama

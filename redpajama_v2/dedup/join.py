@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.runs import NUM_SLOTS, NUMBER_BITS, NUMBER_MASK, RECORD, read_slots
 from redpajama_v2.dedup.scan import Filed, count_numbers

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.signatures import CHECK_BITS
 

@@ -7,9 +7,9 @@ from typing import BinaryIO, ClassVar, NamedTuple
 import msgspec
 import numpy as np
 
-from corpora.accounting import Ledger, count, total
+from corpora.core.accounting import Ledger, count, total
+from corpora.core.ragged import Array
 from corpora.io.records import Reader
-from corpora.ragged import Array
 from redpajama_v2.catalog import BANDS, Tag
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.drop_list import UNCHECKED

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpora.arrays import to_numpy
-from corpora.errors import DataError
+from corpora.core.arrays import to_numpy
+from corpora.core.documents import doc_id
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array
+from corpora.core.shuffling import mix
 from corpora.io.locations import File, is_local, shown
 from corpora.io.records import Reader
-from corpora.ragged import Array
-from corpora.shuffling import mix
-from corpora.sources.base import doc_id
 from redpajama_v2.catalog import BANDS, Tag
 
 CHECK_BITS = 24

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, TypeVar
 import msgspec
 import numpy as np
 
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
+from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
-from corpora.ragged import Array
 
 SUFFIX = ".spill1"
 """The number goes up with any change to a work file or to the keys, so that a resumed run never mixes two kinds."""

@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.arrays import strings, to_arrow, utf8_strings
-from corpora.errors import CorporaError
+from corpora.core.arrays import strings, to_arrow, utf8_strings
+from corpora.core.errors import CorporaError
+from corpora.core.ragged import offsets_of
 from corpora.io.atomic import temporary_name, write_atomically
-from corpora.ragged import offsets_of
 from redpajama_v2.catalog import BANDS
 from redpajama_v2.demo.pages import Page, pages_by_tag
 from redpajama_v2.demo.scores import quality_signals, signatures

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from corpora.ragged import Array
-from corpora.sources.base import doc_id
+from corpora.core.documents import doc_id
+from corpora.core.ragged import Array
 from redpajama_v2.catalog import Tag
 from redpajama_v2.report.measuring import Measured
 from redpajama_v2.report.subject import Subject

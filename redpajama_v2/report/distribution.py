@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from redpajama_v2.report.saved import Histogram, Signal
 
 # Scores share a bucket if they agree in four significant digits. No bucket then straddles a histogram's edge.

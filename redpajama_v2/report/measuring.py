@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.accounting import Ledger
-from corpora.ragged import Array
+from corpora.core.accounting import Ledger
+from corpora.core.ragged import Array
 from redpajama_v2.catalog import Tag
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, Exclusions
 from redpajama_v2.report.subject import Subject

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from redpajama_v2.report.saved import read_report
 from redpajama_v2.rules import Bound, Rule
 

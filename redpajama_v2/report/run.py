@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from corpora.accounting import Ledger, empty_result, total
 from corpora.builds.executors import Executor, make_executor
-from corpora.errors import BuildError, OptionError
+from corpora.core.accounting import Ledger, empty_result, total
+from corpora.core.errors import BuildError, OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.locations import absolute, is_local, shown
 from corpora.sources.base import refuse_large

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
+from corpora.core.versioned import decode_versioned
 from corpora.io.locations import absolute, shown
-from corpora.versioned import decode_versioned
 
 FORMAT_VERSION = 1
 _IN_PAGE = re.compile(rb'<script id="report" type="application/json">([^<]*)</script>')

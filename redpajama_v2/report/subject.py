@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.io.locations import is_http, shown
 from redpajama_v2.catalog import Component
 from redpajama_v2.recipes import RECIPES

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from redpajama_v2.report.choosing import Picks, Sample, choose
 from redpajama_v2.report.distribution import Distribution
 from redpajama_v2.report.measuring import Measured

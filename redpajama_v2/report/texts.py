@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from corpora.accounting import Ledger
-from corpora.errors import DataError, NetworkError, warn
+from corpora.core.accounting import Ledger
+from corpora.core.errors import DataError, NetworkError, warn
+from corpora.core.progress import progress_bar
 from corpora.io.compression import open_decompressed
 from corpora.io.locations import shown
-from corpora.progress import progress_bar
 from redpajama_v2.catalog import Tag
 from redpajama_v2.report.choosing import Pick
 from redpajama_v2.report.subject import Subject

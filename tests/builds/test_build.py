@@ -18,9 +18,9 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
-from corpora.accounting import imbalances
 from corpora.builds.plan import Settings, Tasks
 from corpora.builds.sealing import Sealing
+from corpora.core.accounting import imbalances
 from corpora.io import records
 from corpora_cli.build import library_arguments
 

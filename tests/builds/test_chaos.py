@@ -18,7 +18,7 @@ from kit.inputs import flat, write_jsonl, write_texts
 from kit.mirrors import write_mirror
 from kit.server import serve
 
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 from corpora.manifest import read_manifest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")

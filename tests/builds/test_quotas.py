@@ -15,9 +15,9 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, OptionError
-from corpora.accounting import imbalances
 from corpora.builds import downloads
 from corpora.builds.parts import Parts
+from corpora.core.accounting import imbalances
 from corpora.io import cutting
 from corpora.sources import files
 

@@ -14,7 +14,7 @@ import corpora
 from coconut_data import Curriculum, get_cot_latent_dataset, get_dataset, get_question_latent_dataset, latent_tokenizer
 from coconut_data.catalog import Gsm8k, ProsQa
 from corpora import DataError, OptionError
-from corpora.accounting import imbalances
+from corpora.core.accounting import imbalances
 
 SPLITS = {"train": "train", "validation": "valid", "test": "test"}
 

@@ -13,7 +13,7 @@ from kit.mirrors import TAGS, edit_lines, load, path_of, write_mirror
 from kit.server import serve
 
 import corpora
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
 
 pytestmark = pytest.mark.builders
 

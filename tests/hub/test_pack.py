@@ -9,7 +9,7 @@ from kit.inputs import flat, make_texts, with_eos, write_texts
 from torch.utils.data import DataLoader
 
 import corpora
-from corpora.accounting import imbalances
+from corpora.core.accounting import imbalances
 
 TEXTS = make_texts(60, longest=40)
 

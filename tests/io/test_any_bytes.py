@@ -5,8 +5,8 @@ import random
 import pytest
 from kit.records import WRITERS, encode, read_units, tar, write
 
-from corpora.accounting import total
-from corpora.errors import DataError
+from corpora.core.accounting import total
+from corpora.core.errors import DataError
 from corpora.io import cutting, json_values
 from corpora.sources.files import Files
 

@@ -10,7 +10,7 @@ import pytest
 from kit.records import COMPRESSORS, WRITERS, encode, ids_of, read_files, read_units, tar, texts_of, write
 from kit.server import serve
 
-from corpora.errors import CorporaWarning, DataError, OptionError
+from corpora.core.errors import CorporaWarning, DataError, OptionError
 from corpora.io import cutting
 from corpora.sources.files import Files
 

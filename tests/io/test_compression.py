@@ -5,7 +5,7 @@ import random
 import pytest
 from kit.records import COMPRESSORS, encode, json_lines, texts_of, write
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io.compression import zstd
 
 PARTS = [[f"part {part} row {row}" for row in range(50)] for part in range(4)]

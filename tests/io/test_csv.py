@@ -6,7 +6,7 @@ import pytest
 from kit.inputs import make_texts
 from kit.records import delimited, read_files, texts_of, write
 
-from corpora.errors import CorporaWarning, DataError
+from corpora.core.errors import CorporaWarning, DataError
 from corpora.sources.files import Files
 
 TITLES = [

@@ -8,8 +8,8 @@ from kit.inputs import make_texts
 from kit.records import WRITERS, encode, read_units, write
 from kit.server import serve
 
-from corpora.accounting import total
-from corpora.errors import DataError
+from corpora.core.accounting import total
+from corpora.core.errors import DataError
 from corpora.io import cutting
 from corpora.sources.files import Files
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from kit.records import texts_of
 
-from corpora.accounting import Ledger
-from corpora.errors import DataError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import DataError
 from corpora.io import expansion, parquet_pages
 from corpora.sources.files import Files
 

@@ -12,8 +12,8 @@ import pytest
 from kit.inputs import make_texts
 from kit.records import COMPRESSORS, WRITERS, encode, ids_of, read_files, texts_of, write
 
-from corpora.accounting import Ledger
-from corpora.errors import CorporaWarning, DataError, OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import CorporaWarning, DataError, OptionError
 from corpora.io import json_values
 from corpora.io.formats import read_records
 from corpora.io.locations import File

@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from kit.hub import fake_hub
 
 from corpora import DataError, OptionError
-from corpora.errors import Offline
+from corpora.core.errors import Offline
 from corpora.io import hub as api
 from corpora.io import retries
 from corpora.io.globs import look_up_addresses

@@ -6,7 +6,7 @@ import json
 import pytest
 from kit.records import texts_of, write
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.io import cutting, json_values
 
 TEXTS = ["one", "à ]}"]

@@ -6,7 +6,7 @@ import pytest
 from kit.records import write
 from kit.server import serve
 
-from corpora.errors import CorporaWarning, DataError, OptionError
+from corpora.core.errors import CorporaWarning, DataError, OptionError
 from corpora.io.formats import is_data_file
 from corpora.io.patterns import resolve_splits
 from corpora.io.storage import Storage

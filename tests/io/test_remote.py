@@ -6,7 +6,7 @@ from kit.mirrors import load, write_mirror
 from kit.server import FileHandler, serve
 
 from corpora import CorporaError, DataError, NetworkError, OptionError
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
 from corpora.io import retries
 from corpora.io.storage import Storage
 

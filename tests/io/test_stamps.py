@@ -14,7 +14,7 @@ import fsspec
 import pytest
 from kit.server import FileHandler, serve
 
-from corpora.errors import InputChanged, NetworkError, Unreachable
+from corpora.core.errors import InputChanged, NetworkError, Unreachable
 from corpora.io import retries
 from corpora.io.locations import File
 from corpora.io.patterns import resolve_files

@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 
+from corpora.core.ragged import offsets_of
 from corpora.megatron.index import write_index
-from corpora.ragged import offsets_of
 
 
 def write_numbered(folder, lengths, first_id=0, num_shards=1):

@@ -11,8 +11,8 @@ import tarfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.accounting import Ledger, imbalances
-from corpora.options import from_options
+from corpora.core.accounting import Ledger, imbalances
+from corpora.core.options import from_options
 from corpora.sources.catalog import parse_source, source_class
 
 COMPRESSORS = {

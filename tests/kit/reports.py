@@ -2,7 +2,7 @@
 
 import msgspec
 
-from corpora.options import from_options
+from corpora.core.options import from_options
 from redpajama_v2.report.run import write_report
 from redpajama_v2.report.subject import Subject
 

@@ -6,7 +6,7 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.options import from_options
+from corpora.core.options import from_options
 from kit.mirrors import ids_of, write_mirror
 from redpajama_v2.dedup.inputs import Inputs
 from redpajama_v2.dedup.run import deduplicate

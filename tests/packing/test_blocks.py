@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from corpora.accounting import Ledger, imbalances
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger, imbalances
+from corpora.core.errors import OptionError
+from corpora.core.ragged import Tokens, offsets_of
 from corpora.packing import best_fit, layout
 from corpora.packing.blocks import Packing
 from corpora.packing.boundaries import boundary_columns
-from corpora.ragged import Tokens, offsets_of
 
 PAD, EOS, X = 0, 9, -100
 

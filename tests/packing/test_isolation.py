@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 from kit.inputs import EOS, GPT2, make_texts
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
 from corpora.packing.blocks import Packing
 from corpora.tokenization.documents import encode_documents
 from corpora.tokenization.tokenizer import load_tokenizer

@@ -15,8 +15,8 @@ from kit.server import serve
 from kit.signatures import contents, dedup, minhash_path, write_signed_mirror
 
 from corpora import BuildError, CorporaWarning, NetworkError, OptionError
-from corpora.errors import InputChanged
-from corpora.options import from_options
+from corpora.core.errors import InputChanged
+from corpora.core.options import from_options
 from redpajama_v2 import catalog
 from redpajama_v2.copying import JOURNAL_NAME
 from redpajama_v2.download import Original, download

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from corpora.errors import CorporaError
+from corpora.core.errors import CorporaError
 from redpajama_v2.demo.mirror import demo_mirror
 from redpajama_v2.demo.scores import quality_signals
 

@@ -9,7 +9,7 @@ from kit.mirrors import SELECTION, TAGS, TAIL, load, parsed, path_of, write_list
 from kit.server import serve
 
 from corpora import CorporaWarning, DataError, NetworkError, OptionError
-from corpora.options import from_options
+from corpora.core.options import from_options
 from redpajama_v2.download import Original, download
 
 FLAGS = ["--snapshots", "2023-06", "--languages", "en", "--partition", "head_middle", "--num-shards", 2]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
+from corpora.core.options import option_names
 from corpora.hub.block_loader import BlockLoader
 from corpora.hub.builder import Preparing
-from corpora.options import option_names
 from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
 from corpora.training.plan import Plan, SourcePlan

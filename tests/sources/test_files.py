@@ -7,8 +7,8 @@ from kit.hub import fake_hub
 from kit.inputs import flat, make_texts, with_eos, write_texts
 from kit.records import encode, ids_of, read_files, read_units, write
 
-from corpora.accounting import Ledger
-from corpora.errors import CorporaWarning, OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import CorporaWarning, OptionError
 from corpora.io import records
 from corpora.sources.files import Files
 
@@ -92,7 +92,7 @@ def test_local_files_import_nothing_heavy(tmp_path):
     write_texts(tmp_path / "a.json.gz", ["a"])
     program = """
 import sys
-from corpora.accounting import Ledger
+from corpora.core.accounting import Ledger
 from corpora.sources.files import Files
 source = Files(name="files", data_dir=sys.argv[1])
 print(sum(map(len, source.tables(*source.units("train"), Ledger()))))

@@ -11,8 +11,8 @@ from kit.records import COMPRESSORS, json_lines, make_source, parquet, read, rea
 from kit.server import serve
 
 import corpora
-from corpora.accounting import Ledger
-from corpora.errors import CorporaWarning, DataError, NetworkError, OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.errors import CorporaWarning, DataError, NetworkError, OptionError
 
 WIKI = "wikitext-2-raw-v1"
 ARTICLES = [

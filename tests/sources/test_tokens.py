@@ -10,7 +10,7 @@ from kit.token_files import index_bytes, patch, write_llmc, write_pair, write_sp
 
 import corpora
 from corpora import CorporaWarning, DataError, Ledger, OptionError
-from corpora.accounting import imbalances
+from corpora.core.accounting import imbalances
 from corpora.sources import tokens
 from corpora.sources.tokens import TokenFiles
 

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 import corpora
 from corpora import TokenLoader, llmc, megatron
-from corpora.errors import InputChanged
+from corpora.core.errors import InputChanged
 from corpora.training import tokens
 
 

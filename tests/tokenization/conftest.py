@@ -5,7 +5,7 @@ import pytest
 import tokenizers
 from kit import families
 
-from corpora.arrays import strings
+from corpora.core.arrays import strings
 
 
 @pytest.fixture(scope="session")

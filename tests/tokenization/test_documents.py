@@ -2,9 +2,9 @@ import pytest
 from kit import families
 from tokenizers import processors
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
-from corpora.errors import OptionError
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
+from corpora.core.errors import OptionError
 from corpora.tokenization.documents import encode_documents, require_eos
 from corpora.tokenization.tokenizer import load_tokenizer
 

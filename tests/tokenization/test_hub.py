@@ -8,7 +8,7 @@ import tokenizers
 from huggingface_hub import constants
 from kit.hub import fake_hub
 
-from corpora.errors import CorporaWarning, NetworkError, OptionError
+from corpora.core.errors import CorporaWarning, NetworkError, OptionError
 from corpora.tokenization.tokenizer import load_tokenizer
 
 NAME = "team/model"

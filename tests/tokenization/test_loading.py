@@ -12,8 +12,8 @@ from kit import families
 from kit.families import PUBLISHED, hard_texts
 from kit.inputs import EOS, GPT2
 
-from corpora.arrays import strings
-from corpora.errors import CorporaWarning, DataError, OptionError
+from corpora.core.arrays import strings
+from corpora.core.errors import CorporaWarning, DataError, OptionError
 from corpora.tokenization import loading
 from corpora.tokenization.tokenizer import load_tokenizer
 
@@ -67,7 +67,7 @@ def test_gpt2_starts_without_heavy_imports():
     load_tokenizer(GPT2)
     program = f"""
 import sys
-from corpora.arrays import strings
+from corpora.core.arrays import strings
 from corpora.tokenization.tokenizer import load_tokenizer
 print(load_tokenizer({GPT2!r}).encode(strings(["Hello world"])).ids)
 print([name for name in ("transformers", "pandas", "torch", "datasets", "awkward", "httpx") if name in sys.modules])

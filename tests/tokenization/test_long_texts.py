@@ -4,8 +4,8 @@ import pytest
 from kit.families import PUBLISHED
 from kit.inputs import GPT2
 
-from corpora.accounting import Ledger, imbalances
-from corpora.errors import CorporaWarning, DataError
+from corpora.core.accounting import Ledger, imbalances
+from corpora.core.errors import CorporaWarning, DataError
 from corpora.pipeline import Pipeline
 from corpora.sources.catalog import source_class
 from corpora.tokenization import tokenizer as tokenizer_module

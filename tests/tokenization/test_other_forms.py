@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from kit.families import hard_texts
 from kit.inputs import EOS, GPT2
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.tokenization.documents import require_eos
 from corpora.tokenization.tokenizer import load_tokenizer
 

@@ -7,9 +7,9 @@ from kit.families import PUBLISHED, SHAPES, hard_texts
 from kit.inputs import EOS, GPT2
 from tokenizers import AddedToken
 
-from corpora.accounting import Ledger
-from corpora.arrays import strings
-from corpora.errors import CorporaWarning
+from corpora.core.accounting import Ledger
+from corpora.core.arrays import strings
+from corpora.core.errors import CorporaWarning
 from corpora.pipeline import Pipeline
 from corpora.sources.catalog import source_class
 from corpora.tokenization.documents import encode_documents

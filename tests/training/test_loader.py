@@ -7,7 +7,8 @@ import pytest
 from kit.command import run
 from kit.numbered import ids_of, some_lengths, take, write_numbered
 
-from corpora import CorporaError, OptionError, TokenLoader, ranks
+from corpora import CorporaError, OptionError, TokenLoader
+from corpora.core import ranks
 
 
 def test_a_batch_keeps_its_documents_apart(tmp_path):

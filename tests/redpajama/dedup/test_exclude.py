@@ -10,7 +10,7 @@ from kit.mirrors import ids_of, load
 from kit.signatures import TAGS, brute_force, clusters_in, dedup, minhash_path, survivors, write_signed_mirror
 
 import corpora
-from corpora.errors import BuildError, CorporaWarning, OptionError
+from corpora.core.errors import BuildError, CorporaWarning, OptionError
 
 EVERYTHING = {"snapshots": None, "languages": None}
 RULE = "ccnet_perplexity < 300"

@@ -8,7 +8,7 @@ import pytest
 from kit.killing import killed_at
 from kit.signatures import contents, dedup, write_signed_mirror
 
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 
 ROOT, OUT = Path("mirror"), Path("out")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corpora.errors import BuildError
+from corpora.core.errors import BuildError
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.scan import Scanned
 

@@ -3,7 +3,7 @@ from fractions import Fraction
 
 import pytest
 
-from corpora.training.mixture import Mixture
+from corpora.core.mixture import Mixture
 
 
 def mixture(weights, first=None, limits=None):

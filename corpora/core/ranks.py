@@ -3,7 +3,7 @@
 import operator
 import sys
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 
 
 def resolve(rank: int | None, world_size: int | None) -> tuple[int, int]:

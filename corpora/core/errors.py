@@ -4,7 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable
 
-from corpora.redaction import redact
+from corpora.core.redaction import redact
 
 
 class CorporaError(Exception):

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from corpora.errors import BuildError, CorporaError
+from corpora.core.errors import BuildError, CorporaError
 
 T = TypeVar("T")
 

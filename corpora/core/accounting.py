@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 
 
 @dataclass(kw_only=True)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from corpora.shuffling import mix, permutation
+from corpora.core.shuffling import mix, permutation
 
 
 def test_hashes_are_pinned():

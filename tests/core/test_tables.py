@@ -1,4 +1,4 @@
-from corpora.tables import table_lines
+from corpora.core.tables import table_lines
 
 ROWS = [("name", "tokens", ""), ("日本語", "5", "capped")]
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 import xxhash
 
-from corpora.errors import OptionError, unknown
+from corpora.core.errors import OptionError, unknown
 from corpora.registry import OPTION_OWNERS, resolve
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpora.errors import DataError
-from corpora.ragged import Array, offsets_of
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array, offsets_of
 
 
 def to_arrow(values: Array) -> pa.Array:

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from corpora import BuildError
-from corpora.versioned import decode_versioned
+from corpora.core.versioned import decode_versioned
 
 
 class Note(msgspec.Struct):

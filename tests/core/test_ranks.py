@@ -1,6 +1,7 @@
 import pytest
 
-from corpora import OptionError, ranks
+from corpora import OptionError
+from corpora.core import ranks
 
 
 def test_a_process_without_a_group_is_alone():
