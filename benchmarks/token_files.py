@@ -23,7 +23,7 @@ from measure import CORPORA, cpu_seconds, print_table, run_process
 from corpora import llmc, megatron
 from corpora.llmc.shards import HEADER_BYTES, header
 from corpora.megatron.index import write_index
-from corpora.stored.conversion import convert
+from corpora.token_files.conversion import convert
 
 EOS, DOCUMENT_TOKENS, REPEATS = 50256, 500, 5
 Row = list[object]

@@ -23,7 +23,7 @@ from measure import GPT2, cpu_seconds, print_table
 import corpora
 from corpora import TokenLoader
 from corpora.megatron.index import write_index
-from corpora.stored.opening import open_tokens
+from corpora.token_files.opening import open_tokens
 
 SEQ_LEN, BATCH_SIZE, NUM_STEPS, EOS = 2048, 32, 300, 50256
 Batches = Callable[[], Iterator[object]]

@@ -80,8 +80,9 @@ def build(out: str, **options: Any) -> None:
     SOURCE is a name (redpajama_v2, redpajama_v2:demo, c4, c4:realnewslike, pile, wikitext-2-raw-v1), or files,
     folders, globs and URLs.
     """
-    from corpora.builds.workspace import output_folder
-    from corpora.manifest import VALIDATION_SPLITS, read_manifest
+    from corpora.io.unfinished import VALIDATION_SPLITS
+    from corpora.jobs.workspace import output_folder
+    from corpora.token_files.manifest import read_manifest
 
     executor = flags.pop_executor(options)
     sources, arguments = library_arguments(options)

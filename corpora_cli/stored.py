@@ -37,7 +37,7 @@ def inspect(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **opti
 
     PATH is a build, a Megatron prefix, llm.c shards or an eval file; or a glob or a folder of such files.
     """
-    from corpora.stored import inspection
+    from corpora.token_files import inspection
 
     report = inspection.inspect(paths, tokenizer=_loaded(tokenizer), **options)
     if as_json:
@@ -63,7 +63,7 @@ def verify(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **optio
     It checks headers, sizes and offsets, and with a tokenizer, id range and separators. Of a build, it checks all of
     those, every hash, and the ledger. The exit status is 1 if anything is wrong.
     """
-    from corpora.stored import verification
+    from corpora.token_files import verification
 
     verdict = verification.verify(paths, tokenizer=_loaded(tokenizer), **options)
     if as_json:
@@ -87,7 +87,7 @@ def convert(paths: tuple[str, ...], out: str, tokenizer: str | None, **options: 
 
     Every token is kept, and every boundary that the new format can hold. A build stays a build.
     """
-    from corpora.stored import conversion
+    from corpora.token_files import conversion
 
     num_tokens = conversion.convert(paths, out, tokenizer=_loaded(tokenizer), **options)
     print_lines([f"Wrote {num_tokens:,} tokens to {out}, as {options['format']}."])

@@ -6,7 +6,6 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora.builds.receipts import in_the_way
 from corpora.core.accounting import Ledger, count
 from corpora.core.errors import DataError
 from corpora.io.atomic import commit, write_atomically
@@ -14,6 +13,7 @@ from corpora.io.compression import open_decompressed
 from corpora.io.locations import File, digest
 from corpora.io.records import Reader
 from corpora.io.storage import IMMUTABLE, MISSING_FILE, Storage
+from corpora.jobs.receipts import in_the_way
 
 JOURNAL_NAME = ".corpora-checked"
 _BEGUN = "0 0"

@@ -7,7 +7,6 @@ from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from corpora.builds.workspace import locked, output_folder
 from corpora.core.accounting import Ledger, count, total
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import require_positive
@@ -15,6 +14,7 @@ from corpora.core.progress import progress_bar
 from corpora.io.atomic import write_atomically
 from corpora.io.locations import join, shown
 from corpora.io.storage import Storage
+from corpora.jobs.workspace import locked, output_folder
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
 from redpajama_v2.copying import Copier

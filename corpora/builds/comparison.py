@@ -6,7 +6,8 @@ from typing import Any
 from corpora.builds.listing import Listing, changed_inputs
 from corpora.core.errors import BuildError
 from corpora.core.options import differences
-from corpora.manifest import LISTING_NAME, MANIFEST_NAME
+from corpora.io.unfinished import MANIFEST_NAME
+from corpora.token_files.manifest import LISTING_NAME
 
 UNNAMED_CHANGE = "the input files differ"
 _NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None}

@@ -10,7 +10,7 @@ from corpora.builds.parts import PartRecord
 from corpora.builds.plan import Plan
 from corpora.core.accounting import Ledger, count, total
 from corpora.core.ragged import Array, offsets_of
-from corpora.manifest import Cut, Share
+from corpora.token_files.manifest import Cut, Share
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corpora.builds.executors import make_executor, num_cores
 from corpora.builds.plan import Plan
-from corpora.builds.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.builds.sources import Input
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
@@ -26,6 +24,8 @@ from corpora.io.compression import split_compression
 from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
+from corpora.jobs.executors import make_executor, num_cores
+from corpora.jobs.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.sources.files import Files
 
 SAMPLED_UNITS = 3

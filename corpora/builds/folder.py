@@ -11,21 +11,13 @@ import msgspec
 
 from corpora.builds.comparison import header_differences
 from corpora.builds.listing import Listing
-from corpora.builds.receipts import Receipts
-from corpora.builds.shards import stored_file
 from corpora.builds.upgrading import files_of_unfinished_build
-from corpora.builds.workspace import Workspace, output_folder
 from corpora.core.errors import BuildError
-from corpora.manifest import (
-    LISTING_NAME,
-    MANIFEST_NAME,
-    TABLE_FOLDER,
-    VALIDATION_SPLITS,
-    WORK_FOLDER,
-    Manifest,
-    StoredFile,
-    read_manifest,
-)
+from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS, WORK_FOLDER
+from corpora.jobs.receipts import Receipts
+from corpora.jobs.workspace import Workspace, output_folder
+from corpora.token_files.manifest import LISTING_NAME, TABLE_FOLDER, Manifest, StoredFile, read_manifest
+from corpora.token_files.writing import stored_file
 
 _SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)
 _NAMES = rf"((train|validation)/)?(({TABLE_FOLDER}/)?shard-\d{{5,}}\.(bin|idx|parquet)|{MANIFEST_NAME}|{LISTING_NAME})"

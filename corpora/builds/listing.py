@@ -20,7 +20,7 @@ from corpora.builds.sources import Input
 from corpora.core.ragged import Array
 from corpora.io.locations import File, is_local
 from corpora.io.stamps import local_stamp
-from corpora.manifest import FORMAT_VERSION
+from corpora.token_files.manifest import FORMAT_VERSION
 
 OTHER_VERSION = "has changed, or has another address"
 _NO_VERSION = b"null]\n"

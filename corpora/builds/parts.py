@@ -16,7 +16,6 @@ import pyarrow as pa
 import xxhash
 
 from corpora.builds.plan import Plan, Tasks
-from corpora.builds.shards import TABLE_SCHEMA, ShardBatch
 from corpora.builds.sources import Input
 from corpora.builds.versions import SEEN, InputVersions
 from corpora.core.accounting import Ledger
@@ -25,6 +24,7 @@ from corpora.core.documents import Documents
 from corpora.core.errors import BuildError, OptionError
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, write_atomically
+from corpora.token_files.writing import TABLE_SCHEMA, ShardBatch
 
 
 class DamagedPart(BuildError):

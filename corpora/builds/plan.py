@@ -12,14 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.builds.listing import Listing
-from corpora.builds.shards import dtype_for
 from corpora.builds.sources import Input, SourceSpec, make_inputs
 from corpora.core.errors import OptionError, warn
 from corpora.core.options import from_options, option_names, require_positive
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import permutation
-from corpora.manifest import FORMAT_VERSION, VALIDATION_SPLITS, Format, Taken
+from corpora.io.unfinished import VALIDATION_SPLITS
 from corpora.pipeline import Tokenizing, common_tokenizer
+from corpora.token_files.manifest import FORMAT_VERSION, Format, Taken
+from corpora.token_files.writing import dtype_for
 from corpora.tokenization.tokenizer import Tokenizer
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from corpora.builds.executors import Executor
 from corpora.builds.parts import Parts
 from corpora.builds.stages import require_record, run_parts
 from corpora.core.errors import warn
 from corpora.core.ragged import Array, offsets_of
-from corpora.manifest import Taken
+from corpora.jobs.executors import Executor
+from corpora.token_files.manifest import Taken
 
 
 def read_parts(executor: Executor, parts: Parts) -> list[Taken] | None:

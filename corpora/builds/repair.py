@@ -5,14 +5,15 @@ from pathlib import Path
 import msgspec
 
 from corpora.builds.comparison import UNNAMED_CHANGE, other_inputs
-from corpora.builds.executors import Executor
 from corpora.builds.folder import write_listing
 from corpora.builds.listing import Listing, changed_inputs, with_versions
 from corpora.builds.parts import Parts, changed_under_us
 from corpora.builds.sealing import Target, is_intact
 from corpora.builds.stages import seal_shards
 from corpora.core.errors import warn
-from corpora.manifest import LISTING_NAME, MANIFEST_NAME, Manifest, Shard, damage_of, read_manifest
+from corpora.io.unfinished import MANIFEST_NAME
+from corpora.jobs.executors import Executor
+from corpora.token_files.manifest import LISTING_NAME, Manifest, Shard, damage_of, read_manifest
 
 
 def repair(executor: Executor, parts: Parts, folders: list[Path], listing: Listing) -> list[Manifest]:

@@ -13,7 +13,6 @@ from corpora.builds.comparison import other_inputs
 from corpora.builds.cuts import lay_out
 from corpora.builds.downloads import refuse_large_download
 from corpora.builds.estimate import estimate_source
-from corpora.builds.executors import Executor, make_executor
 from corpora.builds.folder import claim_folder, recorded_header, remove_leftovers, workspace_of, write_listing
 from corpora.builds.listing import OTHER_VERSION, Listing, changed_inputs, list_inputs, with_versions
 from corpora.builds.parts import Parts
@@ -21,14 +20,16 @@ from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
 from corpora.builds.quotas import read_parts
 from corpora.builds.repair import repair
 from corpora.builds.sealing import Target
-from corpora.builds.shards import shard_name
 from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import require_record, seal_shards
 from corpora.builds.versions import InputVersions
 from corpora.core.accounting import Ledger, empty_result
 from corpora.core.errors import BuildError, InputChanged, warn
 from corpora.core.ragged import Array
-from corpora.manifest import FORMAT_VERSION, LISTING_NAME, MANIFEST_NAME, Manifest, read_manifest, write_manifest
+from corpora.io.unfinished import MANIFEST_NAME
+from corpora.jobs.executors import Executor, make_executor
+from corpora.token_files.manifest import FORMAT_VERSION, LISTING_NAME, Manifest, read_manifest, write_manifest
+from corpora.token_files.writing import shard_name
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from corpora.builds.parts import DamagedPart, Parts
-from corpora.builds.receipts import Receipts
-from corpora.builds.shards import write_shard
 from corpora.io.atomic import write_atomically
-from corpora.manifest import Cut, Shard, damage_of
+from corpora.jobs.receipts import Receipts
+from corpora.token_files.manifest import Cut, Shard, damage_of
+from corpora.token_files.writing import write_shard
 
 
 class Target(NamedTuple):

@@ -10,10 +10,10 @@ from corpora.core.errors import OptionError, unknown
 from corpora.core.options import from_options, option_names, refuse_unknown
 from corpora.core.ragged import Eos
 from corpora.io.patterns import split_patterns
-from corpora.manifest import FORMAT_VERSION, SourceRecord
 from corpora.pipeline import Pipeline
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.sources.files import Files
+from corpora.token_files.manifest import FORMAT_VERSION, SourceRecord
 from corpora.tokenization.tokenizer import Tokenizer
 
 SourceSpec = str | os.PathLike[str] | Mapping[str, Any]

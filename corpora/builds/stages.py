@@ -3,11 +3,11 @@
 from collections import Counter
 from contextlib import closing
 
-from corpora.builds.executors import Executor, run_pending
 from corpora.builds.parts import DamagedPart, PartRecord, Parts
 from corpora.builds.sealing import Sealing, Target
 from corpora.core.errors import BuildError
-from corpora.manifest import Shard
+from corpora.jobs.executors import Executor, run_pending
+from corpora.token_files.manifest import Shard
 
 
 def seal_shards(executor: Executor, parts: Parts, targets: list[Target], tries: int = 3) -> dict[Target, Shard]:

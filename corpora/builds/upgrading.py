@@ -8,9 +8,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.builds.shards import EXTENSIONS, TABLE_SCHEMA
 from corpora.io.atomic import target_of
-from corpora.manifest import LISTING_NAME, TABLE_FOLDER, VALIDATION_SPLITS, Shard
+from corpora.io.unfinished import VALIDATION_SPLITS
+from corpora.token_files.manifest import LISTING_NAME, TABLE_FOLDER, Shard
+from corpora.token_files.writing import EXTENSIONS, TABLE_SCHEMA
 
 
 def files_of_unfinished_build(out: Path, header: dict[str, Any], work: Path) -> set[Path]:

@@ -10,9 +10,9 @@ import pyarrow as pa
 import yaml
 from huggingface_hub import DatasetCard, DatasetCardData
 
-from corpora.manifest import Manifest
 from corpora.sources.base import Credit
 from corpora.sources.catalog import source_class
+from corpora.token_files.manifest import Manifest
 
 UNFINISHED_CARD = """---
 configs:

@@ -8,7 +8,8 @@ from typing import Any
 
 from corpora.core.accounting import Ledger, total
 from corpora.core.errors import OptionError
-from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, read_manifest
+from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS
+from corpora.token_files.manifest import read_manifest
 
 LEDGERS_NAME = "corpora_ledgers.json"
 _ATTRIBUTE = "_corpora_ledger"

@@ -19,12 +19,13 @@ from corpora.core.options import digest
 from corpora.hub.cards import Split, build_card, script_card
 from corpora.hub.upload import Publication, script_name
 from corpora.io.atomic import sha256_of
-from corpora.manifest import MANIFEST_NAME, Manifest, Shard, check_sizes, read_manifest
+from corpora.io.unfinished import MANIFEST_NAME
 from corpora.registry import BUILDERS
-from corpora.stored.documents import read_documents
-from corpora.stored.opening import open_shard
-from corpora.stored.parquet import parquet_file
-from corpora.stored.paths import builds_in
+from corpora.token_files.documents import read_documents
+from corpora.token_files.manifest import Manifest, Shard, check_sizes, read_manifest
+from corpora.token_files.opening import open_shard
+from corpora.token_files.parquet import parquet_file
+from corpora.token_files.paths import builds_in
 
 # It enters the files' names, so raise it when a build would be published with other rows or columns.
 LAYOUT_VERSION = 1

@@ -15,9 +15,9 @@ from corpora.io.binary import Location
 from corpora.io.locations import absolute, local_matches
 from corpora.io.pinned import PinnedFile
 from corpora.io.splits import splits_by_name, training_split
+from corpora.io.unfinished import refuse_unfinished
 from corpora.llmc.order import Shuffler
 from corpora.llmc.shards import HEADER_BYTES, read_header
-from corpora.manifest import refuse_unfinished
 
 STATE_VERSION = 1
 SEED = 42

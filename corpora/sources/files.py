@@ -24,9 +24,10 @@ from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
 from corpora.io.tars import is_tar_name
-from corpora.manifest import describes_build, refuse_unfinished
+from corpora.io.unfinished import refuse_unfinished
 from corpora.sources.base import PRIVATE, Source
 from corpora.sources.texts import Located, text_batches
+from corpora.token_files.manifest import describes_build
 
 UNIT_BYTES = 4 << 20
 """Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""

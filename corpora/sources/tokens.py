@@ -18,10 +18,10 @@ from corpora.core.ragged import Tokens
 from corpora.io.binary import chunks
 from corpora.io.locations import File
 from corpora.io.patterns import split_patterns
-from corpora.manifest import MANIFEST_NAME
+from corpora.io.unfinished import MANIFEST_NAME
 from corpora.packing.blocks import Packing
 from corpora.sources.base import PRIVATE, Source
-from corpora.stored.documents import (
+from corpora.token_files.documents import (
     PIECE_TOKENS,
     Separator,
     offsets_within,
@@ -29,9 +29,9 @@ from corpora.stored.documents import (
     separator_of,
     starts_within,
 )
-from corpora.stored.opening import StoredTokens, open_split, open_tokens
-from corpora.stored.paths import split_files
-from corpora.stored.shard import StoredShard
+from corpora.token_files.opening import StoredTokens, open_split, open_tokens
+from corpora.token_files.paths import split_files
+from corpora.token_files.shard import StoredShard
 
 SHARED_UNIT_BYTES = 4 << 20
 CUT_UNIT_BYTES = 16 << 20

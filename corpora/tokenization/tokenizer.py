@@ -12,11 +12,11 @@ from corpora.core.arrays import single, string_offsets
 from corpora.core.errors import DataError, OptionError
 from corpora.core.options import digest
 from corpora.core.ragged import Tokens, offsets_of
-from corpora.manifest import TokenizerRecord
 from corpora.tokenization.cuts import Cut, pieces
 from corpora.tokenization.definition import Definition, Encoder
 from corpora.tokenization.engines import MAX_UNCUT_BYTES, StretchTooLong
 from corpora.tokenization.loading import load
+from corpora.tokenization.record import TokenizerRecord
 from corpora.tokenization.template import Template
 
 FINGERPRINT_VERSION = 1

@@ -12,8 +12,8 @@ from corpora.core.documents import doc_id
 from corpora.core.errors import DataError, OptionError
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
-from corpora.stored.parquet import parquet_file
-from corpora.stored.shard import Origin, StoredShard
+from corpora.token_files.parquet import parquet_file
+from corpora.token_files.shard import Origin, StoredShard
 from corpora.training.tokens import ChangeWatch, PerShard, ShardedTokens
 
 MAX_CHECKED_DOCUMENTS = 10_000_000

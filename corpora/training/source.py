@@ -13,9 +13,9 @@ from corpora.core.errors import CorporaError, OptionError
 from corpora.core.options import digest
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
-from corpora.manifest import Manifest
-from corpora.stored.opening import StoredTokens, open_split, open_tokens
-from corpora.stored.paths import absolute_places, split_files, training_files
+from corpora.token_files.manifest import Manifest
+from corpora.token_files.opening import StoredTokens, open_split, open_tokens
+from corpora.token_files.paths import absolute_places, split_files, training_files
 from corpora.training.documents import Blocks, CutDocuments, Documents, StoredDocuments
 from corpora.training.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.training.tokens import ShardedTokens

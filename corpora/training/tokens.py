@@ -9,7 +9,7 @@ import numpy as np
 
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.pinned import PinnedFile
-from corpora.stored.shard import StoredShard
+from corpora.token_files.shard import StoredShard
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import whole_number
-from corpora.stored.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
+from corpora.token_files.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
 from corpora.training.run import Run
 from corpora.training.settings import same_name
 

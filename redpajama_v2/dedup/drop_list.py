@@ -16,7 +16,8 @@ from corpora.core.errors import BuildError, OptionError, warn
 from corpora.core.ragged import Array
 from corpora.core.versioned import decode_versioned
 from corpora.io.atomic import Writing
-from corpora.manifest import WORK_FOLDER, StoredFile
+from corpora.io.unfinished import WORK_FOLDER
+from corpora.token_files.manifest import StoredFile
 from redpajama_v2.catalog import BUCKETS, PARTITIONS, Group, Tag, Tags
 from redpajama_v2.rules import Rule, parse_filters
 

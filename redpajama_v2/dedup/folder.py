@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from corpora.builds.upgrading import has_columns
-from corpora.builds.workspace import Workspace
 from corpora.core.errors import BuildError
+from corpora.jobs.workspace import Workspace
 from redpajama_v2.dedup.drop_list import DROP_SCHEMA, SUMMARY_NAME, read_summary
 from redpajama_v2.dedup.output import CLUSTERS_SCHEMA, FOLDERS
 

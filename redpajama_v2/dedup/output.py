@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
-from corpora.builds.receipts import Receipts
 from corpora.core.arrays import lists, strings, to_arrow
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.atomic import sha256_of
-from corpora.manifest import StoredFile
+from corpora.jobs.receipts import Receipts
+from corpora.token_files.manifest import StoredFile
 from redpajama_v2.catalog import Tag
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.components import VERDICT, Components

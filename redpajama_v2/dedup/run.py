@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from corpora.builds.executors import Executor, LocalExecutor, make_executor, run_pending
-from corpora.builds.workspace import output_folder
 from corpora.core.accounting import Ledger, count, empty_result, total
 from corpora.core.errors import BuildError, OptionError, unknown, warn
 from corpora.core.options import digest
 from corpora.io.atomic import sha256_of
 from corpora.io.locations import shown
+from corpora.jobs.executors import Executor, LocalExecutor, make_executor, run_pending
+from corpora.jobs.workspace import output_folder
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import BANDS
 from redpajama_v2.dedup import spill

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from corpora.builds.executors import Executor, make_executor
 from corpora.core.accounting import Ledger, empty_result, total
 from corpora.core.errors import BuildError, OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.locations import absolute, is_local, shown
+from corpora.jobs.executors import Executor, make_executor
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import LANGUAGES
 from redpajama_v2.report.choosing import Side

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from corpora.builds.executors import Executor, WorkerKilled
 from corpora.core.accounting import Ledger
 from corpora.core.progress import progress_bar
+from corpora.jobs.executors import Executor, WorkerKilled
 from redpajama_v2.report.measuring import measure
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally

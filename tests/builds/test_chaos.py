@@ -19,13 +19,13 @@ from kit.mirrors import write_mirror
 from kit.server import serve
 
 from corpora.core.errors import BuildError
-from corpora.manifest import read_manifest
+from corpora.token_files.manifest import read_manifest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes in /proc")
 
 # The command, with an executor that starts every task twice, side by side.
 TWICE = """
-from corpora.builds.executors import LocalExecutor
+from corpora.jobs.executors import LocalExecutor
 from corpora_cli.main import main
 
 def twice(self, stage, tasks, once=LocalExecutor.run):

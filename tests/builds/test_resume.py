@@ -17,10 +17,10 @@ import corpora.llmc
 from corpora import BuildError, CorporaWarning, DataError, OptionError
 from corpora.builds.parts import Parts
 from corpora.builds.sealing import Sealing
-from corpora.builds.workspace import Workspace
 from corpora.io import cutting
 from corpora.io.atomic import temporary_name
-from corpora.manifest import read_manifest
+from corpora.jobs.workspace import Workspace
+from corpora.token_files.manifest import read_manifest
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from kit.mirrors import path_of, write_mirror
 from kit.server import FileHandler, serve
 
 from corpora import BuildError, OptionError, build
-from corpora.builds import slurm
+from corpora.jobs import slurm
 
 on_slurm = pytest.mark.skipif("CORPORA_TEST_SLURM" not in os.environ, reason="needs .ci/with-slurm")
 slow = pytest.mark.skipif("SLURM_TIMEOUT" not in os.environ, reason="waits for Slurm's least time limit, a minute")

@@ -6,8 +6,8 @@ from kit.records import write
 import corpora
 from corpora import OptionError
 from corpora.core.options import from_options, parse_count, whole_number
-from corpora.manifest import read_manifest
 from corpora.packing.blocks import Packing
+from corpora.token_files.manifest import read_manifest
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from kit.inputs import GPT2, make_texts, with_eos, write_texts
 import corpora
 from corpora.hub.publish import of_build
 from corpora.hub.upload import upload
-from corpora.manifest import read_manifest
+from corpora.token_files.manifest import read_manifest
 from corpora_cli.publish import publish as publish_command
 
 TEXTS = make_texts(60)

@@ -10,7 +10,7 @@ from kit.token_files import write_legacy_pair, write_pair
 
 from corpora import DataError, OptionError, TokenLoader
 from corpora.megatron import IndexedDataset
-from corpora.stored.opening import open_tokens
+from corpora.token_files.opening import open_tokens
 
 EDGE_WORDS = [0, 1, 2, 3, 65, 2**31 - 1, 2**31, 2**32, 2**61, 2**62, 2**63 - 1, 2**63, 2**64 - 1]
 

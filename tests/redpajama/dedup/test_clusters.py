@@ -26,9 +26,9 @@ from kit.signatures import (
     write_signed_mirror,
 )
 
-from corpora.builds.executors import LocalExecutor
 from corpora.core.accounting import Ledger, imbalances
 from corpora.core.errors import BuildError, CorporaWarning, DataError, OptionError
+from corpora.jobs.executors import LocalExecutor
 from redpajama_v2.dedup import join, signatures
 from redpajama_v2.dedup import run as running
 from redpajama_v2.dedup.scan import Scan

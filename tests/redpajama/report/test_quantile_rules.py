@@ -10,7 +10,7 @@ from kit.reports import TWO_LANGUAGES, in_language, make_report, score
 
 import corpora
 from corpora import OptionError
-from corpora.manifest import read_manifest
+from corpora.token_files.manifest import read_manifest
 from redpajama_v2.rules import parse_rule
 from redpajama_v2.source import RedPajama
 

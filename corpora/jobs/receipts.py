@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from corpora.core.errors import BuildError
 from corpora.io.atomic import atomic_path, move_if_free, size_and_time
-from corpora.manifest import WORK_FOLDER
+from corpora.io.unfinished import WORK_FOLDER
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from corpora.core.errors import BuildError, DataError
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import CHUNK_ITEMS, chunks
 from corpora.io.pinned import PinnedFile
-from corpora.manifest import REPAIR
 from corpora.megatron.index import Index
+from corpora.token_files.manifest import REPAIR
 
 
 class Origin(NamedTuple):
@@ -98,7 +98,7 @@ class StoredShard:
     def origins(self, documents: Sequence[int] | Array) -> list[Origin]:
         """Where each of `documents` came from. Only the row groups that hold them are read."""
         from corpora.core.documents import doc_id
-        from corpora.stored.parquet import read_rows
+        from corpora.token_files.parquet import read_rows
 
         wanted = np.asarray(documents, np.int64)
         if self.table_file is None:
@@ -116,7 +116,7 @@ class StoredShard:
 
     def table_lengths(self) -> Array:
         """The `length` column of its document table, once that agrees with the counts."""
-        from corpora.stored.parquet import read_lengths
+        from corpora.token_files.parquet import read_lengths
 
         if self.table_file is None:
             raise DataError(f"{self.path} records no document boundaries. Read it in blocks.")
@@ -161,7 +161,7 @@ class ParquetShard(StoredShard):
         return self.read(0, self.num_tokens)
 
     def runs(self, start: int = 0, stop: int | None = None) -> Iterator[Array]:
-        from corpora.stored.parquet import group_starts, parquet_file, read_ids
+        from corpora.token_files.parquet import group_starts, parquet_file, read_ids
 
         stop = self.num_tokens if stop is None else stop
         with self.file, parquet_file(self.path) as file:

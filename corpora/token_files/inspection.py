@@ -16,12 +16,12 @@ from corpora.core.errors import OptionError, warn
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
 from corpora.llmc.evalfiles import EvalFile
-from corpora.manifest import Manifest, check_sizes, read_manifest
-from corpora.stored.decoding import can_decode, recorded_tokenizer, require_vocabulary
-from corpora.stored.documents import Separator, separator_of, starts_within
-from corpora.stored.opening import StoredTokens, open_build, open_files
-from corpora.stored.parquet import read_rows
-from corpora.stored.paths import (
+from corpora.token_files.decoding import can_decode, recorded_tokenizer, require_vocabulary
+from corpora.token_files.documents import Separator, separator_of, starts_within
+from corpora.token_files.manifest import Manifest, check_sizes, read_manifest
+from corpora.token_files.opening import StoredTokens, open_build, open_files
+from corpora.token_files.parquet import read_rows
+from corpora.token_files.paths import (
     Paths,
     build_folder,
     builds_in,
@@ -30,7 +30,7 @@ from corpora.stored.paths import (
     refuse_file_flags,
     without_masks_and_labels,
 )
-from corpora.stored.shard import StoredShard
+from corpora.token_files.shard import StoredShard
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer

@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from corpora.builds.executors import LocalExecutor, Stage, WorkerKilled
 from corpora.core.errors import BuildError, CorporaError, NetworkError, OptionError, warn
 from corpora.core.options import digest, require_positive
+from corpora.jobs.executors import LocalExecutor, Stage, WorkerKilled
 
 TRIES = 3
 """The rounds of jobs in a row that may end without finishing any task."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array
-from corpora.stored.documents import documents_before
-from corpora.stored.shard import StoredShard
+from corpora.token_files.documents import documents_before
+from corpora.token_files.shard import StoredShard
 
 
 class Scan(NamedTuple):

@@ -12,10 +12,10 @@ from corpora.core.errors import BuildError, DataError, InputChanged, OptionError
 from corpora.io.binary import dtype_among
 from corpora.io.pinned import PinnedFile
 from corpora.llmc import shards as llmc
-from corpora.manifest import REPAIR, Manifest, Shard, check_sizes, read_manifest
 from corpora.megatron.index import read_index
-from corpora.stored.arrays import array_layout
-from corpora.stored.paths import (
+from corpora.token_files.arrays import array_layout
+from corpora.token_files.manifest import REPAIR, Manifest, Shard, check_sizes, read_manifest
+from corpora.token_files.paths import (
     Paths,
     build_folder,
     data_files,
@@ -24,7 +24,7 @@ from corpora.stored.paths import (
     without_eval_files,
     without_masks_and_labels,
 )
-from corpora.stored.shard import ParquetShard, StoredShard
+from corpora.token_files.shard import ParquetShard, StoredShard
 
 HEADERLESS_DTYPES = ("uint8", "uint16", "uint32", "int16", "int32", "int64")
 

@@ -21,13 +21,13 @@ from kit.token_files import (
 )
 
 from corpora import BuildError, CorporaError, CorporaWarning, DataError, OptionError, llmc
-from corpora.manifest import read_manifest
 from corpora.megatron import IndexedDataset
-from corpora.stored import plain_files, rebuilding
-from corpora.stored.conversion import convert
-from corpora.stored.inspection import inspect
-from corpora.stored.opening import open_tokens
-from corpora.stored.verification import verify
+from corpora.token_files import plain_files, rebuilding
+from corpora.token_files.conversion import convert
+from corpora.token_files.inspection import inspect
+from corpora.token_files.manifest import read_manifest
+from corpora.token_files.opening import open_tokens
+from corpora.token_files.verification import verify
 from corpora.tokenization.tokenizer import load_tokenizer
 
 SEQUENCES = [[1, 2, 9], [], [3, 9], [4, 5, 6, 9]]
@@ -123,7 +123,7 @@ def test_converting_between_llmc_and_megatron_imports_nothing_slow():
 
 
 def test_a_long_conversion_shows_its_progress(monkeypatch, capsys):
-    monkeypatch.setattr("corpora.stored.conversion.QUIET_TOKENS", 1)
+    monkeypatch.setattr("corpora.token_files.conversion.QUIET_TOKENS", 1)
     write_pair("a", SEQUENCES, "int32")
     convert("a", "out", format="llmc")
     assert "convert: " in capsys.readouterr().err

@@ -12,11 +12,10 @@ from corpora.core.accounting import Ledger
 from corpora.core.errors import BuildError
 from corpora.core.versioned import decode_versioned
 from corpora.io.atomic import Writing, atomic_path, sha256_of
+from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS, WORK_FOLDER
+from corpora.tokenization.record import TokenizerRecord
 
 FORMAT_VERSION = 2
-MANIFEST_NAME = "manifest.json"
-WORK_FOLDER = ".corpora-work"
-VALIDATION_SPLITS = ("train", "validation")
 LISTING_NAME = "inputs.jsonl.gz"
 TABLE_FOLDER = "documents"
 REPAIR = "Run the build's `corpora build` command again to repair it"
@@ -60,20 +59,6 @@ class Shard(msgspec.Struct, frozen=True, kw_only=True):
     table: StoredFile
     """Its part of the document table: the `source`, `file`, `row` and `length` of each document, in order."""
     cut: Cut | None = None
-
-
-class TokenizerRecord(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    """The Hub name, or the last part of a local path."""
-    fingerprint: str
-    """Follows the tokenizer's content and the options that change its ids."""
-    vocabulary: str
-    """Follows only which token each id stands for. Builds that agree on it can be mixed."""
-    vocab_size: int
-    eos_id: int | None
-    pad_id: int | None
-    eos_token: str | UnsetType | None = UNSET
-    """How the EOS is spelt. Version 1 lacks it."""
 
 
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -135,13 +120,6 @@ def describes_build(path: str) -> bool:
     """Whether a file is a build's manifest, list of inputs or document table, and not one of its shards."""
     match = _DESCRIPTION.fullmatch(path)
     return match is not None and Path(match[1], _FIRST_TABLE).exists()
-
-
-def refuse_unfinished(folder: Path) -> None:
-    """For readers that name shards and not their folder: some of an unfinished build's shards may be missing."""
-    parents = [folder, folder.parent] if folder.name in VALIDATION_SPLITS else [folder]
-    if any((each / WORK_FOLDER).exists() for each in parents) and not (folder / MANIFEST_NAME).exists():
-        raise BuildError(f"{folder} is an unfinished build. Run its `corpora build` command again to finish it.")
 
 
 def read_manifest(folder: str | os.PathLike[str]) -> Manifest:

@@ -13,13 +13,13 @@ from typing import Annotated, Any
 import msgspec
 from filelock import FileLock, Timeout
 
-from corpora.builds.receipts import Receipts, in_the_way
-from corpora.builds.slurm import cancel_jobs, queued_jobs
 from corpora.core.errors import BuildError, CorporaError, OptionError
 from corpora.core.options import differences
 from corpora.io.atomic import TEMPORARY_PATTERN, target_of
 from corpora.io.locations import is_local, shown
-from corpora.manifest import WORK_FOLDER
+from corpora.io.unfinished import WORK_FOLDER
+from corpora.jobs.receipts import Receipts, in_the_way
+from corpora.jobs.slurm import cancel_jobs, queued_jobs
 
 LOCK_NAME = ".corpora-lock"
 _PLAN_NAME = "plan.json"

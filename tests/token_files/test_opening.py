@@ -8,7 +8,7 @@ from kit.inputs import flat, with_eos
 from kit.token_files import cut, index_bytes, llmc_header, patch, write_llmc, write_pair, write_sparse
 
 from corpora import BuildError, CorporaWarning, DataError, OptionError, llmc
-from corpora.stored.opening import open_tokens
+from corpora.token_files.opening import open_tokens
 
 
 def documents(stored):

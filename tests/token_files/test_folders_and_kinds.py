@@ -20,10 +20,10 @@ from kit.token_files import cut, write_llmc, write_pair
 
 import corpora
 from corpora import CorporaWarning, DataError, OptionError, TokenLoader, llmc, megatron
-from corpora.stored.conversion import convert
-from corpora.stored.inspection import inspect
-from corpora.stored.opening import open_tokens
-from corpora.stored.verification import verify
+from corpora.token_files.conversion import convert
+from corpora.token_files.inspection import inspect
+from corpora.token_files.opening import open_tokens
+from corpora.token_files.verification import verify
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 123456789\n".encode()
 

@@ -14,8 +14,8 @@ from corpora.core.documents import doc_id
 from corpora.core.ragged import Array
 from corpora.io.atomic import Writing, atomic_path, sha256_of
 from corpora.llmc import shards as llmc
-from corpora.manifest import TABLE_FOLDER, Cut, Format, Shard, StoredFile
 from corpora.megatron import index as megatron
+from corpora.token_files.manifest import TABLE_FOLDER, Cut, Format, Shard, StoredFile
 
 TABLE_SCHEMA = pa.schema([("source", pa.string()), ("file", pa.string()), ("row", pa.int64()), ("length", pa.int64())])
 PARQUET_DTYPE = np.dtype(np.int32)

@@ -9,7 +9,7 @@ from kit.inputs import EOS, GPT2, flat, with_eos
 from kit.token_files import cut, write_llmc, write_pair, write_triple
 
 from corpora import CorporaWarning, llmc
-from corpora.stored.inspection import inspect
+from corpora.token_files.inspection import inspect
 
 COUNTS = ("documents_read", "documents_written", "documents_dropped", "tokens_written")
 

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.builds.shards import PARQUET_DTYPE, TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
 from corpora.core.accounting import Ledger
 from corpora.core.arrays import lists, strings, to_arrow
 from corpora.core.errors import BuildError
@@ -18,23 +17,24 @@ from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import chunks
 from corpora.llmc import shards as llmc
-from corpora.manifest import (
+from corpora.token_files.decoding import require_vocabulary
+from corpora.token_files.documents import Separator, offsets_within, read_documents
+from corpora.token_files.manifest import (
     Format,
     Manifest,
     Shard,
     Share,
     SourceRecord,
     StoredFile,
-    TokenizerRecord,
     damage_of,
     write_manifest,
 )
-from corpora.stored.decoding import require_vocabulary
-from corpora.stored.documents import Separator, offsets_within, read_documents
-from corpora.stored.opening import StoredTokens
-from corpora.stored.parquet import parquet_file
-from corpora.stored.plain_files import Advance
-from corpora.stored.shard import StoredShard
+from corpora.token_files.opening import StoredTokens
+from corpora.token_files.parquet import parquet_file
+from corpora.token_files.plain_files import Advance
+from corpora.token_files.shard import StoredShard
+from corpora.token_files.writing import PARQUET_DTYPE, TABLE_SCHEMA, ShardBatch, dtype_for, shard_name, write_shard
+from corpora.tokenization.record import TokenizerRecord
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer

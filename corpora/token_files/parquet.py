@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from corpora.core.arrays import single, to_arrow, to_numpy
 from corpora.core.errors import BuildError
 from corpora.core.ragged import Array, offsets_of
-from corpora.manifest import REPAIR
+from corpora.token_files.manifest import REPAIR
 
 
 @contextmanager

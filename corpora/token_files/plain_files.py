@@ -13,9 +13,9 @@ from corpora.io.atomic import atomic_path
 from corpora.io.binary import fitted
 from corpora.llmc.shards import header
 from corpora.megatron.index import write_index
-from corpora.stored.documents import Separator, offsets_within
-from corpora.stored.opening import StoredTokens
-from corpora.stored.shard import StoredShard
+from corpora.token_files.documents import Separator, offsets_within
+from corpora.token_files.opening import StoredTokens
+from corpora.token_files.shard import StoredShard
 
 MAX_LLMC_BYTES = 2_000_000_000
 """llm.c's own loader cannot seek past 2 GiB."""

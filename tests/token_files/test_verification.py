@@ -12,9 +12,9 @@ from kit.token_files import contents, cut, patch, write_llmc, write_pair, write_
 
 import corpora
 from corpora import BuildError, llmc
-from corpora.builds.shards import stored_file
-from corpora.manifest import read_manifest
-from corpora.stored.verification import verify
+from corpora.token_files.manifest import read_manifest
+from corpora.token_files.verification import verify
+from corpora.token_files.writing import stored_file
 from corpora.tokenization.tokenizer import load_tokenizer
 
 

@@ -14,11 +14,12 @@ from corpora.core.errors import BuildError, DataError, OptionError, warn
 from corpora.io.atomic import TEMPORARY_PATTERN, move_if_free, size_and_time, write_atomically
 from corpora.io.binary import Location
 from corpora.io.scratch import remove_abandoned, scratch_folder
-from corpora.manifest import MANIFEST_NAME, Format, is_build
-from corpora.stored import plain_files
-from corpora.stored.documents import PIECE_TOKENS, separator_of
-from corpora.stored.opening import StoredTokens, open_build, open_tokens
-from corpora.stored.paths import Paths, build_folder, builds_in, refuse_file_flags
+from corpora.io.unfinished import MANIFEST_NAME
+from corpora.token_files import plain_files
+from corpora.token_files.documents import PIECE_TOKENS, separator_of
+from corpora.token_files.manifest import Format, is_build
+from corpora.token_files.opening import StoredTokens, open_build, open_tokens
+from corpora.token_files.paths import Paths, build_folder, builds_in, refuse_file_flags
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
@@ -56,7 +57,7 @@ def convert(
         )
     total = stored.num_tokens
     if format == "parquet":
-        from corpora.stored import rebuilding
+        from corpora.token_files import rebuilding
 
         with _staged(target) as staging, _progress(total) as advance:
             rebuilding.adopt(stored, staging, tokenizer.record() if tokenizer else None, separator, advance)
@@ -70,7 +71,7 @@ def convert(
 
 
 def _convert_build(folder: Path, out: Path, format: Format, tokenizer: "Tokenizer | None") -> int:
-    from corpora.stored import rebuilding
+    from corpora.token_files import rebuilding
 
     builds = {build: open_build(build) for build in builds_in(folder)}
     _require_tokens(folder, list(builds.values()))

@@ -10,8 +10,8 @@ from kit.killing import killed_at
 from corpora import BuildError
 from corpora.io.scratch import scratch_folder
 from corpora.llmc import write_datafile
-from corpora.stored import plain_files
-from corpora.stored.conversion import convert
+from corpora.token_files import plain_files
+from corpora.token_files.conversion import convert
 
 OUT = Path("out")
 

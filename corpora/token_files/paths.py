@@ -10,11 +10,12 @@ from corpora.core.errors import DataError, OptionError, warn
 from corpora.io.binary import Location
 from corpora.io.locations import absolute, is_local, local_matches, shown
 from corpora.io.splits import in_usual_order, splits_by_name, training_split
+from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS, refuse_unfinished
 from corpora.llmc.shards import EVAL_MAGIC, magic_of
-from corpora.manifest import MANIFEST_NAME, VALIDATION_SPLITS, is_build, refuse_unfinished
 from corpora.megatron.index import prefix_of
 from corpora.megatron.prompt_dataset import COLUMNS
-from corpora.stored.arrays import SIDE_FILES
+from corpora.token_files.arrays import SIDE_FILES
+from corpora.token_files.manifest import is_build
 
 Paths = Location | Iterable[Location]
 

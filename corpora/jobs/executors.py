@@ -52,7 +52,7 @@ def make_executor(name: str, workers: int | None, slurm: Mapping[str, Any] | Non
         raise OptionError(f'slurm is a mapping, such as {{"partition": "cpu"}}, but it is {slurm!r}.')
     workers = None if workers is None else whole_number("workers", workers, least=1)
     if name == "slurm":
-        from corpora.builds.slurm import SlurmExecutor
+        from corpora.jobs.slurm import SlurmExecutor
 
         return from_options(SlurmExecutor, {"workers": workers, **(slurm or {})})
     if name != "local":

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from corpora.core.errors import CorporaError, OptionError
 from corpora.core.ragged import Array
-from corpora.manifest import TokenizerRecord
+from corpora.tokenization.record import TokenizerRecord
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer

@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 from corpora.core.errors import DataError, OptionError, warn
 from corpora.core.ragged import Array, Tokens
 from corpora.io.binary import CHUNK_ITEMS, chunks, fitted
-from corpora.stored.opening import StoredTokens
-from corpora.stored.shard import StoredShard
+from corpora.token_files.opening import StoredTokens
+from corpora.token_files.shard import StoredShard
 
 PIECE_TOKENS = 1 << 20
 """Tokens without boundaries are cut into pieces of this size, where something needs documents."""

@@ -20,20 +20,12 @@ from corpora.core.ragged import Array
 from corpora.io.compression import open_decompressed
 from corpora.io.locations import File
 from corpora.io.storage import BUFFER_BYTES, Storage
+from corpora.io.unfinished import MANIFEST_NAME
 from corpora.llmc.evalfiles import EvalFile
-from corpora.manifest import (
-    MANIFEST_NAME,
-    REPAIR,
-    Manifest,
-    Shard,
-    StoredFile,
-    TokenizerRecord,
-    damage_of,
-    read_manifest,
-)
-from corpora.stored.opening import open_files, open_shard
-from corpora.stored.parquet import parquet_file
-from corpora.stored.paths import (
+from corpora.token_files.manifest import REPAIR, Manifest, Shard, StoredFile, damage_of, read_manifest
+from corpora.token_files.opening import open_files, open_shard
+from corpora.token_files.parquet import parquet_file
+from corpora.token_files.paths import (
     Paths,
     build_folder,
     builds_in,
@@ -42,8 +34,9 @@ from corpora.stored.paths import (
     refuse_file_flags,
     triples_among,
 )
-from corpora.stored.scanning import check_range, scan_ids
-from corpora.stored.shard import StoredShard
+from corpora.token_files.scanning import check_range, scan_ids
+from corpora.token_files.shard import StoredShard
+from corpora.tokenization.record import TokenizerRecord
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer

@@ -1,1 +1,0 @@
-"""Token files that are already on disk, ours or another program's: opening, inspecting, verifying, converting."""
