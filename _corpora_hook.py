@@ -124,7 +124,7 @@ def _route(path: str, config_name: "str | None", options: "dict[str, Any]") -> s
     if path not in NAMES or _our_name(path):
         return path
     try:
-        from corpora.hub.calls import is_for_builder
+        from corpora.hf.calls import is_for_builder
     except ModuleNotFoundError:  # the user's own module is called `corpora`, and so our builders are out of reach
         return path
     return _BUILDER_PREFIX + path if is_for_builder(path, config_name, options) else path

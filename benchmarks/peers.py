@@ -86,7 +86,7 @@ def time_steps(folder, tokenizer, build, result):
     from measure import cpu_seconds
 
     from corpora import Ledger
-    from corpora.builds.plan import Plan
+    from corpora.builds.planning import Plan
 
     (source,) = Plan.create(files_of(folder), tokenizer, {}).inputs
     source.pipeline.tokenizer.make_engine()  # which is part of the start-up

@@ -2,7 +2,7 @@
 
 from coconut_data.catalog import SOURCES
 from coconut_data.source import CoconutSource
-from corpora.hub.builder import SourceBuilder, configs
+from corpora.hf.builder import SourceBuilder, configs
 
 
 class CoconutData(SourceBuilder):

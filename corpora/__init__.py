@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from corpora.builder import Corpora
     from corpora.builds.run import build
     from corpora.core.accounting import Ledger
-    from corpora.hub.dataloaders import (
+    from corpora.hf.ledgers import ledger
+    from corpora.hf.own_datasets import pack
+    from corpora.training.dataloaders import (
         build_c4_dataloader,
         build_dataloader,
         build_pile_dataloader,
         build_wikitext_dataloader,
     )
-    from corpora.hub.ledgers import ledger
-    from corpora.hub.pack import pack
     from corpora.training.loader import TokenLoader
 
 __version__ = "1.0.0"
@@ -62,14 +62,14 @@ __getattr__, __dir__ = lazy_exports(
     Ledger="corpora.core.accounting:Ledger",
     TokenLoader="corpora.training.loader:TokenLoader",
     build="corpora.builds.run:build",
-    build_c4_dataloader="corpora.hub.dataloaders:build_c4_dataloader",
-    build_dataloader="corpora.hub.dataloaders:build_dataloader",
-    build_pile_dataloader="corpora.hub.dataloaders:build_pile_dataloader",
-    build_wikitext_dataloader="corpora.hub.dataloaders:build_wikitext_dataloader",
-    ledger="corpora.hub.ledgers:ledger",
+    build_c4_dataloader="corpora.training.dataloaders:build_c4_dataloader",
+    build_dataloader="corpora.training.dataloaders:build_dataloader",
+    build_pile_dataloader="corpora.training.dataloaders:build_pile_dataloader",
+    build_wikitext_dataloader="corpora.training.dataloaders:build_wikitext_dataloader",
+    ledger="corpora.hf.ledgers:ledger",
     llmc="corpora.llmc",
     megatron="corpora.megatron",
-    pack="corpora.hub.pack:pack",
+    pack="corpora.hf.own_datasets:pack",
 )
 
 _corpora_hook.arm()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from corpora.hub.builder import SourceBuilder, configs
+from corpora.hf.builder import SourceBuilder, configs
 from corpora.registry import CORPORA
 from corpora.sources.base import Source
 from corpora.sources.catalog import source_class

@@ -23,7 +23,7 @@ from corpora_cli.flags import given, reading_flags, several
 def evalfile(name: str, out: str, split: str | None, tokenizer: str, **options: Any) -> None:
     """Write HellaSwag or MMLU as an llm.c eval file."""
     from corpora.core.options import from_options
-    from corpora.evalfile import write_questions
+    from corpora.export.evalfile import write_questions
     from corpora.llmc.evalfiles import EvalFile
     from corpora.sources.multiple_choice import HellaSwag, Mmlu
     from corpora.tokenization.tokenizer import load_tokenizer

@@ -21,7 +21,7 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
     """
     from corpora.builds.estimate import estimate, free_bytes, num_workers
     from corpora.builds.folder import workspace_of
-    from corpora.builds.plan import DEFAULT_TOKENIZER, Plan
+    from corpora.builds.planning import DEFAULT_TOKENIZER, Plan
 
     most_workers = num_workers(**flags.pop_executor(options))
     sources, arguments = library_arguments(options)

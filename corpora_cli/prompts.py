@@ -46,8 +46,8 @@ def prompts(
 
     FILE is JSON Lines, JSON, CSV or Parquet, a glob or a folder.
     """
+    from corpora.export.prompts import Prompts, write_triple
     from corpora.io.rows import Dialect
-    from corpora.prompts import Prompts, write_triple
     from corpora.tokenization.tokenizer import load_tokenizer
 
     settings, dialect = Prompts(**flags.given(options)), Dialect(encoding=encoding, field=field, quoting=quoting)

@@ -14,8 +14,8 @@ def publish(path: str, repo_id: str, private: bool, dry_run: bool, script: bool)
 
     Log in first, with `hf auth login` or HF_TOKEN. After an interruption, the same command uploads the rest.
     """
-    from corpora.hub.publish import of_build, of_builder
-    from corpora.hub.upload import CARD_NAME, upload
+    from corpora.export.publish import of_build, of_builder
+    from corpora.export.upload import CARD_NAME, upload
 
     publication = of_builder(path, repo_id) if script else of_build(path, repo_id)
     if script:

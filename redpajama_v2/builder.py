@@ -1,6 +1,6 @@
 """`load_dataset("redpajama_v2", name, ...)`."""
 
-from corpora.hub.builder import SourceBuilder, configs
+from corpora.hf.builder import SourceBuilder, configs
 from redpajama_v2.catalog import NAMES
 from redpajama_v2.source import RedPajama
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from corpora.builds.parts import PartRecord
-from corpora.builds.plan import Plan
+from corpora.builds.planning import Plan
 from corpora.core.accounting import Ledger, count, total
 from corpora.core.ragged import Array, offsets_of
 from corpora.token_files.manifest import Cut, Share

@@ -3,7 +3,7 @@
 import math
 
 from corpora.builds.estimate import estimate_source
-from corpora.builds.plan import Plan
+from corpora.builds.planning import Plan
 from corpora.builds.sources import Input
 from corpora.core.errors import OptionError
 from corpora.core.shuffling import permutation

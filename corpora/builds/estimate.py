@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corpora.builds.plan import Plan
+from corpora.builds.planning import Plan
 from corpora.builds.sources import Input
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from corpora.builds.plan import Plan, Tasks
+from corpora.builds.planning import Plan, Tasks
 from corpora.builds.sources import Input
 from corpora.builds.versions import SEEN, InputVersions
 from corpora.core.accounting import Ledger

@@ -16,7 +16,7 @@ from corpora.builds.estimate import estimate_source
 from corpora.builds.folder import claim_folder, recorded_header, remove_leftovers, workspace_of, write_listing
 from corpora.builds.listing import OTHER_VERSION, Listing, changed_inputs, list_inputs, with_versions
 from corpora.builds.parts import Parts
-from corpora.builds.plan import DEFAULT_TOKENIZER, Plan, Tasks
+from corpora.builds.planning import DEFAULT_TOKENIZER, Plan, Tasks
 from corpora.builds.quotas import read_parts
 from corpora.builds.repair import repair
 from corpora.builds.sealing import Target

@@ -17,7 +17,7 @@ import xxhash
 
 from corpora.builds.hashing import Extent, hash_of
 from corpora.builds.listing import Listing, mark_of
-from corpora.builds.plan import Plan, Tasks
+from corpora.builds.planning import Plan, Tasks
 from corpora.builds.sources import Input
 from corpora.core.errors import InputChanged
 from corpora.core.ragged import Array

@@ -1,7 +1,7 @@
 import pytest
 from kit.mirrors import write_mirror
 
-from corpora.builds import plan
+from corpora.builds import planning as plan
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
-from corpora.builds.plan import Settings, Tasks
+from corpora.builds.planning import Settings, Tasks
 from corpora.builds.sealing import Sealing
 from corpora.core.accounting import imbalances
 from corpora.io import records

@@ -182,7 +182,7 @@ def test_after_any_fault_a_rerun_gives_the_same_files(site, tmp_path, seed):
 
 # The command, with a task for each file and for each piece of 16 kB, so that small inputs make many tasks.
 SMALL_TASKS = """
-from corpora.builds import plan
+from corpora.builds import planning as plan
 from corpora.io import cutting
 from corpora.sources import files
 from corpora_cli.main import main

@@ -11,7 +11,7 @@ from kit.server import serve
 
 import corpora
 from corpora.builds import estimate
-from corpora.builds.plan import Plan
+from corpora.builds.planning import Plan
 from corpora.sources import files
 
 

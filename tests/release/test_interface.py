@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 
 from corpora.core.options import option_names
-from corpora.hub.block_loader import BlockLoader
-from corpora.hub.builder import Preparing
+from corpora.hf.builder import Preparing
 from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
+from corpora.training.block_loader import BlockLoader
 from corpora.training.plan import Plan, SourcePlan
 from corpora.training.tracing import Span
 from corpora_cli.main import cli

@@ -59,7 +59,7 @@ def test_it_packs_the_rows_that_the_dataset_shows(tokenizer):
 
 
 def test_processes_and_the_cache_change_nothing(tmp_path, tokenizer, monkeypatch):
-    monkeypatch.setattr("corpora.hub.pack.UNIT_ROWS", 256)
+    monkeypatch.setattr("corpora.hf.own_datasets.UNIT_ROWS", 256)
     texts = make_texts(600, longest=5)
     one = corpora.pack(rows(texts), tokenizer, seq_len=16, cache_dir=tmp_path / "one")
     two = corpora.pack(rows(texts), tokenizer, seq_len=16, cache_dir=tmp_path / "two", num_proc=2)

@@ -8,7 +8,7 @@ import pytest
 from kit.inputs import write_texts
 
 import redpajama_v2
-from corpora.hub.builder import SourceBuilder
+from corpora.hf.builder import SourceBuilder
 from redpajama_v2.demo.mirror import demo_mirror
 
 

@@ -12,7 +12,7 @@ from kit.records import make_source
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from corpora import DataError, llmc
-from corpora.evalfile import write_questions
+from corpora.export.evalfile import write_questions
 from corpora.tokenization.tokenizer import load_tokenizer
 
 EXAMPLE = Path(__file__).parent.parent / "examples/score_multiple_choice.py"

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset, Sampler
 from corpora.core.errors import OptionError
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import permutation
-from corpora.hub.block_loader import Block, Feeding, block_columns
+from corpora.training.block_loader import Block, Feeding, block_columns
 
 logger = logging.getLogger("corpora")
 

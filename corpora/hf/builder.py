@@ -20,11 +20,11 @@ from datasets.naming import camelcase_to_snakecase
 from corpora.core.accounting import Ledger, empty_result, total
 from corpora.core.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
 from corpora.core.options import digest, from_options, option_names, refuse_unknown
-from corpora.hub.cache import CacheEntries
-from corpora.hub.cache_keys import inputs_digest, request_digest
-from corpora.hub.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
-from corpora.hub.patches import backport_push_to_hub, skip_streaming_patches
-from corpora.hub.stream_state import RangeMarks, State, StatefulExamples
+from corpora.hf.cache import CacheEntries
+from corpora.hf.cache_keys import inputs_digest, request_digest
+from corpora.hf.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
+from corpora.hf.patches import backport_push_to_hub, skip_streaming_patches
+from corpora.hf.stream_state import RangeMarks, State, StatefulExamples
 from corpora.pipeline import Pipeline
 from corpora.sources.base import Source, refuse_large
 

@@ -16,8 +16,8 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from corpora.core.arrays import lists, strings
 from corpora.core.errors import BuildError, OptionError, unknown
 from corpora.core.options import digest
-from corpora.hub.cards import Split, build_card, script_card
-from corpora.hub.upload import Publication, script_name
+from corpora.export.cards import Split, build_card, script_card
+from corpora.export.upload import Publication, script_name
 from corpora.io.atomic import sha256_of
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.registry import BUILDERS

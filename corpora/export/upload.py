@@ -15,9 +15,9 @@ from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-def
 
 from corpora.core.errors import NetworkError, Offline, OptionError, warn
 from corpora.core.progress import progress_bar
-from corpora.hub.cards import UNFINISHED_CARD
-from corpora.hub.client import guarded_client
-from corpora.hub.repository import MAX_OPERATIONS, Repository
+from corpora.export.cards import UNFINISHED_CARD
+from corpora.export.client import guarded_client
+from corpora.export.repository import MAX_OPERATIONS, Repository
 from corpora.io.hub import is_offline
 from corpora.io.locations import shown
 

@@ -21,8 +21,8 @@ from kit.hub import fake_hub, front_matter
 from kit.inputs import GPT2, make_texts, with_eos, write_texts
 
 import corpora
-from corpora.hub.publish import of_build
-from corpora.hub.upload import upload
+from corpora.export.publish import of_build
+from corpora.export.upload import upload
 from corpora.token_files.manifest import read_manifest
 from corpora_cli.publish import publish as publish_command
 
@@ -59,9 +59,9 @@ def builds(tmp_path_factory, tokenizer):
 def small_limits(hub, monkeypatch):
     """Two files to a commit and to a folder, sent one by one."""
     hub.limits.commit_operations, hub.limits.folder_files, hub.limits.tree_page = 3, 2, 3
-    monkeypatch.setattr("corpora.hub.upload.MAX_OPERATIONS", 3)
-    monkeypatch.setattr("corpora.hub.upload.BATCH_BYTES", 1)
-    monkeypatch.setattr("corpora.hub.publish.FILES_PER_FOLDER", 2)
+    monkeypatch.setattr("corpora.export.upload.MAX_OPERATIONS", 3)
+    monkeypatch.setattr("corpora.export.upload.BATCH_BYTES", 1)
+    monkeypatch.setattr("corpora.export.publish.FILES_PER_FOLDER", 2)
 
 
 @pytest.fixture
@@ -181,9 +181,9 @@ def test_files_in_several_folders_and_commits_load_in_order(hub, builds, small_l
 def test_over_ten_thousand_files_replace_a_full_folder_within_every_limit(hub, builds, monkeypatch, tmp_path):
     manifest = read_manifest(builds / "megatron")
     many = msgspec.structs.replace(manifest, shards=manifest.shards[:1] * 10_001)
-    monkeypatch.setattr("corpora.hub.publish.read_manifest", lambda folder: many)
-    monkeypatch.setattr("corpora.hub.publish.check_sizes", lambda folder, manifest: None)
-    monkeypatch.setattr("corpora.hub.publish._as_parquet", lambda *args: tmp_path / "tiny")
+    monkeypatch.setattr("corpora.export.publish.read_manifest", lambda folder: many)
+    monkeypatch.setattr("corpora.export.publish.check_sizes", lambda folder, manifest: None)
+    monkeypatch.setattr("corpora.export.publish._as_parquet", lambda *args: tmp_path / "tiny")
     (tmp_path / "tiny").write_bytes(b"tiny")
     hub.blobs[hashlib.sha256(b"tiny").hexdigest()] = b"tiny"  # so that no time goes into sending it
     hub.seed("user/data", {"README.md": b"Old", **dict.fromkeys(old_names(10_000), b"old")})

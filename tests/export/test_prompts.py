@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from corpora import BuildError, CorporaWarning, DataError, OptionError, megatron
+from corpora.export.prompts import Prompts, write_triple
 from corpora.io.rows import Dialect
 from corpora.megatron.language_tags import LANGUAGE_TAGS
-from corpora.prompts import Prompts, write_triple
 from corpora.tokenization.tokenizer import load_tokenizer
 
 COLUMNS = ("input_ids", "attention_mask", "labels")

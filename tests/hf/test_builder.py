@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.core.accounting import imbalances
-from corpora.hub.builder import unit_ranges
+from corpora.hf.builder import unit_ranges
 from corpora.pipeline import Pipeline
 from redpajama_v2.source import RedPajama
 

@@ -17,8 +17,8 @@ from corpora.core import ranks
 from corpora.core.accounting import Ledger, empty_result
 from corpora.core.errors import DataError, unknown, warn
 from corpora.core.shuffling import permutation
-from corpora.hub.block_loader import Batch, Block, BlockLoader, Feeding, block_columns
 from corpora.pipeline import Pipeline
+from corpora.training.block_loader import Batch, Block, BlockLoader, Feeding, block_columns
 
 logger = logging.getLogger("corpora")
 

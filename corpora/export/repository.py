@@ -7,7 +7,7 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, HfApi
 
 from corpora.core.errors import Unreachable, warn
-from corpora.hub.client import HubBusy, call, call_once
+from corpora.export.client import HubBusy, call, call_once
 from corpora.io.retries import retrying
 
 MAX_OPERATIONS = 100

@@ -166,7 +166,7 @@ def test_only_the_requested_split_is_read(tmp_path):
 
 
 def test_without_torch_the_message_installs_torch(monkeypatch, small):
-    monkeypatch.delitem(sys.modules, "corpora.hub.block_loader", raising=False)
+    monkeypatch.delitem(sys.modules, "corpora.training.block_loader", raising=False)
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(corpora.OptionError, match="Run pip install torch"):
         corpora.build_dataloader("redpajama_v2:demo", small)

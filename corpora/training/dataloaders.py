@@ -9,8 +9,8 @@ from corpora.core.options import from_options, option_names, refuse_unknown
 from corpora.registry import BUILDERS, WIKITEXT_NAMES, resolve
 
 if TYPE_CHECKING:
-    from corpora.hub.block_loader import BlockLoader, Feeding
     from corpora.sources.base import Source
+    from corpora.training.block_loader import BlockLoader, Feeding
 
 Location = str | os.PathLike[str]
 
@@ -93,14 +93,14 @@ def build_dataloader(
     >>> loader = corpora.build_dataloader("redpajama_v2:demo", "openai-community/gpt2", seq_len=128)  # doctest: +SKIP
     """
     try:
-        from corpora.hub.block_loader import Feeding
+        from corpora.training.block_loader import Feeding
     except ModuleNotFoundError as error:
         raise OptionError(
             f"A dataloader needs torch, but {error.name} is not installed. Run pip install torch."
         ) from None
-    from corpora.hub.streamed_blocks import StreamedBlocks, StreamLoader
     from corpora.pipeline import Pipeline
     from corpora.sources.catalog import parse_source, refuse_other_name, source_class
+    from corpora.training.streamed_blocks import StreamedBlocks, StreamLoader
 
     if tokenizer is None or seq_len is None:
         raise OptionError('A dataloader needs a tokenizer, such as "openai-community/gpt2", and a seq_len.')
@@ -134,10 +134,10 @@ def _review_split(source: "Source[Any]", split: str) -> None:
 def _prepared_loader(
     kind: str, options: dict[str, Any], split: str, feeding: "Feeding", num_proc: int | None
 ) -> "BlockLoader":
-    from corpora.hub.block_loader import BlockLoader
-    from corpora.hub.ledgers import attach_ledger, ledger
-    from corpora.hub.prepared_blocks import BlockOrder, PreparedBlocks
+    from corpora.hf.ledgers import attach_ledger, ledger
     from corpora.sources.files import Files
+    from corpora.training.block_loader import BlockLoader
+    from corpora.training.prepared_blocks import BlockOrder, PreparedBlocks
 
     if options["name"] in BUILDERS:
         del options["name"]  # which leaves the builder's default

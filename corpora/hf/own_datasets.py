@@ -14,7 +14,7 @@ from corpora.core.arrays import utf8_strings
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option_names, refuse_unknown
-from corpora.hub.builder import SourceBuilder, configs
+from corpora.hf.builder import SourceBuilder, configs
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
