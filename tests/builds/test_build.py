@@ -20,9 +20,9 @@ import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.builds.planning import Settings, Tasks
 from corpora.builds.sealing import Sealing
+from corpora.cli.building import library_arguments
 from corpora.core.accounting import imbalances
 from corpora.io import records
-from corpora_cli.build import library_arguments
 
 
 def stored_ids(build):

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds processes
 # The command, with an executor that starts every task twice, side by side.
 TWICE = """
 from corpora.jobs.executors import LocalExecutor
-from corpora_cli.main import main
+from corpora.cli.main import main
 
 def twice(self, stage, tasks, once=LocalExecutor.run):
     seen = set()
@@ -185,7 +185,7 @@ SMALL_TASKS = """
 from corpora.builds import planning as plan
 from corpora.io import cutting
 from corpora.sources import files
-from corpora_cli.main import main
+from corpora.cli.main import main
 
 plan.MIN_TASK_BYTES, files.UNIT_BYTES, cutting.PIECE_BYTES = 1, 0, 16_000
 main()

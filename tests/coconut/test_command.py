@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from kit.coconut import write_json
 from kit.command import corpora
 
+from coconut_data.commands import coconut
 from corpora import CorporaWarning
-from corpora_cli.coconut import coconut
 
 
 def invoke(*args):

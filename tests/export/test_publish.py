@@ -21,10 +21,10 @@ from kit.hub import fake_hub, front_matter
 from kit.inputs import GPT2, make_texts, with_eos, write_texts
 
 import corpora
+from corpora.cli.publish import publish as publish_command
 from corpora.export.publish import of_build
 from corpora.export.upload import upload
 from corpora.token_files.manifest import read_manifest
-from corpora_cli.publish import publish as publish_command
 
 TEXTS = make_texts(60)
 IS_3X = datasets.__version__.startswith("3.")

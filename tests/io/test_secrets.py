@@ -14,8 +14,8 @@ import pytest
 from kit.server import FileHandler, serve
 
 from corpora import CorporaError, NetworkError
+from corpora.cli.main import main
 from corpora.io.storage import Storage
-from corpora_cli.main import main
 
 PASSWORD = "SECRET@SECRET/SECRET?SECRET"
 

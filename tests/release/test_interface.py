@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from corpora.cli.main import cli
 from corpora.core.options import option_names
 from corpora.hf.builder import Preparing
 from corpora.pipeline import Pipeline
@@ -16,7 +17,6 @@ from corpora.registry import BUILDERS, resolve
 from corpora.training.block_loader import BlockLoader
 from corpora.training.plan import Plan, SourcePlan
 from corpora.training.tracing import Span
-from corpora_cli.main import cli
 
 PINNED = Path(__file__).with_name("interface.txt")
 MODULES = ["corpora", "corpora.llmc", "corpora.megatron", "redpajama_v2", "coconut_data"]
@@ -97,7 +97,7 @@ def imported_by(code):
 
 
 def command(*arguments):
-    return f"sys.argv[1:] = {list(arguments)}; from corpora_cli.main import main; main()"
+    return f"sys.argv[1:] = {list(arguments)}; from corpora.cli.main import main; main()"
 
 
 def test_importing_and_help_load_nothing_heavy():

@@ -113,7 +113,7 @@ def test_converting_between_llmc_and_megatron_imports_nothing_slow():
     write_pair("a", SEQUENCES, "int32")
     script = """if True:
         import sys
-        from corpora_cli.main import cli
+        from corpora.cli.main import cli
         cli("convert a --format llmc --out there".split(), standalone_mode=False)
         cli("convert there --format megatron --out back --eos-id 9".split(), standalone_mode=False)
         sys.exit(" ".join({"pyarrow", "tqdm"} & set(sys.modules)) or 0)

@@ -291,7 +291,7 @@ def test_a_filter_that_passes_nothing_is_an_error(root, out):
 
 def test_the_command_on_the_demo_stays_light(out):
     flags = ["--name", "demo", "--similarity", "0.8", "--filter", "gopher", "--dedup", "--memory", "0.5GiB", "--json"]
-    python = [sys.executable, "-X", "importtime", "-c", "from corpora_cli.main import main; main()"]
+    python = [sys.executable, "-X", "importtime", "-c", "from corpora.cli.main import main; main()"]
     done = run(*python, "redpajama", "dedup", *flags, "--out", out, "--workers", 1)
     counts = json.loads(done.stdout)
     assert set(counts["documents_dropped"]) == {"fails a filter", "duplicate", "near duplicate"}

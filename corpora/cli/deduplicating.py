@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from corpora_cli import flags
+from corpora.cli import flags
 
 
 class Size(click.ParamType):  # type: ignore[type-arg]

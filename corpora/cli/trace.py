@@ -8,8 +8,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from corpora_cli import flags
-from corpora_cli.terminal import print_lines
+from corpora.cli import flags
+from corpora.cli.terminal import print_lines
 
 if TYPE_CHECKING:
     from corpora.training.run import Run

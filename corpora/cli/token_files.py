@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from corpora_cli import flags
-from corpora_cli.terminal import print_lines
+from corpora.cli import flags
+from corpora.cli.terminal import print_lines
 
 BAR_WIDTH = 40
 

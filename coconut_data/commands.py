@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from corpora_cli import flags
+from corpora.cli import flags
 
 curriculum_flags = flags.together(
     click.option("--c-thought", type=int, help="Latent tokens for each step that is replaced."),

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import corpora
-from corpora_cli import flags
+from corpora.cli import flags
 
 
 def _unescaped(text: str) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from corpora_cli import flags
-from corpora_cli.build import build_flags, library_arguments
+from corpora.cli import flags
+from corpora.cli.building import build_flags, library_arguments
 
 
 @click.command(short_help="Estimate a build from a small sample.")

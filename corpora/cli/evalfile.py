@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from corpora_cli.flags import given, reading_flags, several
+from corpora.cli.flags import given, reading_flags, several
 
 
 @click.command()

@@ -9,12 +9,19 @@ import warnings
 
 import click
 
+from coconut_data import commands as coconut
 from corpora import CorporaError, OptionError
-from corpora.core.redaction import redact
 
 # Command modules import the library only inside their functions, so that --help is instant.
-from corpora_cli import build, coconut, dedup, download, evalfile, plan, prompts, publish, report, stored, trace
-from corpora_cli.terminal import print_lines
+from corpora.cli import building as build
+from corpora.cli import deduplicating as dedup
+from corpora.cli import estimating as plan
+from corpora.cli import evalfile, prompts, publish, trace
+from corpora.cli import reporting as report
+from corpora.cli import token_files as stored
+from corpora.cli.terminal import print_lines
+from corpora.core.redaction import redact
+from redpajama_v2 import commands as download
 
 
 class Commands(click.Group):

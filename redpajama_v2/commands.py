@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from corpora_cli import flags
+from corpora.cli import flags
 
 
 @click.command(short_help="Make a local mirror of a selection.")
