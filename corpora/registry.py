@@ -30,6 +30,19 @@ BUILDERS = {
     "redpajama_v2": "redpajama_v2.builder:RedPajamaV2",
     "coconut_data": "coconut_data.builder:CoconutData",
 }
+COMMANDS = {
+    "build": "corpora.cli.building:build",
+    "plan": "corpora.cli.estimating:plan",
+    "inspect": "corpora.cli.token_files:inspect",
+    "verify": "corpora.cli.token_files:verify",
+    "convert": "corpora.cli.token_files:convert",
+    "publish": "corpora.cli.publish:publish",
+    "trace": "corpora.cli.trace:trace",
+    "prompts": "corpora.cli.prompts:prompts",
+    "evalfile": "corpora.cli.evalfile:evalfile",
+    "coconut": "coconut_data.commands:coconut",
+    "redpajama": "redpajama_v2.commands:redpajama",
+}
 
 
 def resolve(target: str) -> Any:

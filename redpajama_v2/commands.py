@@ -1,10 +1,21 @@
-"""`corpora redpajama download`."""
+"""The commands under `corpora redpajama`."""
 
 from typing import Any
 
 import click
 
 from corpora.cli import flags
+from corpora.cli.groups import Commands
+
+redpajama = Commands(
+    "redpajama",
+    {
+        "download": "redpajama_v2.commands:download",
+        "report": "corpora.cli.reporting:report",
+        "dedup": "corpora.cli.deduplicating:dedup",
+    },
+    help="Mirror, examine and deduplicate RedPajama-V2.",
+)
 
 
 @click.command(short_help="Make a local mirror of a selection.")

@@ -9,46 +9,15 @@ import warnings
 
 import click
 
-from coconut_data import commands as coconut
 from corpora import CorporaError, OptionError
-
-# Command modules import the library only inside their functions, so that --help is instant.
-from corpora.cli import building as build
-from corpora.cli import deduplicating as dedup
-from corpora.cli import estimating as plan
-from corpora.cli import evalfile, prompts, publish, trace
-from corpora.cli import reporting as report
-from corpora.cli import token_files as stored
+from corpora.cli.groups import Commands
 from corpora.cli.terminal import print_lines
 from corpora.core.redaction import redact
-from redpajama_v2 import commands as download
+from corpora.registry import COMMANDS
 
-
-class Commands(click.Group):
-    """Lists its commands in the order of use, and not of the alphabet."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-redpajama = Commands(
-    "redpajama", [download.download, report.report, dedup.dedup], help="Mirror, examine and deduplicate RedPajama-V2."
-)
 cli = Commands(
     "corpora",
-    [
-        build.build,
-        plan.plan,
-        stored.inspect,
-        stored.verify,
-        stored.convert,
-        publish.publish,
-        trace.trace,
-        prompts.prompts,
-        evalfile.evalfile,
-        coconut.coconut,
-        redpajama,
-    ],
+    COMMANDS,
     help="From a public corpus to a training batch.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

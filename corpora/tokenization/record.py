@@ -1,6 +1,7 @@
 """What a manifest records of a tokenizer."""
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 
 class TokenizerRecord(msgspec.Struct, frozen=True, kw_only=True):
