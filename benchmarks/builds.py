@@ -56,13 +56,13 @@ def plan_everything(folder):
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
     from corpora.builds.listing import list_inputs
-    from corpora.builds.planning import DEFAULT_TOKENIZER, Plan, Tasks
+    from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan, Tasks
 
     SimpleHTTPRequestHandler.log_message = lambda *_: None
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     options = {"data_dir": f"http://127.0.0.1:{server.server_port}", "partition": "head_middle", "filters": "gopher"}
-    plan = Plan.create("redpajama_v2", DEFAULT_TOKENIZER, options)
+    plan = BuildPlan.create("redpajama_v2", DEFAULT_TOKENIZER, options)
     listing = list_inputs(plan.inputs)
     print(f"{len(listing.unit_bytes):,} units in {len(Tasks(plan, listing)):,} tasks", file=sys.stderr)
 

@@ -86,9 +86,9 @@ def time_steps(folder, tokenizer, build, result):
     from measure import cpu_seconds
 
     from corpora import Ledger
-    from corpora.builds.planning import Plan
+    from corpora.builds.planning import BuildPlan
 
-    (source,) = Plan.create(files_of(folder), tokenizer, {}).inputs
+    (source,) = BuildPlan.create(files_of(folder), tokenizer, {}).inputs
     source.pipeline.tokenizer.make_engine()  # which is part of the start-up
     tokens = b"".join(path.read_bytes() for path in Path(build).glob("*.bin"))
 

@@ -18,7 +18,7 @@ from corpora.io.patterns import resolve_splits, split_patterns
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format
 from corpora.io.storage import MISSING_FILE
-from corpora.sources.base import PRIVATE, Credit
+from corpora.sources.base import NOT_IN_SETTINGS, Credit
 
 _FILE_WORDS = {"train": "train", "validation": "valid", "test": "test"}
 
@@ -84,7 +84,7 @@ class _Supplied(CoconutSource):
 
     unused_options: ClassVar[tuple[str, ...]] = ("revision",)
 
-    data_files: Any = field(default=None, metadata=PRIVATE)
+    data_files: Any = field(default=None, metadata=NOT_IN_SETTINGS)
 
     def __post_init__(self) -> None:
         _ = self._patterns  # while the working folder is the user's
@@ -103,7 +103,7 @@ class _Supplied(CoconutSource):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Files(_Supplied):
+class RecordFiles(_Supplied):
     file_format: Format | None = None
 
     @cached_property
@@ -179,7 +179,7 @@ class ProntoQa(_Supplied):
                 yield texts, len(trial)
 
 
-SOURCES: dict[str, type[CoconutSource]] = {"gsm8k": Gsm8k, "prosqa": ProsQa, "prontoqa": ProntoQa, "files": Files}
+SOURCES: dict[str, type[CoconutSource]] = {"gsm8k": Gsm8k, "prosqa": ProsQa, "prontoqa": ProntoQa, "files": RecordFiles}
 
 
 def _find(folder: str, path: str) -> File | None:

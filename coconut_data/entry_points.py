@@ -9,7 +9,7 @@ import pyarrow as pa
 import xxhash
 from datasets import Dataset
 
-from coconut_data.catalog import Files
+from coconut_data.catalog import RecordFiles
 from coconut_data.curriculum import Curriculum
 from coconut_data.pieces import Record, mismatches, tokenize
 from coconut_data.seeds import draw_seed
@@ -106,7 +106,7 @@ def get_question_latent_dataset(
 
 
 def _records(path: Location, **options: Any) -> Iterator[list[Record]]:
-    source = from_options(Files, {"name": "files", "data_files": path, **options})
+    source = from_options(RecordFiles, {"name": "files", "data_files": path, **options})
     ledger = Ledger()
     for split in source.splits():
         yield from source.records(split, ledger)

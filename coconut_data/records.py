@@ -8,8 +8,9 @@ import msgspec
 
 from coconut_data.tokenizer import MARKERS
 from corpora.core.errors import DataError
+from corpora.core.redaction import redact_url
 from corpora.io.formats import format_of, read_records
-from corpora.io.locations import File, shown
+from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request, open_text
 
@@ -18,7 +19,7 @@ Texts = tuple[str, list[str], str]
 _decode_as_written = msgspec.json.Decoder(float_hook=str).decode
 
 
-class _Row(msgspec.Struct, gc=False):
+class _RecordRow(msgspec.Struct, gc=False):
     """Coconut's row, or GSM8K's own, whose answer is a line for each step and then `#### ` and the result."""
 
     question: str
@@ -37,7 +38,7 @@ class _Row(msgspec.Struct, gc=False):
         _refuse_markers(self.question, self.steps, self.answer)
 
 
-class _JsonRow(_Row):
+class _JsonRow(_RecordRow):
     """Keeps a numeric answer's spelling: 4.50 stays "4.50"."""
 
     answer: msgspec.Raw
@@ -81,7 +82,7 @@ _decode_trial = msgspec.json.Decoder(_Trial).decode
 def read_texts(reader: Reader, file: File, dialect: Dialect) -> Iterator[tuple[Texts, int]]:
     """Each record of a file, and about its bytes. A name that tells no format means JSON, as in the original."""
     file_format = dialect.file_format or format_of(file.name) or "json"
-    kind: Any = {"json": _JsonRow, "text": _Line}.get(file_format, _Row)
+    kind: Any = {"json": _JsonRow, "text": _Line}.get(file_format, _RecordRow)
     dialect = dataclasses.replace(dialect, file_format=file_format, sample_by="line")
     for _, row, size in read_records(reader, file, kind, dialect):
         yield (row.question, row.steps, row.answer), size
@@ -95,7 +96,8 @@ def read_trials(reader: Reader, file: File, dialect: Dialect) -> dict[str, msgsp
         return reader.decode_json(data, _decode_trials)
     except (ValueError, RecursionError) as error:
         raise DataError(
-            f"{shown(file.url)} is not the output of ProntoQA's generator, one JSON object of examples: {error}. It "
+            f"{redact_url(file.url)} is not the output of ProntoQA's generator, one JSON object of examples: "
+            f"{error}. It "
             f'starts with {data[:48]!r}. For records that are already converted, use the config "files".'
         ) from None
 

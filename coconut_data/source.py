@@ -27,7 +27,7 @@ from corpora.core.options import option_names, refuse_without, require_positive,
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
-from corpora.sources.base import PRIVATE, Source
+from corpora.sources.base import NOT_IN_SETTINGS, Source
 
 RECORDS = pa.schema({"question": pa.string(), "steps": pa.list_(pa.string()), "answer": pa.string(), "idx": pa.int64()})
 
@@ -47,7 +47,7 @@ class _StageOptions:
     prompts: bool = False
     shuffle: bool = False
     seed: int = 0
-    curriculum: Any = field(default=None, metadata=PRIVATE)
+    curriculum: Any = field(default=None, metadata=NOT_IN_SETTINGS)
     c_thought: int | None = None
     max_latent_stage: int | None = None
     pad_latent_to_max: bool | None = None
@@ -67,7 +67,7 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
 
     max_size: int | None = None
     encoding: str = "utf-8"
-    tokenizer: Any = field(default=None, metadata=PRIVATE, repr=False)
+    tokenizer: Any = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

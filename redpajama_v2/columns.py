@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from corpora.core.arrays import strings, utf8_strings
 from corpora.core.documents import doc_id
-from redpajama_v2.shard import DOCUMENT_FIELDS, Needs, Rows, Signals
+from redpajama_v2.shard import DOCUMENT_FIELDS, Needs, Signals, TagRows
 from redpajama_v2.signals import DOCUMENT_SIGNALS, LINE_SIGNALS, SIGNALS
 
 UPSTREAM_COLUMNS = dict.fromkeys(("raw_content", "doc_id", "meta", "quality_signals"), pa.string())
@@ -33,11 +33,11 @@ def needs_of(columns: Sequence[str]) -> Needs:
     )
 
 
-def make_table(rows: Rows, columns: Sequence[str]) -> pa.Table:
+def make_table(rows: TagRows, columns: Sequence[str]) -> pa.Table:
     return pa.Table.from_arrays([_column(rows, name) for name in columns], names=list(columns))
 
 
-def _column(rows: Rows, name: str) -> pa.Array:
+def _column(rows: TagRows, name: str) -> pa.Array:
     if name == "raw_content":
         return strings(document.raw_content for document in rows.documents)
     if name == "doc_id":

@@ -11,8 +11,9 @@ from corpora.core.accounting import Ledger, count, total
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import require_positive
 from corpora.core.progress import progress_bar
+from corpora.core.redaction import redact_url
 from corpora.io.atomic import write_atomically
-from corpora.io.locations import join, shown
+from corpora.io.locations import join
 from corpora.io.storage import Storage
 from corpora.jobs.workspace import locked, output_folder
 from corpora.sources.base import refuse_large
@@ -20,7 +21,7 @@ from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
 from redpajama_v2.copying import Copier
 from redpajama_v2.mirror import SAMPLE_LISTING, Mirror
 from redpajama_v2.shard import LISTED_AS_MISSING
-from redpajama_v2.source import WAYS_ON, RedPajama
+from redpajama_v2.source import TOO_LARGE_HINT, RedPajama
 
 DEFAULT_COMPONENTS = ("documents", "quality_signals", "duplicates")
 _FILES_AT_ONCE = 4096  # a pool queues all that it is given, and a selection may have millions
@@ -54,9 +55,9 @@ class Original(RedPajama):
             if component == "documents" or not self.mirror.lacks(component):
                 copied.append(component)
             elif self.components:
-                raise OptionError(f"{shown(self.mirror.root)} has no {component}/. Leave it out of --components.")
+                raise OptionError(f"{redact_url(self.mirror.root)} has no {component}/. Leave it out of --components.")
             else:
-                warn(f"{shown(self.mirror.root)} has no {component}/, so the copy has none.")
+                warn(f"{redact_url(self.mirror.root)} has no {component}/, so the copy has none.")
         return copied
 
 
@@ -67,7 +68,7 @@ def download(source: Original, out: str | Path, *, workers: int, allow_large: bo
     if source.is_local and Path(source.mirror.root).resolve() == out.resolve():
         raise OptionError("--out and --data-dir are the same folder. Name the mirror to copy from, and a new one.")
     if not allow_large:
-        refuse_large([(source, "train")], WAYS_ON)
+        refuse_large([(source, "train")], TOO_LARGE_HINT)
     num_files = sum(len(codes) * len(source.components_of(group)) for group, codes in source.units("train").groups)
     with locked(out):
         _write_lists(source, out)

@@ -10,7 +10,8 @@ import numpy as np
 
 from corpora.core.errors import DataError, NetworkError, Unreachable, warn
 from corpora.core.ragged import Array
-from corpora.io.locations import File, is_http, is_local, join, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import File, is_http, is_local, join
 from corpora.io.storage import Storage, concurrently
 from redpajama_v2 import catalog
 from redpajama_v2.catalog import MISSING_LISTS, Component, Group, Tag, Tags
@@ -52,7 +53,7 @@ class Mirror:
             if (tags := _read_tags(storage, join(root, SAMPLE_LISTING))) is not None:
                 return cls(storage, root, home, sample=tuple(tags))
         raise DataError(
-            f"{shown(home)} has no sample/{SAMPLE_LISTING}. Copy the sample/ folder of {catalog.HUB_ID} there, "
+            f"{redact_url(home)} has no sample/{SAMPLE_LISTING}. Copy the sample/ folder of {catalog.HUB_ID} there, "
             'or read the mirror under the name "default".'
         )
 
@@ -147,7 +148,7 @@ class Mirror:
             tags = None if self._is_absent(group.listing) else _read_tags(self.storage, join(self.root, group.listing))
             codes = self._listings[group] = None if tags is None else _codes(tags, group)
             if codes is not None and not len(codes):
-                warn(f"{shown(join(self.root, group.listing))} lists none of its files, so none is read.")
+                warn(f"{redact_url(join(self.root, group.listing))} lists none of its files, so none is read.")
         return self._listings[group]
 
     def _held_in(self, snapshot: str) -> dict[Group, Array] | None:
@@ -231,7 +232,8 @@ def _read_tags(storage: Storage, url: str) -> list[Tag] | None:
             tags.append(tag)
         elif line.strip():
             raise DataError(
-                f"{shown(url)}, line {number}: expected a tag such as 2023-06/0000/en_head, but found {line[:48]!r}. "
+                f"{redact_url(url)}, line {number}: expected a tag such as 2023-06/0000/en_head, but found "
+                f"{line[:48]!r}. "
                 "Fetch the list again, or remove it."
             )
     return tags

@@ -10,7 +10,7 @@ import numpy as np
 from corpora.core.errors import DataError, OptionError, unknown, warn
 from corpora.core.options import require_positive
 from corpora.core.ragged import Array
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 from redpajama_v2.catalog import (
     BUCKETS,
     LANGUAGES,
@@ -83,7 +83,7 @@ class Selection:
         if not tags:
             example = self.enumerated()[0].path("documents")
             raise DataError(
-                f"{shown(mirror.root)} offers no file of this selection, such as {example}. "
+                f"{redact_url(mirror.root)} offers no file of this selection, such as {example}. "
                 "Check data_dir, snapshots, languages, partition and shards."
             )
         held = {value for group, _ in tags.groups for value in group}
@@ -92,7 +92,7 @@ class Selection:
             numbers = {number for _, codes in tags.groups for number in (codes // len(BUCKETS)).tolist()}
             absent += [f"shard {shard}" for shard in self.shards if shard not in numbers]
         if absent:
-            warn(f"{shown(mirror.root)} offers nothing of {', '.join(absent)}. The rest of the selection is read.")
+            warn(f"{redact_url(mirror.root)} offers nothing of {', '.join(absent)}. The rest of the selection is read.")
         return tags
 
     @cached_property

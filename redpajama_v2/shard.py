@@ -11,7 +11,8 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger, count
 from corpora.core.documents import doc_id
 from corpora.core.errors import DataError, warn
-from corpora.io.locations import File, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from redpajama_v2.catalog import Component, Tag
 from redpajama_v2.mirror import Mirror
@@ -92,7 +93,7 @@ class Signals(NamedTuple):
         return self.record.metadata.source_domain if self.record.metadata else None
 
 
-class Rows(NamedTuple):
+class TagRows(NamedTuple):
     """A batch of a tag's documents, with what was needed of each."""
 
     tag: Tag
@@ -102,15 +103,15 @@ class Rows(NamedTuple):
     is_duplicate: list[bool | None]
 
     @classmethod
-    def empty(cls, tag: Tag) -> "Rows":
+    def empty(cls, tag: Tag) -> "TagRows":
         return cls(tag, [], [], [], [])
 
     def scores(self) -> Scores:
         return Scores([signals and signals.scores for signals in self.signals])
 
-    def take(self, indices: list[int]) -> "Rows":
+    def take(self, indices: list[int]) -> "TagRows":
         columns: list[Any] = [[column[index] for index in indices] for column in self[1:]]
-        return Rows(self.tag, *columns)
+        return TagRows(self.tag, *columns)
 
 
 def components(mirror: Mirror, tag: Tag, needs: Needs) -> list[Component]:
@@ -121,7 +122,7 @@ def components(mirror: Mirror, tag: Tag, needs: Needs) -> list[Component]:
     return needs.components([side for side in sides if not (mirror.is_missing(side, tag) or mirror.lacks(side))])
 
 
-def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator[Rows]:
+def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator[TagRows]:
     """Every document of `tag`, in order, and counted as read. Those that a side file says nothing of get None."""
     ledger = reader.ledger
     files = {component: mirror.file(component, tag) for component in components(mirror, tag, needs)}
@@ -142,7 +143,7 @@ def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator
             count(ledger.notes, "documents without signals", signals.count(None))
         if tag.bucket != "tail" and needs.duplicates:
             count(ledger.notes, "documents without duplicate marks", marks.count(None))
-        yield Rows(tag, numbers, [pair[0] for pair in pairs], signals, marks)
+        yield TagRows(tag, numbers, [pair[0] for pair in pairs], signals, marks)
     join.finish()
 
 
@@ -199,7 +200,7 @@ class _SignalsJoin:
         left = len(self._ahead) + sum(1 for _ in self._lines)
         if left:
             count(self._reader.ledger.notes, "signals without a document", left)
-            warn(f"{shown(self._file.url)} has signals for {left:,} documents that the documents file lacks.")
+            warn(f"{redact_url(self._file.url)} has signals for {left:,} documents that the documents file lacks.")
 
     def _advance(self) -> bool:
         for _, (row, signals), _ in self._lines:
@@ -232,13 +233,15 @@ def duplicate_rows(file: File, tag: Tag, reader: Reader) -> set[int] | None:
             return set()
         if "doc_id" not in parquet.schema_arrow.names:
             raise DataError(
-                f"{shown(file.url)} has no doc_id column, only {parquet.schema_arrow.names}. Fetch it again."
+                f"{redact_url(file.url)} has no doc_id column, only {parquet.schema_arrow.names}. Fetch it again."
             )
         shard_id, rows = tag.shard_id, set()
         for each in parquet.read(["doc_id"], use_threads=False)["doc_id"].to_pylist():
             if (row := _row_of(str(each), shard_id)) is None:
                 expected = doc_id(shard_id, 0)
-                raise DataError(f"{shown(file.url)} lists {each!r}, not an id such as {expected!r}. Fetch it again.")
+                raise DataError(
+                    f"{redact_url(file.url)} lists {each!r}, not an id such as {expected!r}. Fetch it again."
+                )
             rows.add(row)
         return rows
     return None

@@ -53,7 +53,7 @@ SIGNALS = DOCUMENT_SIGNALS + LINE_SIGNALS
 _NO_LINES = np.empty(0)
 
 
-class Span(msgspec.Struct, array_like=True, gc=False):
+class ScoredSpan(msgspec.Struct, array_like=True, gc=False):
     start: float
     end: float
     score: float | None
@@ -72,7 +72,7 @@ def scores_type(names: tuple[str, ...]) -> Any:
             if (spans := getattr(record, name)) is not None:
                 setattr(record, name, np.array([span.score for span in spans], np.float64))
 
-    fields: list[Any] = [(name, list[Span] | None, None) for name in names]
+    fields: list[Any] = [(name, list[ScoredSpan] | None, None) for name in names]
     return msgspec.defstruct("Scores", fields, namespace={"__post_init__": keep_scores}, gc=False)
 
 

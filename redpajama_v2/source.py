@@ -13,9 +13,10 @@ from corpora.core.accounting import Ledger, count
 from corpora.core.documents import Documents
 from corpora.core.errors import NetworkError, OptionError, unknown, warn
 from corpora.core.ragged import Array
-from corpora.io.locations import File, absolute, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import File, absolute
 from corpora.io.records import Reader
-from corpora.sources.base import PRIVATE, Credit, Source
+from corpora.sources.base import NOT_IN_SETTINGS, Credit, Source
 from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
 from redpajama_v2.columns import TYPED_COLUMNS, UPSTREAM_COLUMNS, make_table, needs_of
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, DropList, Exclusions
@@ -23,14 +24,14 @@ from redpajama_v2.mirror import Mirror
 from redpajama_v2.report.quantiles import Quantiles
 from redpajama_v2.rules import Rule, parse_filters
 from redpajama_v2.selection import Selection
-from redpajama_v2.shard import Needs, Rows, components, read_tag
+from redpajama_v2.shard import Needs, TagRows, components, read_tag
 
 FAILS = "fails "
 """What stands before a rule in the ledger's reasons."""
 # A stream that spans more listings of a remote mirror than this fetches each only when it gets there.
 MAX_LISTINGS_AHEAD = 32
 # What the `corpora redpajama` commands say of a download that is too large.
-WAYS_ON = "Select less, as with --num-shards 1, or pass --allow-large."
+TOO_LARGE_HINT = "Select less, as with --num-shards 1, or pass --allow-large."
 _OTHER_PLACES = (
     ' Without Together\'s host, read the name "sample", which is on the Hub, or give a mirror as data_dir (--data-dir).'
 )
@@ -57,9 +58,9 @@ class RedPajama(Selection, Source[Tag]):
     credit: ClassVar[Credit] = CREDIT
 
     filters: tuple[str, ...] = ()
-    report: str | None = field(default=None, metadata=PRIVATE)
+    report: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
     dedup: bool = False
-    exclude: str | None = field(default=None, metadata=PRIVATE)
+    exclude: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
     typed: bool = False
     columns: tuple[str, ...] | None = None
 
@@ -177,7 +178,7 @@ class RedPajama(Selection, Source[Tag]):
             if kept.numbers:
                 yield Documents.of_file(make_table(kept, self._columns(text_only)), unit.shard_id, kept.numbers)
 
-    def passing(self, rows: Rows, ledger: Ledger, exclusions: Exclusions | None = None) -> Array:
+    def passing(self, rows: TagRows, ledger: Ledger, exclusions: Exclusions | None = None) -> Array:
         """Which of `rows` stay. Each of the others is counted once, under the first reason that applies."""
         keep = np.ones(len(rows.numbers), bool)
         for reason, passes in self.checks(rows, exclusions).items():
@@ -185,7 +186,7 @@ class RedPajama(Selection, Source[Tag]):
             keep &= passes
         return keep
 
-    def checks(self, rows: Rows, exclusions: Exclusions | None) -> dict[str, Array]:
+    def checks(self, rows: TagRows, exclusions: Exclusions | None) -> dict[str, Array]:
         """For each reason to drop a document, which of `rows` are clear of it."""
         checks: dict[str, Array] = {}
         if rules := self.rules_of(rows.tag.language):
@@ -269,9 +270,12 @@ class RedPajama(Selection, Source[Tag]):
             if is_read and self.mirror.lacks(folder) and not self.mirror.lacks("documents"):
                 if is_set:
                     raise OptionError(
-                        f"{option} needs {folder}/, which {shown(self.mirror.root)} does not have. "
+                        f"{option} needs {folder}/, which {redact_url(self.mirror.root)} does not have. "
                         f"Fetch it with `corpora redpajama download`, or leave out {option}."
                     )
                 lacking.append(f"{folder}/")
         if lacking and "head_middle" in self.partitions:
-            warn(f"{shown(self.mirror.root)} has no {' and no '.join(lacking)}, so what would come from there is null.")
+            warn(
+                f"{redact_url(self.mirror.root)} has no {' and no '.join(lacking)}, so what would come from there "
+                "is null."
+            )

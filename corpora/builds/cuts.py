@@ -7,14 +7,14 @@ import msgspec
 import numpy as np
 
 from corpora.builds.parts import PartRecord
-from corpora.builds.planning import Plan
+from corpora.builds.planning import BuildPlan
 from corpora.core.accounting import Ledger, count, total
 from corpora.core.ragged import Array, offsets_of
 from corpora.token_files.manifest import Cut, Share
 
 
 @dataclass(frozen=True)
-class Layout:
+class SplitLayout:
     """All that is known of one split before it is sealed."""
 
     cuts: list[Cut]
@@ -22,7 +22,7 @@ class Layout:
     ledger: Ledger
 
 
-def lay_out(plan: Plan, records: Iterable[tuple[int, PartRecord, int | None]]) -> list[Layout]:
+def lay_out(plan: BuildPlan, records: Iterable[tuple[int, PartRecord, int | None]]) -> list[SplitLayout]:
     """From each task's number, record and stop (see `Tasks.stops`), a layout for each of the plan's splits."""
     cutters = [_Cutter(plan.settings.shard_size) for _ in plan.splits]
     ledgers = []
@@ -49,7 +49,7 @@ def lay_out(plan: Plan, records: Iterable[tuple[int, PartRecord, int | None]]) -
             Share(source=source, stratum=stratum, num_documents=number, num_tokens=length if plan.tokenizer else 0)
             for (source, stratum), (number, length) in sorted(cutter.shares.items())
         ]
-        layouts.append(Layout(cutter.finish(), shares, own))
+        layouts.append(SplitLayout(cutter.finish(), shares, own))
     return layouts
 
 

@@ -3,7 +3,7 @@
 import math
 
 from corpora.builds.estimate import estimate_source
-from corpora.builds.planning import Plan
+from corpora.builds.planning import BuildPlan
 from corpora.builds.sources import Input
 from corpora.core.errors import OptionError
 from corpora.core.shuffling import permutation
@@ -16,7 +16,7 @@ from corpora.sources.files import Files
 _REMEDY = "Select less, as with --num-shards 1; or {} --max-tokens; or pass --allow-large. `corpora plan` says more."
 
 
-def refuse_large_download(plan: Plan) -> None:
+def refuse_large_download(plan: BuildPlan) -> None:
     """Under `max_tokens`, this reads a sample of each remote source, unless all of them together are small."""
     limit, text_only = plan.settings.max_tokens, plan.tokenizer is not None
     if limit is None:
@@ -42,7 +42,7 @@ def _remote_bytes(source: Input) -> int:
     return 0 if reader.is_local else reader.remote_bytes(source.record.split, text_only=True)
 
 
-def _bytes_read(plan: Plan, source: Input, quota: float) -> float:
+def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
     """About how many stored bytes of a source are read to get `quota` tokens."""
     estimate = estimate_source(plan, source)
     if not estimate.tokens:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corpora.builds.planning import Plan
+from corpora.builds.planning import BuildPlan
 from corpora.builds.sources import Input
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
@@ -53,7 +53,7 @@ class Estimate:
     worker_seconds: float
 
 
-def estimate(plan: Plan) -> list[Estimate]:
+def estimate(plan: BuildPlan) -> list[Estimate]:
     """An estimate for each source, and then their total, which honours `max_tokens`."""
     each = [estimate_source(plan, source) for source in plan.inputs]
     sums: dict[str, Any] = vars(_sum_of(each, "total"))
@@ -64,7 +64,7 @@ def estimate(plan: Plan) -> list[Estimate]:
     return [*each, Estimate(**sums)]
 
 
-def estimate_source(plan: Plan, source: Input) -> Estimate:
+def estimate_source(plan: BuildPlan, source: Input) -> Estimate:
     """All but the time follows from the inputs alone, so a build can divide `max_tokens` by it."""
     source.pipeline.make_engine()  # which is no part of the rate
     return _sum_of([_estimate(plan, source, units) for units in _units_by_kind(source)], source.record.name)
@@ -112,7 +112,7 @@ def _metered(source: Input) -> tuple[Input, "_Meter"]:
     return replace(source, pipeline=pipeline), meter
 
 
-def _estimate(plan: Plan, source: Input, units: Sequence[Any]) -> Estimate:
+def _estimate(plan: BuildPlan, source: Input, units: Sequence[Any]) -> Estimate:
     num_files, num_bytes, is_exact = _count(source, units)
     (source, meter), ledger = _metered(source), Ledger()
     stored = sampled = 0

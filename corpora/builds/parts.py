@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from corpora.builds.planning import Plan, Tasks
+from corpora.builds.planning import BuildPlan, Tasks
 from corpora.builds.sources import Input
 from corpora.builds.versions import SEEN, InputVersions
 from corpora.core.accounting import Ledger
@@ -72,7 +72,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Parts:
-    plan: Plan
+    plan: BuildPlan
     tasks: Tasks
     versions: InputVersions
     folder: Path

@@ -34,7 +34,7 @@ MAX_LLMC_SHARD_SIZE = 1_000_000_000  # its header counts in int32, and the last 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class BuildSettings:
     format: Format = "megatron"
     shard_size: int = 100_000_000
     validation: float | None = None
@@ -56,8 +56,8 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Plan:
-    settings: Settings
+class BuildPlan:
+    settings: BuildSettings
     tokenizing: dict[str, Any]
     """The tokenizer's options, without the tokenizer."""
     tokenizer: Tokenizer | None
@@ -75,10 +75,10 @@ class Plan:
         options: Mapping[str, Any],
         is_output: Callable[[str], bool] | None = None,
         version: int = FORMAT_VERSION,
-    ) -> "Plan":
+    ) -> "BuildPlan":
         """`is_output` tells the build's own files, which are never among its inputs."""
         shared = {name: value for name, value in options.items() if value is not None}
-        own = {name: shared.pop(name) for name in option_names(Settings) if name in shared}
+        own = {name: shared.pop(name) for name in option_names(BuildSettings) if name in shared}
         chosen = {name: shared.pop(name) for name in option_names(Tokenizing) if name in shared and name != "eos"}
         if tokenizer is None:
             if own.setdefault("format", "parquet") != "parquet":
@@ -87,9 +87,12 @@ class Plan:
                 )
             if needless := [*chosen, *own.keys() & {"max_tokens"}]:
                 raise OptionError(f"The option {needless[0]} needs a tokenizer. Leave it out, or --no-tokenizer.")
-        settings, tokenizing = from_options(Settings, own), from_options(Tokenizing, {**chosen, "tokenizer": tokenizer})
+        settings, tokenizing = (
+            from_options(BuildSettings, own),
+            from_options(Tokenizing, {**chosen, "tokenizer": tokenizer}),
+        )
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
-        names = [*option_names(Settings), *option_names(Tokenizing)]
+        names = [*option_names(BuildSettings), *option_names(Tokenizing)]
         inputs = make_inputs(sources, shared, loaded, is_output, names, version)
         flags = {}
         if loaded is not None:
@@ -153,7 +156,7 @@ class Tasks:
     Where sources share `max_tokens`, the tasks of each source are a group. Otherwise all tasks are one group.
     """
 
-    def __init__(self, plan: Plan, listing: Listing) -> None:
+    def __init__(self, plan: BuildPlan, listing: Listing) -> None:
         self._inputs, self._units = plan.inputs, [each.units for each in plan.inputs]
         self._starts = offsets_of([len(units) for units in self._units])
         limit, num_units = plan.settings.max_tokens, len(listing.unit_bytes)

@@ -16,7 +16,7 @@ from corpora.builds.estimate import estimate_source
 from corpora.builds.folder import claim_folder, recorded_header, remove_leftovers, workspace_of, write_listing
 from corpora.builds.listing import OTHER_VERSION, Listing, changed_inputs, list_inputs, with_versions
 from corpora.builds.parts import Parts
-from corpora.builds.planning import DEFAULT_TOKENIZER, Plan, Tasks
+from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan, Tasks
 from corpora.builds.quotas import read_parts
 from corpora.builds.repair import repair
 from corpora.builds.sealing import Target
@@ -61,7 +61,7 @@ def build(
     if recorded and tokenizer is not None and not has_chosen:
         options["split_special_tokens"] = recorded["settings"].get("split_special_tokens")
     version = min(recorded["format_version"], FORMAT_VERSION) if recorded else FORMAT_VERSION
-    plan = Plan.create(sources, tokenizer, options, workspace.owns, version)
+    plan = BuildPlan.create(sources, tokenizer, options, workspace.owns, version)
     plan = dataclasses.replace(plan, estimated_tokens=_estimates(plan, recorded))
     # A limited build that has begun was accepted then, and judging it again would read another sample.
     if not (allow_large or (recorded and plan.settings.max_tokens)):
@@ -86,7 +86,7 @@ def build(
     return manifests[0].counts()
 
 
-def _estimates(plan: Plan, recorded: dict[str, Any] | None) -> list[int] | None:
+def _estimates(plan: BuildPlan, recorded: dict[str, Any] | None) -> list[int] | None:
     """The tokens of each source, where several share `max_tokens`. A build keeps those that it began with."""
     if recorded:
         return recorded.get("estimated_tokens")

@@ -17,13 +17,14 @@ import xxhash
 
 from corpora.builds.hashing import Extent, hash_of
 from corpora.builds.listing import Listing, mark_of
-from corpora.builds.planning import Plan, Tasks
+from corpora.builds.planning import BuildPlan, Tasks
 from corpora.builds.sources import Input
 from corpora.core.errors import InputChanged
 from corpora.core.ragged import Array
+from corpora.core.redaction import redact_url
 from corpora.io.atomic import write_atomically
 from corpora.io.formats import format_of
-from corpora.io.locations import File, identity, is_local, shown
+from corpora.io.locations import File, identity, is_local
 from corpora.io.storage import Storage
 from corpora.sources.files import Files
 
@@ -45,7 +46,7 @@ class _TaskFile(NamedTuple):
 class InputVersions:
     """It travels to the workers, with the hashes that are known by then."""
 
-    def __init__(self, plan: Plan, tasks: Tasks, listing: Listing) -> None:
+    def __init__(self, plan: BuildPlan, tasks: Tasks, listing: Listing) -> None:
         self._is_recorded = plan.version > 1
         self._tasks, self._unit_lines, self._marks = tasks, listing.unit_lines, listing.marks
         self._storages = {each.record.name: each.pipeline.source.storage for each in plan.inputs}
@@ -187,7 +188,7 @@ def _remote_version(file: File) -> int:
         return 0
     if file.stamp.startswith(("hub:", "content:")):  # a hash, which holds at any commit and address
         return xxhash.xxh3_64_intdigest(file.stamp.encode())
-    address = shown(file.url) if file.stamp.startswith("etag:") else identity(file.url)
+    address = redact_url(file.url) if file.stamp.startswith("etag:") else identity(file.url)
     return xxhash.xxh3_64_intdigest(f"{address} {file.stamp}".encode(errors="surrogatepass"))
 
 

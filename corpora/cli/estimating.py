@@ -21,13 +21,13 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
     """
     from corpora.builds.estimate import estimate, free_bytes, num_workers
     from corpora.builds.folder import workspace_of
-    from corpora.builds.planning import DEFAULT_TOKENIZER, Plan
+    from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan
 
     most_workers = num_workers(**flags.pop_executor(options))
     sources, arguments = library_arguments(options)
     tokenizer = arguments.pop("tokenizer", DEFAULT_TOKENIZER)
     is_output = workspace_of(out).owns if out else None
-    *each, total = estimate(Plan.create(sources, tokenizer, arguments, is_output))
+    *each, total = estimate(BuildPlan.create(sources, tokenizer, arguments, is_output))
     workers = max(1, min(most_workers, total.units))
     seconds = round(total.worker_seconds / workers, 1)
     if as_json:

@@ -12,7 +12,7 @@ from corpora.cli import flags
 from corpora.cli.terminal import print_lines
 
 if TYPE_CHECKING:
-    from corpora.training.run import Run
+    from corpora.training.run import TrainingRun
 
 EXCERPT = 60
 
@@ -93,8 +93,8 @@ def _only_with(mode: str, is_chosen: bool, **dependent: Any) -> None:
         raise click.UsageError(f"--{name.replace('_', '-')} goes with {mode}.")
 
 
-def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "Run":
-    from corpora.training.run import Run
+def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "TrainingRun":
+    from corpora.training.run import TrainingRun
     from corpora.training.settings import make_settings
 
     weights = _weights(sources)
@@ -102,11 +102,11 @@ def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "Run":
     changes = dict(_change(text, weights) for text in settings.pop("weights_at", ()))
     seq_len, size = settings.pop("seq_len", 1024), settings.pop("global_batch_size", 512)
     made, opened = make_settings(weights, seq_len=seq_len, weight_changes=changes, max_epochs=caps, **settings)
-    return Run.start(made, opened, size)
+    return TrainingRun.start(made, opened, size)
 
 
-def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, Any]) -> "Run":
-    from corpora.training.run import Run
+def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, Any]) -> "TrainingRun":
+    from corpora.training.run import TrainingRun
     from corpora.training.saving import read_state
 
     dtype = settings.pop("dtype", None)
@@ -116,7 +116,7 @@ def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, An
         saved = json.load(state)
     except ValueError as error:
         raise click.UsageError(f"{state.name} is not JSON ({error}). Save json.dumps(loader.state_dict()).") from None
-    return Run.restore(read_state(saved), sources, dtype)
+    return TrainingRun.restore(read_state(saved), sources, dtype)
 
 
 def _weights(sources: tuple[str, ...]) -> dict[str, float]:
@@ -152,7 +152,7 @@ def _split(pair: str) -> tuple[str, float]:
     return name, click.FLOAT(value)
 
 
-def _rows(run: "Run", step: int, rank: int | None, world_size: int | None) -> range:
+def _rows(run: "TrainingRun", step: int, rank: int | None, world_size: int | None) -> range:
     from corpora.core.ranks import resolve
 
     if (rank is None) != (world_size is None):
@@ -163,7 +163,7 @@ def _rows(run: "Run", step: int, rank: int | None, world_size: int | None) -> ra
     return run.rows(step, rank, world_size)
 
 
-def _show_step(run: "Run", rows: range, tokenizer: str | None, text: str | None, as_json: bool) -> None:
+def _show_step(run: "TrainingRun", rows: range, tokenizer: str | None, text: str | None, as_json: bool) -> None:
     from corpora.core.errors import OptionError, warn
     from corpora.training import tracing
 

@@ -12,14 +12,14 @@ _CHAIN = re.compile(r"::(?![0-9a-fA-F:.]*\])")  # but not the colons of an IPv6 
 _ADDRESS = re.compile(r"\b([a-zA-Z][a-zA-Z0-9]{1,15}):(//?)(\S*[^\s'\"`.,:;?)\]}])")
 
 
-def shown(url: str) -> str:
+def redact_url(url: str) -> str:
     """A location without the password or the signature that it may hold, for messages and manifests."""
     return "::".join(split_query(link)[0] for link in split_chain(url)) if "://" in url else url
 
 
 def redact(text: str) -> str:
-    """A text in which each address is replaced by its `shown` form."""
-    return _ADDRESS.sub(lambda found: shown(f"{found[1]}://{found[3]}").replace("//", found[2], 1), text)
+    """A text in which each address is replaced by its `redact_url` form."""
+    return _ADDRESS.sub(lambda found: redact_url(f"{found[1]}://{found[3]}").replace("//", found[2], 1), text)
 
 
 def split_chain(url: str) -> list[str]:

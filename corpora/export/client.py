@@ -13,7 +13,7 @@ import requests
 from huggingface_hub import constants
 
 from corpora.core.errors import CorporaError, NetworkError
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 from corpora.io.retries import Transient, is_busy, retrying, seconds_to_wait, timeout_seconds
 
 T = TypeVar("T")
@@ -63,14 +63,14 @@ def _failure_of(error: BaseException) -> Exception:
 
 def _stopped(cause: str, remedy: str) -> NetworkError:
     return NetworkError(
-        f"The upload to {shown(constants.ENDPOINT)} stopped ({cause}). {remedy}, and run the command again: "
+        f"The upload to {redact_url(constants.ENDPOINT)} stopped ({cause}). {remedy}, and run the command again: "
         "it uploads only the rest."
     )
 
 
 def _without_secrets(text: str) -> str:
     """A server's explanation may repeat the request's address or token."""
-    text = re.sub(r"\w+://\S+", lambda url: shown(url[0]), text)
+    text = re.sub(r"\w+://\S+", lambda url: redact_url(url[0]), text)
     return re.sub(r"\?\S+", "", text).replace(huggingface_hub.get_token() or "\0", "<token>")
 
 

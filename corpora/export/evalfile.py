@@ -10,7 +10,7 @@ import numpy as np
 from corpora.core.accounting import Ledger, empty_result
 from corpora.core.arrays import strings
 from corpora.core.errors import DataError
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 from corpora.llmc.evalfiles import write_evalfile
 from corpora.sources.multiple_choice import MultipleChoice
 from corpora.tokenization.tokenizer import Tokenizer
@@ -32,7 +32,7 @@ def write_questions(source: MultipleChoice, split: str | None, tokenizer: Tokeni
                 for row, question in zip(documents.rows, questions, strict=True):
                     if question["label"] is None:
                         raise DataError(
-                            f"{shown(file.url)}, row {row}, has no label, so it cannot be scored. "
+                            f"{redact_url(file.url)}, row {row}, has no label, so it cannot be scored. "
                             f"Choose a split with labels, such as {source.scored_split}."
                         )
                 yield from _encoded(questions, plain, ledger)

@@ -95,7 +95,7 @@ class Prompts:
         return [*range(first, last, self.stride), last]
 
 
-class _Row(NamedTuple):
+class _EncodedRow(NamedTuple):
     file_name: str
     number: int
     record: Any
@@ -160,12 +160,12 @@ def _is_index(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[_Row]]:
+def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[_EncodedRow]]:
     """Batches of the rows of all the files."""
     fields = {"code": settings.code_field} | ({"prompt": settings.prompt_field} if settings.keeps_prompts else {})
     record = msgspec.defstruct("Row", [(name, str) for name in fields], rename=fields)
     rows = (
-        (number, _Row(file.name, number, content), size)
+        (number, _EncodedRow(file.name, number, content), size)
         for file in files
         for number, content, size in read_file_or_archive(reader, file, record, dialect)
     )
@@ -177,7 +177,7 @@ def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect
 
 
 def _encoded(
-    batches: Iterable[list[_Row]], tokenizer: Tokenizer, settings: Prompts, reader: Reader
+    batches: Iterable[list[_EncodedRow]], tokenizer: Tokenizer, settings: Prompts, reader: Reader
 ) -> Iterator[tuple[Array, int]]:
     """Each row's ids, and how many of them come before the code."""
     plain = tokenizer.without_special_tokens().for_lines_of(settings.max_line_bytes)
@@ -192,7 +192,7 @@ def _encoded(
         ids, offsets = plain.encode(strings(texts))
         return [ids[start:stop] for start, stop in pairwise(offsets.tolist())]
 
-    def encode_rows(rows: list[_Row]) -> Iterator[tuple[Array, Array]]:
+    def encode_rows(rows: list[_EncodedRow]) -> Iterator[tuple[Array, Array]]:
         while True:
             try:
                 prompts = encode([row.record.prompt if settings.keeps_prompts else "" for row in rows])

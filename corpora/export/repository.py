@@ -15,7 +15,7 @@ MAX_OPERATIONS = 100
 _HOUR = 3600
 
 
-class Repository:
+class TargetRepository:
     """Made if it does not exist. `files` are the paths in its latest commit, as far as we know."""
 
     def __init__(self, repo_id: str, *, private: bool) -> None:

@@ -15,11 +15,11 @@ from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-def
 
 from corpora.core.errors import NetworkError, Offline, OptionError, warn
 from corpora.core.progress import progress_bar
+from corpora.core.redaction import redact_url
 from corpora.export.cards import UNFINISHED_CARD
 from corpora.export.client import guarded_client
-from corpora.export.repository import MAX_OPERATIONS, Repository
+from corpora.export.repository import MAX_OPERATIONS, TargetRepository
 from corpora.io.hub import is_offline
-from corpora.io.locations import shown
 
 CARD_NAME = "README.md"
 # The first form of folder is that of earlier releases.
@@ -51,7 +51,7 @@ def upload(publication: Publication, *, private: bool = False) -> str:
         raise OptionError("Publishing needs a token that may write. Run `hf auth login`, or set HF_TOKEN.")
     disable_progress_bars()  # the client's, of which there is one for each file
     with guarded_client():
-        repository = Repository(publication.repo_id, private=private)
+        repository = TargetRepository(publication.repo_id, private=private)
         if private and not repository.is_private:
             raise OptionError(
                 f"{repository.id} exists and is public. Make it private in its settings, or name another."
@@ -63,7 +63,7 @@ def upload(publication: Publication, *, private: bool = False) -> str:
             repository.list_again()  # a whole folder may go, so we must know all that is in it
         while earlier & repository.files:
             repository.commit("Remove an earlier publication", partial(_deletions, earlier))
-    return shown(repository.url)
+    return redact_url(repository.url)
 
 
 def script_name(repo_id: str) -> str:
@@ -87,7 +87,7 @@ def _has_our_card(present: set[str]) -> bool:
     return CARD_NAME in present and any(map(DATA_NAME.fullmatch, present))
 
 
-def _add_files(repository: Repository, publication: Publication) -> None:
+def _add_files(repository: TargetRepository, publication: Publication) -> None:
     """Commit the missing files in groups, and the card with the last group."""
     missing = deque(name for name in publication.files if not _is_done(name, repository.files))
     total = len(publication.files)
@@ -105,7 +105,7 @@ def _add_files(repository: Repository, publication: Publication) -> None:
 
 
 def _send_some(
-    repository: Repository, publication: Publication, missing: deque[str], most: int
+    repository: TargetRepository, publication: Publication, missing: deque[str], most: int
 ) -> list[CommitOperationAdd]:
     """Take files from `missing`, make them, and send them ahead of their commit, so that the disk holds few at once."""
     additions: list[CommitOperationAdd] = []

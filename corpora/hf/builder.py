@@ -31,7 +31,7 @@ from corpora.sources.base import Source, refuse_large
 # `datasets` slows down with the length of the list that it shards, and splits it by node only where the world size
 # divides that length. Most world sizes divide this one.
 MAX_RANGES = 10_080
-_WAYS_ON = (
+_TOO_LARGE_HINT = (
     "Pass streaming=True; or select less, as with num_shards=1; or name what you need in splits=[...], since split= "
     "prepares every split first; or pass allow_large=True."
 )
@@ -157,7 +157,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
     def _refuse_large(self) -> None:
         if not self._preparing.allow_large:
             splits = [(self._pipeline.source, split) for split in self._splits()]
-            refuse_large(splits, _WAYS_ON, text_only=self._pipeline.tokenizer is not None)
+            refuse_large(splits, _TOO_LARGE_HINT, text_only=self._pipeline.tokenizer is not None)
 
     def _info(self) -> datasets.DatasetInfo:
         credit = self._pipeline.source.credit

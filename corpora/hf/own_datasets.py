@@ -19,7 +19,7 @@ from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
 from corpora.pipeline import Tokenizing
-from corpora.sources.base import PRIVATE, Source
+from corpora.sources.base import NOT_IN_SETTINGS, Source
 
 UNIT_ROWS = 1 << 16
 _READ_ROWS = 256
@@ -82,7 +82,7 @@ def pack(
 class DatasetRows(Source[int]):
     """A unit is `UNIT_ROWS` rows of a `Dataset`, or a shard of a stream."""
 
-    dataset: Any = field(metadata=PRIVATE, repr=False)
+    dataset: Any = field(metadata=NOT_IN_SETTINGS, repr=False)
     text_column: str = "text"
 
     def __post_init__(self) -> None:

@@ -12,8 +12,9 @@ from datasets.iterable_dataset import _BaseExamplesIterable
 
 from corpora.core.errors import InputChanged
 from corpora.core.options import digest
+from corpora.core.redaction import redact_url
 from corpora.io.content import content_hash
-from corpora.io.locations import File, is_local, shown
+from corpora.io.locations import File, is_local
 from corpora.pipeline import Pipeline
 
 State = dict[str, Any]
@@ -112,7 +113,7 @@ class RangeMarks:
             mark = digest([place, file.name, self._version(file)])[:_MARK_LENGTH]
             if self._saved[len(self._marks) :][:_MARK_LENGTH] not in ("", mark):
                 cause = "that file, or one before it, has changed since the state was saved"
-                raise _cannot_resume(shown(file.url), cause)
+                raise _cannot_resume(redact_url(file.url), cause)
             self._marks += mark
         ahead = {position: marks for position, marks in _read_marks(self._state).items() if position > self._position}
         _write_marks(self._state, {self._position: max(self._marks, self._saved, key=len), **ahead})

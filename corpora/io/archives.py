@@ -12,10 +12,11 @@ import msgspec
 
 from corpora.core.accounting import count
 from corpora.core.errors import DataError, warn
+from corpora.core.redaction import redact_url
 from corpora.io.compression import decompressed, open_decompressed, split_compression
 from corpora.io.formats import format_of, is_data_file, read_records, records_before, require_format
 from corpora.io.globs import is_hidden
-from corpora.io.locations import File, is_local, shown
+from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request
 from corpora.io.splits import split_of
@@ -99,17 +100,19 @@ class _Archive:
         if self._num_passed_over:
             more = self._num_passed_over - len(self._first_passed_over)
             listed = ", ".join(name.removeprefix(f"{file.name}/") for name in self._first_passed_over)
-            warn(f"{shown(file.url)} also holds {listed}{f' and {more:,} more' if more else ''}, not read as data.")
+            warn(
+                f"{redact_url(file.url)} also holds {listed}{f' and {more:,} more' if more else ''}, not read as data."
+            )
         held_out = [name for split, name in self._member_of_split.items() if split not in (None, "train")]
         if held_out and "train" in self._member_of_split:
             warn(
                 f"An archive is read whole, so {held_out[0]} is in the same split as "
-                f"{self._member_of_split['train']}. To hold it out, unpack {shown(file.url)} and give the folder."
+                f"{self._member_of_split['train']}. To hold it out, unpack {redact_url(file.url)} and give the folder."
             )
 
     def _read_members(self, archive: File, content: BinaryIO, depth: int) -> Iterator[NamedRecord]:
         if depth > MAX_DEPTH:
-            raise DataError(f"{shown(archive.url)} lies within {MAX_DEPTH} other archives. Unpack the outer ones.")
+            raise DataError(f"{redact_url(archive.url)} lies within {MAX_DEPTH} other archives. Unpack the outer ones.")
         seen: Counter[str] = Counter()
         for path, stored in tar_members(content):
             if is_hidden(path):
@@ -117,7 +120,7 @@ class _Archive:
             seen[path] += 1
             # `tar --append` can store one path twice. Number the later copies, so that no two rows share a doc_id.
             place = f"/{path}" if seen[path] == 1 else f"#{seen[path]}/{path}"
-            member = File(archive.name + place, shown(archive.url) + place)
+            member = File(archive.name + place, redact_url(archive.url) + place)
             is_wanted = self._dialect.file_format or is_data_file(path) or may_be_archive(path)
             if stored is None or not is_wanted or _WORK_FILE.search(path):
                 self._pass_over(member.name)

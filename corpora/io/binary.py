@@ -77,7 +77,7 @@ def dtype_among(dtype: DTypeLike, names: Collection[str], what: str = "dtype") -
     return np.dtype(name)
 
 
-def fitted(values: Any, dtype: DTypeLike, path: Location) -> Array:
+def cast_checked(values: Any, dtype: DTypeLike, path: Location) -> Array:
     """`values` as a flat array of `dtype`, for the file at `path`. A value that it would change is refused."""
     try:
         given = np.asarray(values).reshape(-1)

@@ -18,7 +18,8 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from corpora.core.errors import DataError
-from corpora.io.locations import File, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import File
 from corpora.io.storage import BUFFER_BYTES, Storage
 
 if sys.version_info >= (3, 14):
@@ -121,7 +122,7 @@ def decompressed(stored: BinaryIO, file: File) -> Iterator[BinaryIO]:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise DataError(
-            f"{shown(file.url)} is cut, corrupt or not what its name says ({str(error).strip().rstrip('.')}). "
+            f"{redact_url(file.url)} is cut, corrupt or not what its name says ({str(error).strip().rstrip('.')}). "
             f"It starts with {first_bytes!r}. Fetch or write it again."
         ) from error
 

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from corpora.core.errors import DataError, warn
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 from corpora.io.rows import Request, fields_of
 
 MAX_LINES_ABOVE = 100
@@ -23,7 +23,7 @@ _EXCEL_HINT = re.compile(rb"sep=(.)[\r\n]")
 _COMMENT = re.compile(r"(#|//).*\S")  # a bare `#` is the name of a column of row numbers
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     syntax: dict[str, Any]
     """The arguments of `csv.reader`."""
     header: Sequence[str]
@@ -62,7 +62,7 @@ class _TopRow(NamedTuple):
         return sum(map(bool, self.names))
 
 
-def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
+def find_layout(request: Request, head: bytes, usual_delimiter: str) -> CsvLayout:
     """The header is the first row that names the record's required fields. Failing that, it is the first row."""
     hint, given_header = _EXCEL_HINT.match(head), request.dialect.header
     delimiters = request.dialect.delimiter or (hint and hint[1].decode("latin-1")) or usual_delimiter + _DELIMITERS
@@ -71,9 +71,9 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
     syntaxes = [{"delimiter": each, "quoting": quoting, "strict": True} for each in dict.fromkeys(delimiters)]
     first_rows = [row for syntax in syntaxes for row in islice(_top_rows(lines, top, syntax), 1)]
     if not first_rows:
-        return Layout(syntaxes[0], given_header or (), top)
+        return CsvLayout(syntaxes[0], given_header or (), top)
     if given_header:
-        return Layout(max(first_rows, key=lambda row: len(row.cells) == len(given_header)).syntax, given_header, top)
+        return CsvLayout(max(first_rows, key=lambda row: len(row.cells) == len(given_header)).syntax, given_header, top)
 
     fields = {name.encode().decode("latin-1").lower(): needed for name, needed in fields_of(request.record).items()}
     required = {name for name, needed in fields.items() if needed}
@@ -91,13 +91,14 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> Layout:
         rows = readings[syntaxes.index(row.syntax)]
         if not request.start.offset and _follows_a_table_row(rows, rows.index(row)):
             warn(
-                f"{shown(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines above it "
+                f"{redact_url(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines "
+                "above it "
                 "for a title. If they are rows of the table, name a column of its real header instead."
             )
     if row.is_spaced:
         cells = [cell.strip(' "') for cell in row.cells]
-        return Layout({**row.syntax, "skipinitialspace": True}, _column_names(request, cells), row.first_line)
-    return Layout(row.syntax, _column_names(request, row.cells), row.first_line)
+        return CsvLayout({**row.syntax, "skipinitialspace": True}, _column_names(request, cells), row.first_line)
+    return CsvLayout(row.syntax, _column_names(request, row.cells), row.first_line)
 
 
 def head_lines(head: bytes) -> list[str]:
@@ -177,6 +178,6 @@ def _column_names(request: Request, cells: list[str]) -> list[str]:
     try:
         names = [cell_text(request, cell).strip() for cell in cells]
     except ValueError as error:
-        raise DataError(f"{shown(request.file.url)}, in its header: {error}.") from None
+        raise DataError(f"{redact_url(request.file.url)}, in its header: {error}.") from None
     lacking = {name.lower(): name for name in fields_of(request.record) if name not in names}
     return [lacking.get(name.lower(), name) for name in names]

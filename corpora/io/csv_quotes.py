@@ -14,8 +14,8 @@ from itertools import pairwise
 from typing import Literal
 
 from corpora.core.errors import DataError, warn
-from corpora.io.csv_header import NUMBER, Layout, head_lines
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
+from corpora.io.csv_header import NUMBER, CsvLayout, head_lines
 from corpora.io.rows import Request
 
 QUOTING_REMEDY = "Correct it, or pass quoting=False if quotation marks are ordinary characters in this file"
@@ -28,8 +28,8 @@ _CHOICE = (
 class StrayQuotes:
     """Checks the rows of one file. It relies only on the row and the file's head, so every piece decides alike."""
 
-    def __init__(self, request: Request, head: bytes, layout: Layout) -> None:
-        self._where = shown(request.file.url)
+    def __init__(self, request: Request, head: bytes, layout: CsvLayout) -> None:
+        self._where = redact_url(request.file.url)
         self._head, self._layout = head, layout
         self._delimiter: str = layout.syntax["delimiter"]
         self._has_warned = False

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 
 from corpora.core.errors import DataError
-from corpora.io.csv_header import Layout, cell_text, find_layout, is_blank
+from corpora.core.redaction import redact_url
+from corpora.io.csv_header import CsvLayout, cell_text, find_layout, is_blank
 from corpora.io.csv_quotes import QUOTING_REMEDY, StrayQuotes
-from corpora.io.locations import shown
 from corpora.io.records import BAD_ROW
-from corpora.io.rows import Frame, Request, Rows, Text, open_text, present_columns
+from corpora.io.rows import Frame, OpenText, Request, Rows, open_text, present_columns
 from corpora.io.text_rows import latin1_lines
 
 
@@ -41,11 +41,11 @@ def open_delimited(request: Request, usual_delimiter: str) -> Iterator[Rows]:
         yield Rows(frames, decode)
 
 
-def _frames(request: Request, text: Text, layout: Layout) -> Iterator[Frame]:
+def _frames(request: Request, text: OpenText, layout: CsvLayout) -> Iterator[Frame]:
     start = end = text.offset
-    reader, where = request.reader, shown(request.file.url)
+    reader, where = request.reader, redact_url(request.file.url)
     stray_quotes = StrayQuotes(request, text.head, layout)
-    all_lines, row_lines = latin1_lines(request, text), []
+    all_lines, row_lines: list[str] = latin1_lines(request, text), []
     first_line = request.start.line
     for size, _ in islice(all_lines, 0 if request.start.offset else layout.lines_above):
         end += size

@@ -5,7 +5,7 @@ so a file of some kilobytes could take all of a machine's memory. Ordinary text 
 """
 
 from corpora.core.errors import DataError
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 from corpora.io.rows import Request
 
 MAX_UNPACKED_BYTES = 256 << 20
@@ -17,6 +17,7 @@ def refuse_expansion(request: Request, what: str, stored_bytes: int, unpacked_by
     limit = max(MAX_UNPACKED_BYTES, request.reader.max_line_bytes)
     if unpacked_bytes > max(limit, MAX_RATIO * stored_bytes):
         raise DataError(
-            f"{shown(request.file.url)} has a {what} of {stored_bytes:,} bytes that unpacks to {unpacked_bytes:,}, "
+            f"{redact_url(request.file.url)} has a {what} of {stored_bytes:,} bytes that unpacks to "
+            f"{unpacked_bytes:,}, "
             f"which is over the limit of {limit:,} bytes. {remedy}, or raise max_line_bytes if you have the memory."
         )

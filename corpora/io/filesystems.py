@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from zipfile import BadZipFile
 
 from corpora.core.errors import CorporaError, DataError, NetworkError
-from corpora.core.redaction import shown, split_chain, split_login
+from corpora.core.redaction import redact_url, split_chain, split_login
 from corpora.io.remote import Reply
 from corpora.io.retries import Transient
 from corpora.io.stamps import Version, etag_stamp
@@ -105,7 +105,7 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
     except (FileNotFoundError, NotADirectoryError) as error:
         failure = FileNotFoundError(_without_secrets(str(error), url, options))
     except (BadZipFile, TarError, zlib.error, EOFError) as error:
-        failure = DataError(f"{shown(url)}: the archive is cut or corrupt ({error}). Fetch or write it again.")
+        failure = DataError(f"{redact_url(url)}: the archive is cut or corrupt ({error}). Fetch or write it again.")
     except Exception as error:
         kind = type(error).__name__
         if isinstance(error, ConnectionError | TimeoutError) or _TRANSIENT_NAME.search(kind) or kind == "FileExpired":
@@ -117,7 +117,7 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
                 remedy = 'Set up your credentials, or pass storage_options={"anon": True} for a public bucket'
             elif isinstance(error, ImportError):
                 remedy = "Install the package that it names"
-            failure = NetworkError(f"{shown(url)} cannot be opened ({kind}: {cause}). {remedy}.")
+            failure = NetworkError(f"{redact_url(url)} cannot be opened ({kind}: {cause}). {remedy}.")
     raise failure  # outside the handler, so that the library's error is not chained to it
 
 
@@ -126,7 +126,7 @@ def _without_secrets(text: str, url: str, options: Mapping[str, Any]) -> str:
     # A library that splits the address at the wrong "@" or "/" quotes only a part of the password.
     parts = [part for password in passwords for part in re.split("[@/?#:]", password)]
     secrets = {*passwords, *map(unquote, passwords), *parts, *_strings(options)}
-    text = re.sub(r"\?\S*=\S*", "", text.replace(url, shown(url)))
+    text = re.sub(r"\?\S*=\S*", "", text.replace(url, redact_url(url)))
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***") if len(secret) > 2 else text
     return text

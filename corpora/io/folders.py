@@ -11,7 +11,8 @@ from typing import TypeVar
 import msgspec
 
 from corpora.core.errors import DataError
-from corpora.io.locations import File, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import File
 from corpora.io.splits import in_usual_order, splits_by_name
 from corpora.io.storage import MISSING_FILE, Storage
 
@@ -81,7 +82,8 @@ def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[s
         listed[folder] = {folder + each.filename for each in record.files}
         if missing := sorted(listed[folder] - urls.keys()):
             raise DataError(
-                f"{shown(urls[folder + 'state.json'])} lists {posixpath.basename(missing[0])}, which is not there. "
+                f"{redact_url(urls[folder + 'state.json'])} lists {posixpath.basename(missing[0])}, which is not "
+                "there. "
                 "Copy the rest of the saved dataset, or name what is there with a glob such as data-*.arrow.",
                 MISSING_FILE,
             )

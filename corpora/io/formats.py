@@ -20,11 +20,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from corpora.core.errors import DataError, OptionError
+from corpora.core.redaction import redact_url
 from corpora.io.arrow_rows import open_arrow, open_parquet
 from corpora.io.compression import split_compression
 from corpora.io.csv_rows import open_delimited
 from corpora.io.json_rows import open_json
-from corpora.io.locations import File, shown
+from corpora.io.locations import File
 from corpora.io.records import BAD_ROW, Reader
 from corpora.io.rows import Dialect, Format, Position, Request, Rows
 from corpora.io.text_rows import open_plain_text
@@ -67,7 +68,7 @@ def require_format(file: File, dialect: Dialect) -> Format:
     if found := dialect.file_format or format_of(file.name):
         return found
     raise OptionError(
-        f"The name of {shown(file.url)} does not tell its format. Give it one of the extensions "
+        f"The name of {redact_url(file.url)} does not tell its format. Give it one of the extensions "
         f"{', '.join(_FORMATS)}, or pass file_format, one of {', '.join(_EXTENSIONS)}."
     )
 

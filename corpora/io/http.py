@@ -13,7 +13,7 @@ import requests
 import urllib3
 
 from corpora.core.errors import CorporaError, Unreachable
-from corpora.core.redaction import shown, split_login
+from corpora.core.redaction import redact_url, split_login
 from corpora.io.retries import Transient, is_busy, keep_quiet, refused, seconds_to_wait, timeout_seconds, wait_for_turn
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def guarded(url: str, action: Callable[[], T]) -> T:
         failure = Transient(type(error).__name__)
         if "CERTIFICATE_VERIFY_FAILED" in str(error):  # requests keeps the ssl module's error only as text
             failure = Unreachable(
-                f"{shown(url)}: the server's certificate is not trusted. "
+                f"{redact_url(url)}: the server's certificate is not trusted. "
                 "Set SSL_CERT_FILE to a file with the certificate of the authority that signed it."
             )
     except (OSError, ValueError) as error:

@@ -15,8 +15,8 @@ from urllib.parse import quote, unquote, urljoin
 from huggingface_hub import constants
 
 from corpora.core.errors import NetworkError, Offline, OptionError
+from corpora.core.redaction import redact_url
 from corpora.io import shared_answers
-from corpora.io.locations import shown
 from corpora.io.retries import Transient, refused, retrying
 from corpora.io.stamps import Version
 
@@ -152,7 +152,9 @@ def is_offline() -> bool:
 
 def refuse_if_offline(url: str) -> None:
     if is_offline():
-        raise Offline(f"{shown(url)} is on the Hub, and HF_HUB_OFFLINE forbids asking for it. Unset that variable.")
+        raise Offline(
+            f"{redact_url(url)} is on the Hub, and HF_HUB_OFFLINE forbids asking for it. Unset that variable."
+        )
 
 
 def _saved_token() -> str | None:
@@ -206,7 +208,7 @@ def _check_absent(repo: HubRepo, revision: str | None, url: str, response: "requ
 
 def _no_repository(repo: HubRepo, cause: str) -> NoSuchRepository:
     return NoSuchRepository(
-        f"{repo.id} is no {repo.kind} repository at {shown(_endpoint())} that you may read ({cause}). "
+        f"{repo.id} is no {repo.kind} repository at {redact_url(_endpoint())} that you may read ({cause}). "
         "Check the name and the revision. For a gated or private one, accept its terms, and pass a token or run "
         "`hf auth login`."
     )

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from corpora.io.json_values import JsonValues, field_hint, too_long
-from corpora.io.rows import Frame, Request, Rows, Text, fields_of, open_text
+from corpora.io.rows import Frame, OpenText, Request, Rows, fields_of, open_text
 
 _ARRAY = re.compile(rb"\s*\[(?![^\n]*\]\s*\n\s*[\[{])")  # but not a line that holds a whole array, before another row
 _INDENTED_OBJECT = re.compile(rb"\s*\{\s*\n\s*\"")
@@ -48,7 +48,7 @@ def _decoder(record: type[msgspec.Struct]) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(record).decode
 
 
-def _lines(request: Request, text: Text) -> Iterator[Frame]:
+def _lines(request: Request, text: OpenText) -> Iterator[Frame]:
     offset = text.offset
     for number, (size, line) in enumerate(request.reader.sized_lines(text.stream), request.start.line):
         if line is None or line.removeprefix(codecs.BOM_UTF8).lstrip():

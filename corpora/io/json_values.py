@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterator
 import msgspec
 
 from corpora.core.errors import DataError
-from corpora.io.locations import shown
-from corpora.io.rows import Frame, Request, Text, fields_of
+from corpora.core.redaction import redact_url
+from corpora.io.rows import Frame, OpenText, Request, fields_of
 from corpora.io.storage import BUFFER_BYTES
 
 _KEY_OF_ARRAY = re.compile(rb'"([^"\\]*)"\s*:\s*\[\s*[{"]')
@@ -23,7 +23,7 @@ class JsonValues:
     `json` finds where each ends. It sees the bytes as Latin-1, so that an index into the window counts bytes.
     """
 
-    def __init__(self, request: Request, text: Text) -> None:
+    def __init__(self, request: Request, text: OpenText) -> None:
         self._request = request
         self._head, self._stream = text.head, text.stream
         self._scan = json.JSONDecoder(strict=False, parse_int=len).raw_decode
@@ -149,18 +149,18 @@ class JsonValues:
         reader, held = self._request.reader, len(self._window) - self._at
         if held > reader.max_line_bytes + _LOOKAHEAD:
             error = too_long(self._request, self._head, "value")
-            raise DataError(f"{shown(self._request.file.url)}, line {self._line}: {error}.", error.reason)
+            raise DataError(f"{redact_url(self._request.file.url)}, line {self._line}: {error}.", error.reason)
         more = self._stream.read(max(BUFFER_BYTES, held))  # doubling keeps the rescans of a long value linear
         self._window, self._at = self._window[self._at :] + more.decode("latin-1"), 0
         return bool(more)
 
     def _wrong_field(self, cause: str) -> DataError:
-        where = f"{shown(self._request.file.url)}, line {self._line}"
+        where = f"{redact_url(self._request.file.url)}, line {self._line}"
         return DataError(f"{where}: field={self._request.dialect.field!r} was given, but {cause}.")
 
     def _malformed(self, cause: str) -> DataError:
         near = self._window[self._at : self._at + 48].encode("latin-1")
-        where = f"{shown(self._request.file.url)}, from line {self._line}"
+        where = f"{redact_url(self._request.file.url)}, from line {self._line}"
         return DataError(f"{where}: this is not JSON ({cause}). It starts with {near!r}. Correct the file.")
 
 

@@ -7,8 +7,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from corpora.core.redaction import shown as shown
-from corpora.core.redaction import split_chain, split_query
+from corpora.core.redaction import redact_url, split_chain, split_query
 
 _SIGNATURE = re.compile(r"(x-\w+-)?signature|sig|hmac|(access_|auth_|__)?token(__)?|api_?key", re.IGNORECASE)
 # What S3, Google Cloud, CloudFront and Azure put beside a signature, and change when they sign anew.
@@ -40,7 +39,7 @@ def is_http(url: str) -> bool:
 
 
 def has_gzip_name(url: str) -> bool:
-    return shown(url).lower().endswith((".gz", ".gzip", ".tgz"))
+    return redact_url(url).lower().endswith((".gz", ".gzip", ".tgz"))
 
 
 def absolute(location: str) -> str:
@@ -85,7 +84,7 @@ def query_digest(url: str) -> str:
 def identity(url: str) -> str:
     """A location in a form that may be stored: no login, and the query as a digest without its signature."""
     query = query_digest(url)
-    return f"{shown(url)}?{query}" if query else shown(url)
+    return f"{redact_url(url)}?{query}" if query else redact_url(url)
 
 
 def digest(text: str) -> str:

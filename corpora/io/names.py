@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from urllib.parse import unquote
 
-from corpora.io.locations import digest, is_http, is_local, query_digest, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import digest, is_http, is_local, query_digest
 
 
 def relative_names(urls: Iterable[str]) -> dict[str, str]:
@@ -20,9 +21,9 @@ def relative_names(urls: Iterable[str]) -> dict[str, str]:
             # A doc_id must be UTF-8, which a file's name need not be.
             place, path = "", os.fsencode(url).decode(errors="backslashreplace").replace(os.sep, "/")
         elif is_http(url):
-            place, _, path = unquote(shown(url)).partition("://")[2].partition("/")
+            place, _, path = unquote(redact_url(url)).partition("://")[2].partition("/")
         else:
-            first, _, archive = shown(url).partition("::")
+            first, _, archive = redact_url(url).partition("::")
             place, path = (
                 posixpath.basename(archive.replace(os.sep, "/")) or first.partition("://")[0],
                 first.partition("://")[2],

@@ -21,7 +21,7 @@ _DATA_PAGE, _DICTIONARY_PAGE, _DATA_PAGE_V2 = 5, 7, 8
 """The fields of a page header, one of which holds the details."""
 
 
-class _Page(NamedTuple):
+class _PageHeader(NamedTuple):
     stored_bytes: int
     unpacked_bytes: int
     num_values: int
@@ -57,7 +57,7 @@ def _value_bytes(request: Request, stream: BinaryIO, chunk: Any) -> int:
     return most
 
 
-def _pages(stream: BinaryIO, chunk: Any) -> Iterator[_Page]:
+def _pages(stream: BinaryIO, chunk: Any) -> Iterator[_PageHeader]:
     has_dictionary = chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < chunk.data_page_offset
     position = chunk.dictionary_page_offset if has_dictionary else chunk.data_page_offset
     end = position + chunk.total_compressed_size
@@ -66,7 +66,7 @@ def _pages(stream: BinaryIO, chunk: Any) -> Iterator[_Page]:
             stream.seek(position)
             header = _struct(stream)
             details = header.get(_DATA_PAGE) or header.get(_DATA_PAGE_V2) or header.get(_DICTIONARY_PAGE) or {1: 1}
-            page = _Page(abs(header[3]), abs(header[2]), max(1, details[1]), _DICTIONARY_PAGE in header)
+            page = _PageHeader(abs(header[3]), abs(header[2]), max(1, details[1]), _DICTIONARY_PAGE in header)
         except (LookupError, TypeError, ValueError, RecursionError):
             raise pa.ArrowInvalid(f"the header of the page at byte {position:,} is damaged") from None
         position = stream.tell() + page.stored_bytes

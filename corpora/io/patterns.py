@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.redaction import redact_url
 from corpora.io.folders import splits_in_folder, without_work_files
 from corpora.io.globs import expand_local, expand_remote, is_hidden, look_up_addresses
-from corpora.io.locations import File, absolute, is_http, is_local, join, shown
+from corpora.io.locations import File, absolute, is_http, is_local, join
 from corpora.io.names import relative_names
 from corpora.io.splits import in_usual_order, training_split
 from corpora.io.storage import MISSING_FILE, Storage
@@ -74,7 +75,7 @@ def resolve_splits(
             elif matches.data:
                 found[split] += matches.data
         if not (split in found if isinstance(data_files, Mapping) else found):
-            raise OptionError(f"{shown(patterns[0])} holds only the files to be written. Choose another --out.")
+            raise OptionError(f"{redact_url(patterns[0])} holds only the files to be written. Choose another --out.")
     names = relative_names(dict.fromkeys(file.url for files in found.values() for file in files))
     splits = {}
     for split in found if isinstance(data_files, Mapping) else in_usual_order(found):
@@ -134,6 +135,6 @@ def _report_left_out(pattern: str, found: list[str], taken: Set[str]) -> None:
     if not taken:
         cause = f"holds no data file of a known format, only {listed}" if others else "matches no file"
         remedy = "HTTP has no listings, so give each file's address" if is_http(pattern) else "Check the path"
-        raise DataError(f"{shown(pattern)} {cause}. {remedy}.", MISSING_FILE)
+        raise DataError(f"{redact_url(pattern)} {cause}. {remedy}.", MISSING_FILE)
     if others:
-        warn(f"{shown(pattern)} also holds {listed}, not read as data. A pattern such as *.ext says what to read.")
+        warn(f"{redact_url(pattern)} also holds {listed}, not read as data. A pattern such as *.ext says what to read.")

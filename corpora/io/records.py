@@ -12,8 +12,9 @@ import msgspec
 
 from corpora.core.accounting import Ledger, count
 from corpora.core.errors import DataError, warn
+from corpora.core.redaction import redact_url
 from corpora.io.compression import open_decompressed, open_seekable
-from corpora.io.locations import File, shown
+from corpora.io.locations import File
 from corpora.io.storage import BUFFER_BYTES, Storage
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ class Reader:
 
     def bad_row(self, file: File, where: str, cause: str, *, reason: str = BAD_ROW, is_document: bool = True) -> None:
         """Raise for one row, or count it when skipping. Rows of side files are not documents."""
-        error = DataError(f"{shown(file.url)}, {where}: {cause.rstrip('.')}.", reason)
+        error = DataError(f"{redact_url(file.url)}, {where}: {cause.rstrip('.')}.", reason)
         if not self.skip:
             raise error
         self._skip_or_raise(file, error)
@@ -202,7 +203,7 @@ class Reader:
             found = parquet.schema_arrow.names
             for name in columns:
                 if name not in found:
-                    raise DataError(f"{shown(file.url)} {self.lacks_column(name, found)}.")
+                    raise DataError(f"{redact_url(file.url)} {self.lacks_column(name, found)}.")
             yield parquet
 
     def _without_surrogates(self, text: str) -> str:

@@ -27,7 +27,7 @@ class Reply(NamedTuple):
     close: Callable[[], None]
 
 
-class Origin(Protocol):
+class RemoteOrigin(Protocol):
     """One file on a server. Both methods raise `FileNotFoundError`, `Transient` or an error for the user."""
 
     url: str
@@ -45,7 +45,7 @@ class RemoteFile(io.RawIOBase):
     first reply. After a seek or a broken connection it is read from a temporary copy, and compared by its hash.
     """
 
-    def __init__(self, origin: Origin, versions: Versions, *, is_immutable: bool = False) -> None:
+    def __init__(self, origin: RemoteOrigin, versions: Versions, *, is_immutable: bool = False) -> None:
         self.url, self._origin, self._versions = origin.url, origin, versions
         self._is_immutable = is_immutable
         self._known = versions.first.get(self.url, Version(None))
@@ -202,7 +202,7 @@ class RemoteFile(io.RawIOBase):
             reply.close()
 
 
-def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> Version:
+def download(origin: RemoteOrigin, known: Version, copy: IO[bytes] | None = None) -> Version:
     """Read a whole file, into `copy` if one is given, and return its version with its size and hash.
 
     If it took several replies that have no validator, the file is read once more, and must give the same hash.
@@ -223,7 +223,7 @@ def download(origin: Origin, known: Version, copy: IO[bytes] | None = None) -> V
     return versions[0]._replace(size=size, content_hash=hashes[0])
 
 
-def _chunks(origin: Origin, known: Version, versions: list[Version]) -> Iterator[bytes]:
+def _chunks(origin: RemoteOrigin, known: Version, versions: list[Version]) -> Iterator[bytes]:
     """All of a file, resumed after each failure. The version of each reply is added to `versions`."""
     with closing(_Unchecked(origin, known, versions)) as file:
         file.connect()
@@ -233,7 +233,7 @@ def _chunks(origin: Origin, known: Version, versions: list[Version]) -> Iterator
 class _Unchecked(RemoteFile):
     """Goes on after a failure even without a validator, and leaves it to the caller to compare the content."""
 
-    def __init__(self, origin: Origin, known: Version, versions: list[Version]) -> None:
+    def __init__(self, origin: RemoteOrigin, known: Version, versions: list[Version]) -> None:
         super().__init__(origin, Versions())
         self._known, self._reply_versions = known, versions
 

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from corpora.core.errors import NetworkError, OptionError, Unreachable
-from corpora.io.locations import shown
+from corpora.core.redaction import redact_url
 
 T = TypeVar("T")
 
@@ -95,10 +95,10 @@ def retrying(url: str, action: Callable[[], T], *, where: str = "") -> T:
         failures += 1
         # Errors are raised outside the handler, so that they carry no library's error, which may quote a secret.
         if is_quick_check():
-            raise Unreachable(f"{shown(url)} cannot be reached ({cause}).")
+            raise Unreachable(f"{redact_url(url)} cannot be reached ({cause}).")
         if not wait_to_retry(url, cause, failures, seconds):
             raise Unreachable(
-                f"{shown(url)}: gave up{where} after {failures} tries ({cause}). "
+                f"{redact_url(url)}: gave up{where} after {failures} tries ({cause}). "
                 "Check the address and the network, and run again; CORPORA_HTTP_RETRIES allows more tries."
             )
 
@@ -111,13 +111,13 @@ def wait_to_retry(url: str, cause: str, failures: int, seconds: float = 0) -> bo
     jitter = random.SystemRandom().uniform(1, 1.25)  # leaves the user's seeded generator alone
     wait = max(backoff * jitter, seconds)
     level = logging.WARNING if seconds > 10 else logging.INFO  # a long silence would look like a hang
-    logger.log(level, "%s: %s; trying again in %.1f s", shown(url), cause, wait)
+    logger.log(level, "%s: %s; trying again in %.1f s", redact_url(url), cause, wait)
     time.sleep(wait)
     return True
 
 
 def refused(url: str, cause: str) -> NetworkError:
-    return NetworkError(f"{shown(url)}: {cause}. Check the address, and your token or access to it.")
+    return NetworkError(f"{redact_url(url)}: {cause}. Check the address, and your token or access to it.")
 
 
 def _setting(name: str, default: float) -> float:

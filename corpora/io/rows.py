@@ -13,9 +13,10 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import msgspec
 
 from corpora.core.errors import DataError, OptionError
+from corpora.core.redaction import redact_url
 from corpora.io.compression import ChunkStream, open_decompressed, open_seekable, seekable_copy
 from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, TAR, WEB_PAGE, kind_of
-from corpora.io.locations import File, shown
+from corpora.io.locations import File
 from corpora.io.records import ENCODING_REMEDY, Reader
 from corpora.io.storage import BUFFER_BYTES
 
@@ -100,7 +101,7 @@ class Request(NamedTuple):
         return open_seekable(self.reader.storage, self.file) if self.content is None else seekable_copy(self.content)
 
 
-class Text(NamedTuple):
+class OpenText(NamedTuple):
     """An open file of a text format, as UTF-8 without a byte-order mark."""
 
     head: bytes
@@ -110,7 +111,7 @@ class Text(NamedTuple):
 
 
 @contextmanager
-def open_text(request: Request) -> Iterator[Text]:
+def open_text(request: Request) -> Iterator[OpenText]:
     """Open a file at `request.start`, after checking that it is not something else under a text format's name."""
     file, dialect, start = request.file, request.dialect, request.start
     with request.open() as stream:
@@ -124,21 +125,21 @@ def open_text(request: Request) -> Iterator[Text]:
         offset = start.offset or len(first) - len(content)
         if start.offset:
             stream.seek(offset)
-            yield Text(content[:HEAD_BYTES], stream, offset)
+            yield OpenText(content[:HEAD_BYTES], stream, offset)
         elif len(first) < HEAD_BYTES:
-            yield Text(content, io.BytesIO(content), offset)
+            yield OpenText(content, io.BytesIO(content), offset)
         else:
             rest = io.BufferedReader(ChunkStream(chain([content], chunks)), BUFFER_BYTES)
-            yield Text(content[:HEAD_BYTES], rest, offset)
+            yield OpenText(content[:HEAD_BYTES], rest, offset)
 
 
 def present_columns(request: Request, found: Sequence[str]) -> list[str]:
     """The record's fields that a table has. Lacking one that has no default is an error."""
     for name, is_required in fields_of(request.record).items():
         if is_required and name not in found:
-            raise DataError(f"{shown(request.file.url)} {request.reader.lacks_column(name, found)}.")
+            raise DataError(f"{redact_url(request.file.url)} {request.reader.lacks_column(name, found)}.")
         if found.count(name) > 1:
-            raise DataError(f"{shown(request.file.url)} has several columns named {name!r}. Rename all but one.")
+            raise DataError(f"{redact_url(request.file.url)} has several columns named {name!r}. Rename all but one.")
     return [name for name in fields_of(request.record) if name in found]
 
 
@@ -159,9 +160,9 @@ def _refuse_impostor(file: File, head: bytes, dialect: Dialect) -> None:
     kind = kind_of(head)
     if kind and (kind, dialect.file_format) != (WEB_PAGE, "text"):
         remedy = _REMEDIES.get(kind, kind.remedy)
-        raise DataError(f"{shown(file.url)} starts with {head[:48]!r}, so it is {kind.description}. {remedy}.")
+        raise DataError(f"{redact_url(file.url)} starts with {head[:48]!r}, so it is {kind.description}. {remedy}.")
     if dialect.is_utf8 and _WIDE_TEXT.match(head):
-        raise DataError(f'{shown(file.url)} starts with {head[:48]!r}, so it is not UTF-8. Try encoding="utf-16".')
+        raise DataError(f'{redact_url(file.url)} starts with {head[:48]!r}, so it is not UTF-8. Try encoding="utf-16".')
 
 
 def _as_utf8(file: File, chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
@@ -169,4 +170,4 @@ def _as_utf8(file: File, chunks: Iterator[bytes], encoding: str) -> Iterator[byt
         for text in codecs.iterdecode(chunks, encoding, "surrogatepass"):
             yield text.encode(errors="surrogatepass")
     except UnicodeError as error:
-        raise DataError(f"{shown(file.url)} is not {encoding} ({error}). {ENCODING_REMEDY}.") from None
+        raise DataError(f"{redact_url(file.url)} is not {encoding} ({error}). {ENCODING_REMEDY}.") from None

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import TypeVar
 
 from corpora.core.errors import OptionError, warn
-from corpora.io.locations import is_local, join, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import is_local, join
 
 Files = TypeVar("Files", bound=Sized)
 
@@ -69,8 +70,8 @@ def training_split(folder: str | Sequence[str], splits: Mapping[str, Files], *, 
     `pattern` is the glob, below the folder, that the messages offer for reading all of its files.
     """
     folders = [folder] if isinstance(folder, str) else list(folder)
-    place = " and ".join(map(shown, folders))
-    globs = (join(glob.escape(each) if is_local(each) else shown(each), pattern) for each in folders)
+    place = " and ".join(map(redact_url, folders))
+    globs = (join(glob.escape(each) if is_local(each) else redact_url(each), pattern) for each in folders)
     everything = " ".join(f"'{each}'" for each in globs)
     others = " and ".join(f"{split} ({len(files):,} file(s))" for split, files in splits.items() if split != "train")
     if "train" not in splits:

@@ -4,7 +4,8 @@ import os
 from typing import NamedTuple
 
 from corpora.core.errors import InputChanged
-from corpora.io.locations import digest, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import digest
 
 
 class Version(NamedTuple):
@@ -93,6 +94,6 @@ def etag_stamp(etag: str) -> str:
 
 def changed(url: str) -> InputChanged:
     return InputChanged(
-        f"{shown(url)} changed while it was in use, and going on would mix two versions of it. "
+        f"{redact_url(url)} changed while it was in use, and going on would mix two versions of it. "
         "Run again when nothing is writing to it."
     )

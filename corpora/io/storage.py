@@ -13,14 +13,15 @@ from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from corpora.core.errors import DataError, NetworkError, OptionError, Unreachable
+from corpora.core.redaction import redact_url
 from corpora.io.local import LocalFile, walk_local
-from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join, shown
+from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join
 from corpora.io.retries import retrying
 from corpora.io.stamps import Version, Versions, local_version
 
 if TYPE_CHECKING:
     from corpora.io.hub import HubAddress, HubRepo
-    from corpora.io.remote import Origin
+    from corpora.io.remote import RemoteOrigin
 
 T = TypeVar("T")
 
@@ -60,7 +61,7 @@ class Storage:
                 return file
             return self._open_remote(url, start)
         except (FileNotFoundError, NotADirectoryError):
-            message = f"{shown(url)} does not exist. Check the path, or fetch the file again."
+            message = f"{redact_url(url)} does not exist. Check the path, or fetch the file again."
             raise DataError(message, MISSING_FILE) from None
         except OSError as error:
             if not is_local(url):  # our own disk has failed, so the file must not be skipped
@@ -188,7 +189,7 @@ class Storage:
 
     def require_bucket(self, url: str) -> None:
         """Raise if `url` is in a bucket that does not exist, which file systems report as an empty folder."""
-        scheme, _, rest = shown(url).partition("://")
+        scheme, _, rest = redact_url(url).partition("://")
         if scheme not in ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss", "r2") or "::" in url:
             return
         bucket = rest.partition("/")[0]
@@ -198,7 +199,7 @@ class Storage:
             return
         if not exists:
             raise NetworkError(
-                f"{shown(url)}: the bucket {bucket!r} does not exist. Check its name, and the endpoint and region."
+                f"{redact_url(url)}: the bucket {bucket!r} does not exist. Check its name, and the endpoint and region."
             )
 
     def _look_up_on_hub(self, repo: "HubRepo", commit: str, paths: Mapping[str, str]) -> None:
@@ -252,7 +253,7 @@ class Storage:
         content.seek(start)
         return content
 
-    def _origin(self, url: str) -> "Origin":
+    def _origin(self, url: str) -> "RemoteOrigin":
         if not is_http(url) and not self._hub_address(url):
             from corpora.io.filesystems import FsspecOrigin
 
@@ -292,7 +293,7 @@ class Storage:
         key = (archive, os.getpid(), threading.get_ident())
         if key not in self._archives:
             kind = url.partition("://")[0]
-            options = {"compression": fsspec.utils.infer_compression(shown(archive))} if kind == "tar" else {}
+            options = {"compression": fsspec.utils.infer_compression(redact_url(archive))} if kind == "tar" else {}
             options.update(self.options.get(kind, {}), skip_instance_cache=True)
             self._archives[key] = fsspec.filesystem(kind, fo=self.open(archive), **options)
         return self._archives[key], self._archives[key]._strip_protocol(url.partition("::")[0])

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from corpora.io.rows import Frame, Request, Rows, Text, fields_of, open_text
+from corpora.io.rows import Frame, OpenText, Request, Rows, fields_of, open_text
 from corpora.io.storage import BUFFER_BYTES
 
 
@@ -24,14 +24,14 @@ def open_plain_text(request: Request) -> Iterator[Rows]:
         yield Rows(find(request, text), decode)
 
 
-def latin1_lines(request: Request, text: Text) -> Iterator[tuple[int, str | None]]:
+def latin1_lines(request: Request, text: OpenText) -> Iterator[tuple[int, str | None]]:
     """`sized_lines` that end at LF, CRLF or CR. As Latin-1, a character is a byte, and bad bytes spoil only a row."""
     lines = io.TextIOWrapper(text.stream, "latin-1", newline="")
     with lines:
         yield from request.reader.sized_lines(lines)
 
 
-def _document(request: Request, text: Text) -> Iterator[Frame]:
+def _document(request: Request, text: OpenText) -> Iterator[Frame]:
     data = bytearray()
     while len(data) <= request.reader.max_line_bytes and (chunk := text.stream.read(BUFFER_BYTES)):
         data += chunk
@@ -41,7 +41,7 @@ def _document(request: Request, text: Text) -> Iterator[Frame]:
         yield 0, 0, len(data), data
 
 
-def _lines(request: Request, text: Text) -> Iterator[Frame]:
+def _lines(request: Request, text: OpenText) -> Iterator[Frame]:
     offset = text.offset
     for number, (size, line) in enumerate(latin1_lines(request, text), request.start.line):
         if line is None:
@@ -51,7 +51,7 @@ def _lines(request: Request, text: Text) -> Iterator[Frame]:
         offset += size
 
 
-def _paragraphs(request: Request, text: Text) -> Iterator[Frame]:
+def _paragraphs(request: Request, text: OpenText) -> Iterator[Frame]:
     lines: list[Any] = []
     offset = first = last = total = 0
 

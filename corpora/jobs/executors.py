@@ -23,7 +23,7 @@ class WorkerKilled(BuildError):
     """Something outside ended a worker process. Its task may well succeed the next time."""
 
 
-class Stage(Protocol):
+class JobStage(Protocol):
     """Numbered tasks of one kind. It is pickled once for each worker or job.
 
     A task leaves its result in files, atomically, so it may be killed at any moment, and run twice, even at once.
@@ -43,7 +43,7 @@ class Stage(Protocol):
 
 
 class Executor(Protocol):
-    def run(self, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
+    def run(self, stage: JobStage, tasks: Sequence[int]) -> Generator[int, None, None]:
         """Run these tasks, and yield each as it ends. A task's `CorporaError` stops the others, and is raised."""
 
 
@@ -66,7 +66,7 @@ def num_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_pending(executor: Executor, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
+def run_pending(executor: Executor, stage: JobStage, tasks: Sequence[int]) -> Generator[int, None, None]:
     """Run those of `tasks` that are not done, with a progress bar, and yield each as it ends."""
     pending = [task for task in tasks if not stage.is_done(task)]
     if not pending:
@@ -84,7 +84,7 @@ class LocalExecutor:
 
     workers: int
 
-    def run(self, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
+    def run(self, stage: JobStage, tasks: Sequence[int]) -> Generator[int, None, None]:
         workers = min(self.workers, len(tasks))
         if workers == 1:
             for task in tasks:
@@ -129,10 +129,10 @@ def _require_main_guard(context: Any) -> None:
         )
 
 
-_stage: Stage
+_stage: JobStage
 
 
-def _start_worker(stage: Stage, lifeline: Any, held_end: Any) -> None:
+def _start_worker(stage: JobStage, lifeline: Any, held_end: Any) -> None:
     global _stage
     _stage = stage
     os.environ["TOKENIZERS_PARALLELISM"] = "false"

@@ -21,7 +21,7 @@ from typing import Any
 
 from corpora.core.errors import BuildError, CorporaError, NetworkError, OptionError, warn
 from corpora.core.options import digest, require_positive
-from corpora.jobs.executors import LocalExecutor, Stage, WorkerKilled
+from corpora.jobs.executors import JobStage, LocalExecutor, WorkerKilled
 
 TRIES = 3
 """The rounds of jobs in a row that may end without finishing any task."""
@@ -56,7 +56,7 @@ class SlurmExecutor:
         if not (shutil.which("sbatch") and shutil.which("squeue")):
             raise OptionError("sbatch and squeue are not on the PATH. Run this on a login node, or --executor local.")
 
-    def run(self, stage: Stage, tasks: Sequence[int]) -> Generator[int, None, None]:
+    def run(self, stage: JobStage, tasks: Sequence[int]) -> Generator[int, None, None]:
         if "%" in str(stage.folder):
             raise OptionError(f"Slurm takes the % in {stage.folder} for a pattern. Choose an --out without one.")
         name = f"corpora-{stage.name}-{_mark(stage.folder)}"
@@ -77,7 +77,7 @@ class SlurmExecutor:
             _cancel(name)
             raise
 
-    def _submit(self, stage: Stage, tasks: list[int], name: str) -> list[Any]:
+    def _submit(self, stage: JobStage, tasks: list[int], name: str) -> list[Any]:
         import submitit
 
         count = min(self.jobs, MAX_ARRAY_SIZE, math.ceil(len(tasks) / self.workers))
@@ -157,7 +157,7 @@ class _Job:
     def __call__(self) -> CorporaError | None:
         """Returns an error that another try would only meet again. Any other fails the job."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and scancel would have to wait
-        stage: Stage = pickle.loads(Path(self.stage_file).read_bytes())
+        stage: JobStage = pickle.loads(Path(self.stage_file).read_bytes())
         tasks = [task for task in self.tasks if not stage.is_done(task)]
         try:
             for task in LocalExecutor(self.workers).run(stage, tasks) if tasks else ():
@@ -170,7 +170,7 @@ class _Job:
         return None
 
 
-def _follow(stage: Stage, pending: list[int], name: str, jobs: list[Any]) -> Generator[int, None, list[int]]:
+def _follow(stage: JobStage, pending: list[int], name: str, jobs: list[Any]) -> Generator[int, None, list[int]]:
     """Yield tasks as they end, until the queue holds no job called `name`. Returns the others."""
     started, told = time.monotonic(), set(_ORDINARY_REASONS)
     while True:
@@ -225,7 +225,7 @@ def _call(*command: str) -> "subprocess.CompletedProcess[str]":
     return subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
 
 
-def _failure(stage: Stage, pending: list[int], log: Path) -> BuildError:
+def _failure(stage: JobStage, pending: list[int], log: Path) -> BuildError:
     lines = log.read_text(errors="replace").splitlines() if log.exists() else ["(the job never started)"]
     ending = "".join(f"\n  {line}" for line in [line for line in lines if not re.match(r"\s|Traceback", line)][-6:])
     return BuildError(

@@ -15,8 +15,9 @@ from filelock import FileLock, Timeout
 
 from corpora.core.errors import BuildError, CorporaError, OptionError
 from corpora.core.options import differences
+from corpora.core.redaction import redact_url
 from corpora.io.atomic import TEMPORARY_PATTERN, target_of
-from corpora.io.locations import is_local, shown
+from corpora.io.locations import is_local
 from corpora.io.unfinished import WORK_FOLDER
 from corpora.jobs.receipts import Receipts, in_the_way
 from corpora.jobs.slurm import cancel_jobs, queued_jobs
@@ -39,7 +40,7 @@ def output_folder(out: str | os.PathLike[str]) -> Path:
     if not location:
         raise OptionError("--out is empty. Name a folder; the current one is `.`.")
     if not is_local(location):
-        raise OptionError(f"--out must be a local folder, not {shown(location)}. Write there, and then copy it.")
+        raise OptionError(f"--out must be a local folder, not {redact_url(location)}. Write there, and then copy it.")
     return Path(location).expanduser().absolute()
 
 

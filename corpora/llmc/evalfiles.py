@@ -16,7 +16,7 @@ import numpy as np
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, sha256_of
-from corpora.io.binary import Location, file_start, fitted, refuse_other_kind
+from corpora.io.binary import Location, cast_checked, file_start, refuse_other_kind
 from corpora.io.pinned import PinnedFile
 from corpora.llmc.shards import EVAL_MAGIC, HEADER_BYTES, is_shard
 
@@ -27,7 +27,7 @@ _OPENING_WORDS = 5
 _SHORTEST_BYTES = 2 * (_OPENING_WORDS + 2 * (1 + COMPLETIONS))
 
 
-class Example(NamedTuple):
+class EvalExample(NamedTuple):
     label: int
     context: Array
     completions: list[Array]
@@ -55,12 +55,12 @@ class EvalFile:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, index: int) -> Example:
+    def __getitem__(self, index: int) -> EvalExample:
         index = range(len(self))[index]
         start, stop = self._starts[index : index + 2]
         return self._parse(self._file.read("<u2", HEADER_BYTES + 2 * start, stop - start), index)
 
-    def _parse(self, words: Array, index: int) -> Example:
+    def _parse(self, words: Array, index: int) -> EvalExample:
         """The record at the start of `words`."""
         if len(words) < _OPENING_WORDS or words.item(1) > words.nbytes:
             raise _damaged(self.path, f"it ends within example {index:,} of {len(self):,}")
@@ -77,7 +77,7 @@ class EvalFile:
             raise _damaged(self.path, f"the lengths within example {index:,} do not make its {num_bytes:,} bytes")
         if not all(map(len, parts)):
             raise _damaged(self.path, f"example {index:,} has an empty context or completion, which cannot be scored")
-        return Example(label, parts[0], parts[1:])
+        return EvalExample(label, parts[0], parts[1:])
 
 
 def write_evalfile(filename: Location, datas: Iterable[Mapping[str, Any]]) -> None:
@@ -112,7 +112,7 @@ def _record(filename: Location, index: int, data: Mapping[str, Any]) -> bytes:
     num_bytes = 2 * (_OPENING_WORDS + len(counted))
     if num_bytes > LIMIT:
         raise DataError(f"{where} takes {num_bytes:,} bytes, over the format's {LIMIT:,}. Shorten or remove it.")
-    words = fitted(counted, np.uint16, where)
+    words = cast_checked(counted, np.uint16, where)
     if LIMIT in words:
         raise DataError(f"{where} holds the id {LIMIT}, which the format keeps to open records. Use ids below it.")
     return struct.pack("<5H", LIMIT, num_bytes, index, int(label), COMPLETIONS) + words.tobytes()

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from corpora.core.errors import DataError, unknown
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
-from corpora.io.binary import Location, file_start, fitted, read_array, refuse_other_kind
+from corpora.io.binary import Location, cast_checked, file_start, read_array, refuse_other_kind
 
 HEADER_BYTES = 1024
 MAX_TOKENS = 2**31 - 1
@@ -74,7 +74,7 @@ def write_datafile(filename: Location, toks: Any, model_desc: str = "gpt-2") -> 
         raise unknown("model_desc", model_desc, MODELS)
     if isinstance(toks, np.ndarray) and toks.size > MAX_TOKENS:  # before anything so large is copied
         raise DataError(f"{filename} can hold {MAX_TOKENS:,} tokens, not {toks.size:,}. Write several shards.")
-    tokens = fitted(toks, MODELS[model_desc], filename)
+    tokens = cast_checked(toks, MODELS[model_desc], filename)
     with atomic_path(filename) as temporary, open(temporary, "wb") as file:
         file.write(header(tokens.dtype, len(tokens)))
         file.write(tokens.data)

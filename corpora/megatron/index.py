@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array, offsets_of
-from corpora.io.binary import Location, chunks, file_start, fitted, refuse_other_kind
+from corpora.io.binary import Location, cast_checked, chunks, file_start, refuse_other_kind
 from corpora.io.pinned import PinnedFile
 
 MAGIC, HEADER = b"MMIDIDX\0\0", struct.Struct("<9sQBQQ")
@@ -42,15 +42,15 @@ def write_index(
     modes: Array | Sequence[int] | None = None,
 ) -> None:
     """Write a current index, by default of one document a sequence. The caller makes it atomic."""
-    sizes = fitted(lengths, np.int32, path)
+    sizes = cast_checked(lengths, np.int32, path)
     bounds = np.arange(len(sizes) + 1) if document_indices is None else np.asarray(document_indices)
     with open(path, "wb") as file:
         file.write(HEADER.pack(MAGIC, 1, CODES[np.dtype(dtype).name], len(sizes), len(bounds)))
         file.write(sizes.data)
         file.write((offsets_of(sizes)[:-1] * np.dtype(dtype).itemsize).data)
-        file.write(fitted(bounds, np.int64, path).data)
+        file.write(cast_checked(bounds, np.int64, path).data)
         if modes is not None:
-            file.write(fitted(modes, np.int8, path).data)
+            file.write(cast_checked(modes, np.int8, path).data)
 
 
 @dataclass(frozen=True, kw_only=True)

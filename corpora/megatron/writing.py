@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from corpora.core.errors import DataError, OptionError, unknown
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, commit, temporary_name
-from corpora.io.binary import Location, chunks, dtype_among, fitted
+from corpora.io.binary import Location, cast_checked, chunks, dtype_among
 from corpora.megatron.dataset import IMPLEMENTATIONS
 from corpora.megatron.index import CODES, dtype_for, read_index, write_index
 
@@ -43,12 +43,15 @@ class IndexedDatasetBuilder:
 
     def add_item(self, tensor: Any, mode: int = 0) -> None:
         """Add one sequence: a list, a numpy array or a CPU tensor."""
-        tokens = fitted(tensor, self.dtype, self._path)
+        tokens = cast_checked(tensor, self.dtype, self._path)
         self._add(tokens, [len(tokens)], [mode])
 
     def add_document(self, tensor: Any, lengths: Sequence[int], modes: Sequence[int] | None = None) -> None:
         """Add a sequence for each of `lengths`, and close the document."""
-        tokens, sizes = fitted(tensor, self.dtype, self._path), fitted(lengths, np.int64, self._path).tolist()
+        tokens, sizes = (
+            cast_checked(tensor, self.dtype, self._path),
+            cast_checked(lengths, np.int64, self._path).tolist(),
+        )
         modes = [0] * len(sizes) if modes is None else modes
         if sum(sizes) != len(tokens) or min(sizes, default=0) < 0 or len(modes) != len(sizes):
             raise DataError(
@@ -78,7 +81,7 @@ class IndexedDatasetBuilder:
                 f"{other.path} cannot be merged into {self._path}: only one of them has modes. "
                 f"Make the builder with multimodal={other.has_modes}."
             )
-        lengths = fitted(other.lengths(), np.int32, self._path)
+        lengths = cast_checked(other.lengths(), np.int32, self._path)
         try:
             for start, stop in chunks(other.num_tokens):
                 self._write(other.data_file.read(self.dtype, start * self.dtype.itemsize, stop - start))
@@ -114,7 +117,7 @@ class IndexedDatasetBuilder:
         self._require_open()
         if max(lengths, default=0) >= 2**31:
             raise DataError(f"{self._path} cannot hold a sequence of {max(lengths):,} tokens. Split it below 2**31.")
-        stored_modes = fitted(modes, np.int8, self._path).tobytes() if self.multimodal else b""
+        stored_modes = cast_checked(modes, np.int8, self._path).tobytes() if self.multimodal else b""
         self._write(tokens)
         self._lengths.extend(lengths)
         self._modes.frombytes(stored_modes)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpora.core.ragged import Array, Tokens
-from corpora.packing.layout import Layout, blocks_per_layout
+from corpora.packing.layout import BlockLayout, blocks_per_layout
 
 WINDOW_TOKENS = 1 << 21
 MIN_WINDOW_BLOCKS = 256
@@ -28,7 +28,7 @@ class Piece(NamedTuple):
     is_first: bool
 
 
-def best_fit(batches: Iterable[Tokens], seq_len: int) -> Iterator[Layout]:
+def best_fit(batches: Iterable[Tokens], seq_len: int) -> Iterator[BlockLayout]:
     """Blocks that hold every token, with no document split unless it is longer than a block."""
     limit = max(WINDOW_TOKENS, MIN_WINDOW_BLOCKS * seq_len)
     window: list[Piece] = []
@@ -85,7 +85,7 @@ def _hold_back(blocks: list[list[int]], unfilled: list[int]) -> tuple[list[list[
     return [block for number, block in enumerate(blocks) if number not in held], sorted(waiting)
 
 
-def _layouts(window: list[Piece], blocks: list[list[int]], seq_len: int) -> Iterator[Layout]:
+def _layouts(window: list[Piece], blocks: list[list[int]], seq_len: int) -> Iterator[BlockLayout]:
     # In the documents' order, not by length, so that reading without a shuffle does not meet all long ones first.
     blocks = sorted(map(sorted, blocks))
     step = blocks_per_layout(seq_len)
@@ -103,4 +103,4 @@ def _layouts(window: list[Piece], blocks: list[list[int]], seq_len: int) -> Iter
                 ids[place : place + len(piece)] = piece
                 place += len(piece)
             filled.append(place - row * seq_len)
-        yield Layout(ids, np.array(starts, np.int64), np.array(continuations, np.int64), np.array(filled))
+        yield BlockLayout(ids, np.array(starts, np.int64), np.array(continuations, np.int64), np.array(filled))

@@ -15,7 +15,7 @@ from corpora.core.ragged import Array, Tokens, offsets_of
 from corpora.packing.best_fit import best_fit
 from corpora.packing.boundaries import boundary_columns
 from corpora.packing.concat import concat
-from corpora.packing.layout import Layout
+from corpora.packing.layout import BlockLayout
 
 MAX_SEQ_LEN = 2**31 - 1
 
@@ -80,7 +80,7 @@ class Packing:
             arrays = [pa.FixedSizeListArray.from_arrays(to_arrow(column), self.seq_len) for column in columns]
             yield pa.Table.from_arrays(arrays, schema=self.schema)
 
-    def _columns(self, layout: Layout, padding: Array, eos_before: bool) -> list[Array]:
+    def _columns(self, layout: BlockLayout, padding: Array, eos_before: bool) -> list[Array]:
         rows = layout.ids.reshape(-1, self.seq_len)
         if not self.has_boundaries:
             return [rows, rows] if self.labels else [rows]

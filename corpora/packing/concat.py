@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from corpora.core.ragged import Tokens
-from corpora.packing.layout import Layout, blocks_per_layout
+from corpora.packing.layout import BlockLayout, blocks_per_layout
 
 
-def concat(batches: Iterable[Tokens], seq_len: int) -> Iterator[Layout]:
+def concat(batches: Iterable[Tokens], seq_len: int) -> Iterator[BlockLayout]:
     """Full blocks in order, and then any remainder as a layout of one partial block."""
     nowhere = np.empty(0, np.int64)
     ids, starts = np.empty(0, np.int32), nowhere
@@ -20,7 +20,7 @@ def concat(batches: Iterable[Tokens], seq_len: int) -> Iterator[Layout]:
         for first in range(0, whole, step):
             stop = min(first + step, whole)
             inside = starts[slice(*np.searchsorted(starts, [first, stop]))]
-            yield Layout(ids[first:stop], inside - first, nowhere, np.full((stop - first) // seq_len, seq_len))
+            yield BlockLayout(ids[first:stop], inside - first, nowhere, np.full((stop - first) // seq_len, seq_len))
         ids, starts = ids[whole:], starts[starts >= whole] - whole
     if len(ids):
-        yield Layout(np.pad(ids, (0, seq_len - len(ids))), starts, nowhere, np.array([len(ids)]))
+        yield BlockLayout(np.pad(ids, (0, seq_len - len(ids))), starts, nowhere, np.array([len(ids)]))

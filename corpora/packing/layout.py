@@ -7,7 +7,7 @@ from corpora.core.ragged import Array
 TOKENS_PER_LAYOUT = 1 << 20
 
 
-class Layout(NamedTuple):
+class BlockLayout(NamedTuple):
     """Some blocks before padding. All indices are into `ids`."""
 
     ids: Array

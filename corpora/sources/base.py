@@ -26,7 +26,7 @@ _FILES_AT_ONCE = 1 << 16  # a selection may have millions
 
 # Field metadata for options that say where the data is or how to reach it, not what it is. They stay out of
 # `settings()`, and so out of manifests and cards; the input files stand for them.
-PRIVATE = {"private": True}
+NOT_IN_SETTINGS = {"private": True}
 
 
 class Credit(NamedTuple):
@@ -62,9 +62,9 @@ class Source(ABC, Generic[Unit]):
     on_error: Literal["raise", "skip"] = "raise"
     max_line_bytes: int = 256 << 20
     revision: str | None = None
-    data_dir: str | None = field(default=None, metadata=PRIVATE)
-    token: str | bool | None = field(default=None, metadata=PRIVATE, repr=False)
-    storage_options: Any = field(default=None, metadata=PRIVATE, repr=False)
+    data_dir: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
+    token: str | bool | None = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
+    storage_options: Any = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
 
     def __post_init__(self) -> None:
         require_positive(max_line_bytes=self.max_line_bytes)
@@ -138,7 +138,7 @@ class Source(ABC, Generic[Unit]):
 
     def settings(self) -> dict[str, Any]:
         """The options that decide its rows, as JSON values, without local paths or secrets."""
-        fields = (each for each in dataclasses.fields(self) if each.metadata != PRIVATE)
+        fields = (each for each in dataclasses.fields(self) if each.metadata != NOT_IN_SETTINGS)
         values = {each.name: getattr(self, each.name) for each in fields}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 

@@ -25,7 +25,7 @@ from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
 from corpora.io.tars import is_tar_name
 from corpora.io.unfinished import refuse_unfinished
-from corpora.sources.base import PRIVATE, Source
+from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.sources.texts import Located, text_batches
 from corpora.token_files.manifest import describes_build
 
@@ -34,7 +34,7 @@ UNIT_BYTES = 4 << 20
 _SHARD = re.compile(r"shard-\d{5,}\.parquet")
 
 
-class Span(NamedTuple):
+class FileSpan(NamedTuple):
     """A unit: consecutive whole files of a split, or one piece of one file."""
 
     split: str
@@ -44,12 +44,12 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Files(Source[Span]):
+class Files(Source[FileSpan]):
     """A document for each row of each file. Its `doc_id` is the file's path below the common folder, and the row."""
 
     unused_options = ("revision",)  # it belongs in the address, as in hf://datasets/user/name@v1/*.jsonl
 
-    data_files: Any = dataclasses.field(default=None, metadata=PRIVATE)
+    data_files: Any = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
     text_column: str = "text"
     encoding: str = "utf-8"
     file_format: Format | None = None
@@ -57,7 +57,7 @@ class Files(Source[Span]):
     delimiter: str | None = None
     quoting: bool | None = None
     field: str | None = None
-    _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=PRIVATE)
+    _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
     """Not an option: a build tells its own files, since its folder may lie among its inputs."""
 
     def __post_init__(self) -> None:
@@ -101,34 +101,34 @@ class Files(Source[Span]):
     def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
         return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
 
-    def units(self, split: str) -> Sequence[Span]:
+    def units(self, split: str) -> Sequence[FileSpan]:
         """Files share a unit until it holds `UNIT_BYTES` as stored. A tar, or a file that is cut, shares none."""
         files = self._files[split]
-        units: list[Span] = []
+        units: list[FileSpan] = []
         start = size = 0
         for index, file in enumerate(files):
             size += file.size or 0
             num_pieces = count_pieces(file, self._dialect)
             if num_pieces > 1 or is_tar_name(file.name):
                 pieces = range(num_pieces) if num_pieces > 1 else [None]
-                units += [Span(split, start, index)] if start < index else []
-                units += [Span(split, index, index + 1, piece) for piece in pieces]
+                units += [FileSpan(split, start, index)] if start < index else []
+                units += [FileSpan(split, index, index + 1, piece) for piece in pieces]
                 start, size = index + 1, 0
             elif size >= UNIT_BYTES or index == len(files) - 1:
-                units.append(Span(split, start, index + 1))
+                units.append(FileSpan(split, start, index + 1))
                 start, size = index + 1, 0
         return units
 
-    def locate(self, units: Iterable[Span]) -> None:
+    def locate(self, units: Iterable[FileSpan]) -> None:
         """It takes one pass over each cut file, as far as the last of its pieces here."""
         last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
         for file, piece in last_pieces.items():
             self._cut(file).scan(self.reader(Ledger()), _record_type(self.text_column), piece)
 
-    def files(self, unit: Span, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: FileSpan, *, text_only: bool = False) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
 
-    def read(self, unit: Span, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
+    def read(self, unit: FileSpan, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
         for documents in text_batches(self._texts(unit, ledger), ledger):
             if not text_only:
                 documents = documents._replace(table=documents.table.append_column("doc_id", documents.doc_ids()))
@@ -137,7 +137,7 @@ class Files(Source[Span]):
     def reader(self, ledger: Ledger) -> Reader:
         return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
 
-    def _texts(self, unit: Span, ledger: Ledger) -> Iterator[Located]:
+    def _texts(self, unit: FileSpan, ledger: Ledger) -> Iterator[Located]:
         reader, record = self.reader(ledger), _record_type(self.text_column)
         for file in self.files(unit):
             if may_be_archive(file.name):

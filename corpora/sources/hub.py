@@ -9,8 +9,9 @@ from typing import ClassVar, NamedTuple
 
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError, NetworkError
+from corpora.core.redaction import redact_url
 from corpora.io import hub
-from corpora.io.locations import File, is_http, join, shown
+from corpora.io.locations import File, is_http, join
 from corpora.io.records import Reader
 from corpora.io.storage import MISSING_FILE
 from corpora.sources.base import Source, Unit
@@ -107,7 +108,7 @@ class HubSource(Source[Unit]):
     @property
     def place(self) -> str:
         """Where it reads from, for messages."""
-        return f"{self.repository.id} on the Hub" if self.data_dir is None else shown(self.data_dir)
+        return f"{self.repository.id} on the Hub" if self.data_dir is None else redact_url(self.data_dir)
 
     def nothing_found(self, *examples: str) -> DataError:
         remedy = "Check the revision" if self.data_dir is None else "Point data_dir at the folder that holds them"

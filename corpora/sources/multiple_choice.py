@@ -12,8 +12,9 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger
 from corpora.core.documents import Documents
 from corpora.core.errors import DataError, OptionError, unknown, warn
+from corpora.core.redaction import redact_url
 from corpora.io.formats import format_of, read_records
-from corpora.io.locations import File, shown
+from corpora.io.locations import File
 from corpora.io.records import batched
 from corpora.io.rows import Dialect
 from corpora.io.storage import MISSING_FILE
@@ -38,7 +39,7 @@ _ORIGINAL_FOLDERS = ("", "data/")  # both originals unpack into `data`
 _LETTERS = ("A", "B", "C", "D")
 
 
-class _Row(msgspec.Struct):
+class _Question(msgspec.Struct):
     """A record of one of the four layouts. One whose label names no choice is a bad row."""
 
     def parts(self) -> tuple[str, list[str], int | None]:
@@ -50,7 +51,7 @@ class _Row(msgspec.Struct):
             raise ValueError(f"its label is {label}, but it has {len(choices)} choices, counted from 0. Correct it")
 
 
-class _HellaSwagRow(_Row):
+class _HellaSwagRow(_Question):
     ctx: str
     endings: list[str]
     label: int | str | None = None
@@ -60,7 +61,7 @@ class _HellaSwagRow(_Row):
         return self.ctx, self.endings, None if self.label is None or self.label == "" else int(self.label)
 
 
-class _MmluRow(_Row):
+class _MmluRow(_Question):
     question: str
     choices: list[str]
     answer: int
@@ -69,7 +70,7 @@ class _MmluRow(_Row):
         return _mmlu_context(self.question), self.choices, self.answer
 
 
-class _MmluCells(_Row):
+class _MmluCells(_Question):
     question: str
     a: str
     b: str
@@ -118,7 +119,7 @@ class MultipleChoice(HubSource[File]):
             columns = zip(*(record.parts() for record in records), strict=True)
             yield Documents.of_file(pa.table(list(map(list, columns)), schema=SCHEMA), unit.name, rows)
         if ledger.documents_read == before and unit.name not in ledger.skipped:
-            warn(f"{shown(unit.url)} holds no questions. Fetch it again, or scores will leave its questions out.")
+            warn(f"{redact_url(unit.url)} holds no questions. Fetch it again, or scores will leave its questions out.")
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:

@@ -31,7 +31,7 @@ class _Meta(msgspec.Struct, gc=False):
     pile_set_name: str
 
 
-class _Document(msgspec.Struct, gc=False):
+class _PileDocument(msgspec.Struct, gc=False):
     text: str
     meta: _Meta
 
@@ -83,8 +83,8 @@ class Pile(ShardedSource):
             table = pa.table({"text": strings(document.text for document in documents), "meta": meta})
             yield Documents.of_file(table, unit.name, rows)
 
-    def _kept(self, unit: File, ledger: Ledger) -> Iterator[tuple[int, _Document, int]]:
-        for row, document, size in read_records(self.reader(ledger), unit, _Document):
+    def _kept(self, unit: File, ledger: Ledger) -> Iterator[tuple[int, _PileDocument, int]]:
+        for row, document, size in read_records(self.reader(ledger), unit, _PileDocument):
             ledger.documents_read += 1
             if self.pile_sets is None or document.meta.pile_set_name in self.pile_sets:
                 yield row, document, size

@@ -20,7 +20,7 @@ from corpora.io.locations import File
 from corpora.io.patterns import split_patterns
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.packing.blocks import Packing
-from corpora.sources.base import PRIVATE, Source
+from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.token_files.documents import (
     PIECE_TOKENS,
     Separator,
@@ -38,7 +38,7 @@ CUT_UNIT_BYTES = 16 << 20
 ROW_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32()))])
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     shard: int
     start: int
     stop: int
@@ -46,7 +46,7 @@ class Span(NamedTuple):
 
 class Unit(NamedTuple):
     split: str
-    spans: tuple[Span, ...]
+    spans: tuple[TokenSpan, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class TokenFiles(Source[Unit]):
     text_field = None
     unused_options = ("max_line_bytes", "revision", "storage_options", "token")  # token files are binary and local
 
-    data_files: Any = field(default=None, metadata=PRIVATE)
+    data_files: Any = field(default=None, metadata=NOT_IN_SETTINGS)
     dtype: Any = None
     eos_id: int | None = None
     eos: Literal["after", "before"] | None = None
@@ -116,19 +116,19 @@ class TokenFiles(Source[Unit]):
 
     def units(self, split: str) -> Sequence[Unit]:
         """Small files share a unit. Large ones are cut where a block ends, so that cutting loses no token."""
-        units: list[list[Span]] = []
+        units: list[list[TokenSpan]] = []
         held = SHARED_UNIT_BYTES
         for number, shard in enumerate(self._stored[split].shards):
             size, block = shard.num_tokens * shard.dtype.itemsize, self.seq_len or 1
             if size > CUT_UNIT_BYTES:
                 num_blocks = math.ceil(CUT_UNIT_BYTES / (shard.dtype.itemsize * block))
-                units += [[Span(number, *run)] for run in chunks(shard.num_tokens, num_blocks * block)]
+                units += [[TokenSpan(number, *run)] for run in chunks(shard.num_tokens, num_blocks * block)]
                 held = SHARED_UNIT_BYTES
                 continue
             if held >= SHARED_UNIT_BYTES:
                 units.append([])
                 held = 0
-            units[-1].append(Span(number, 0, shard.num_tokens))
+            units[-1].append(TokenSpan(number, 0, shard.num_tokens))
             held += size
         return [Unit(split, tuple(spans)) for spans in units]
 

@@ -26,7 +26,7 @@ _ORIGINAL_SPLITS = {"train": "train", "validation": "valid", "test": "test"}
 _TITLE = re.compile(r" = [^=].* = \n?")
 
 
-class _Line(msgspec.Struct, gc=False):
+class _WikiLine(msgspec.Struct, gc=False):
     text: str
 
 
@@ -107,9 +107,9 @@ class WikiText(HubSource[str]):
 def _lines(reader: Reader, file: File) -> Iterator[Located]:
     """As on the Hub: a line keeps its newline, and a blank one is empty."""
     if file.name.endswith(".parquet"):
-        yield from ((file.name, row, line.text) for row, line, _ in read_records(reader, file, _Line))
+        yield from ((file.name, row, line.text) for row, line, _ in read_records(reader, file, _WikiLine))
         return
-    request = Request(reader, file, _Line, Dialect(), Position())
+    request = Request(reader, file, _WikiLine, Dialect(), Position())
     with reader.reading(file), open_text(request) as content:
         for row, (_, line) in enumerate(latin1_lines(request, content)):
             if line is None:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from corpora.core.errors import DataError, OptionError, warn
 from corpora.core.ragged import Array, Tokens
-from corpora.io.binary import CHUNK_ITEMS, chunks, fitted
+from corpora.io.binary import CHUNK_ITEMS, cast_checked, chunks
 from corpora.token_files.opening import StoredTokens
 from corpora.token_files.shard import StoredShard
 
@@ -86,7 +86,7 @@ def read_documents(shard: StoredShard, offsets: Array, dtype: DTypeLike = np.int
     cuts = np.flatnonzero(np.diff(offsets[:-1] // CHUNK_ITEMS)) + 1
     bounds = [0, *cuts.tolist(), len(offsets) - 1]
     for (first, last), ids in zip(pairwise(bounds), shard.between(offsets[bounds].tolist()), strict=True):
-        yield Tokens(fitted(ids, dtype, f"A row of {shard.path}"), offsets[first : last + 1] - offsets[first])
+        yield Tokens(cast_checked(ids, dtype, f"A row of {shard.path}"), offsets[first : last + 1] - offsets[first])
 
 
 def documents_before(shard: StoredShard, token: int) -> int:

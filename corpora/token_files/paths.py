@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.redaction import redact_url
 from corpora.io.binary import Location
-from corpora.io.locations import absolute, is_local, local_matches, shown
+from corpora.io.locations import absolute, is_local, local_matches
 from corpora.io.splits import in_usual_order, splits_by_name, training_split
 from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS, refuse_unfinished
 from corpora.llmc.shards import EVAL_MAGIC, magic_of
@@ -120,7 +121,7 @@ def absolute_places(paths: Paths) -> list[str]:
         raise OptionError("No token files were named. Give a build, a Megatron prefix, or token files.")
     for place in places:
         if not is_local(place):
-            raise OptionError(f"{shown(place)} is remote, and token files are read in place. Download it first.")
+            raise OptionError(f"{redact_url(place)} is remote, and token files are read in place. Download it first.")
     return places
 
 

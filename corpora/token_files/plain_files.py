@@ -10,7 +10,7 @@ import numpy as np
 
 from corpora.core.errors import OptionError
 from corpora.io.atomic import atomic_path
-from corpora.io.binary import fitted
+from corpora.io.binary import cast_checked
 from corpora.llmc.shards import header
 from corpora.megatron.index import write_index
 from corpora.token_files.documents import Separator, offsets_within
@@ -24,7 +24,7 @@ Advance = Callable[[int], object]
 """Is told of each run of tokens that has been written."""
 
 
-class Output(NamedTuple):
+class PlainOutput(NamedTuple):
     """A file to write: tokens `start` to `stop` of `source`."""
 
     prefix: str
@@ -35,7 +35,7 @@ class Output(NamedTuple):
     stop: int
 
 
-def plan(stored: StoredTokens, format: str) -> list[Output]:
+def plan(stored: StoredTokens, format: str) -> list[PlainOutput]:
     """A file for each file. One that is too large for llm.c is cut evenly, so that no part is too small for a batch."""
     outputs = []
     llmc_dtype = _llmc_dtype(stored) if format == "llmc" else None
@@ -43,26 +43,28 @@ def plan(stored: StoredTokens, format: str) -> list[Output]:
         prefix, size = shard.name.removesuffix(".bin"), shard.num_tokens
         if llmc_dtype is None:
             dtype = np.dtype(np.int32) if shard.dtype == np.uint32 else shard.dtype
-            outputs.append(Output(prefix, format, dtype, shard, 0, size))
+            outputs.append(PlainOutput(prefix, format, dtype, shard, 0, size))
             continue
         count = max(1, math.ceil(size * llmc_dtype.itemsize / MAX_LLMC_BYTES))
         for part in range(count):
             name = prefix if count == 1 else f"{prefix}.{part:05d}"
-            outputs.append(Output(name, format, llmc_dtype, shard, size * part // count, size * (part + 1) // count))
+            outputs.append(
+                PlainOutput(name, format, llmc_dtype, shard, size * part // count, size * (part + 1) // count)
+            )
     for prefix, count in Counter(output.prefix for output in outputs).items():
         if count > 1:
             raise OptionError(f"Two of the files would both become {prefix}.bin. Convert them apart.")
     return outputs
 
 
-def write(output: Output, folder: Path, separator: Separator | None, advance: Advance) -> None:
+def write(output: PlainOutput, folder: Path, separator: Separator | None, advance: Advance) -> None:
     """Write one planned file, and its index if it has one."""
     prefix, format, dtype, source, start, stop = output
     (folder / prefix).parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(folder / f"{prefix}.bin") as temporary, open(temporary, "wb") as file:
         file.write(header(dtype, stop - start) if format == "llmc" else b"")
         for ids in source.runs(start, stop):
-            file.write(fitted(ids, dtype, f"The {format} copy of {source.path}").data)
+            file.write(cast_checked(ids, dtype, f"The {format} copy of {source.path}").data)
             advance(len(ids))
     if format == "llmc":
         return
@@ -71,7 +73,7 @@ def write(output: Output, folder: Path, separator: Separator | None, advance: Ad
             lengths, bounds = index.lengths(), index.boundaries()
         else:
             lengths, bounds = np.diff(offsets_within(source, separator, start, stop)), None
-        lengths = fitted(lengths, np.int32, f"The index of {source.path}, which lists lengths,")
+        lengths = cast_checked(lengths, np.int32, f"The index of {source.path}, which lists lengths,")
         write_index(temporary, dtype, lengths, bounds, index.modes() if index and index.has_modes else None)
 
 

@@ -10,7 +10,7 @@ from corpora.token_files.documents import documents_before
 from corpora.token_files.shard import StoredShard
 
 
-class Scan(NamedTuple):
+class IdScan(NamedTuple):
     has_eos: bool
     lacking: dict[str, Array]
     """For "before" and "after": which documents have tokens, but no EOS there. Empty without boundaries or an EOS."""
@@ -28,7 +28,7 @@ def check_range(where: str, ids: Array, first: int, vocab_size: int) -> None:
         )
 
 
-def scan_ids(shard: StoredShard, vocab_size: int, eos_id: int | None) -> Scan:
+def scan_ids(shard: StoredShard, vocab_size: int, eos_id: int | None) -> IdScan:
     """Read every token. Memory grows by two bytes a document."""
     places = ("before", "after") if eos_id is not None and shard.num_documents is not None else ()
     lacking = {place: np.zeros(shard.num_documents or 0, bool) for place in places}
@@ -44,4 +44,4 @@ def scan_ids(shard: StoredShard, vocab_size: int, eos_id: int | None) -> Scan:
                 here = np.flatnonzero((positions >= 0) & (positions < len(ids)) & (np.diff(offsets) > 0))
                 lacking[place][first + here] = ids[positions[here]] != eos_id
         start += len(ids)
-    return Scan(has_eos, lacking)
+    return IdScan(has_eos, lacking)

@@ -32,7 +32,7 @@ _KNOWN_SETTINGS = {
 }
 
 
-class Settings(NamedTuple):
+class FolderSettings(NamedTuple):
     """The content of `SETTINGS_FILES`, each empty if absent."""
 
     tokenizer: dict[str, Any]
@@ -71,17 +71,17 @@ _CLASSES = {
 }
 
 
-def read_settings(folder: Path) -> Settings:
-    return Settings(*(_read_object(folder / name) for name in SETTINGS_FILES))
+def read_settings(folder: Path) -> FolderSettings:
+    return FolderSettings(*(_read_object(folder / name) for name in SETTINGS_FILES))
 
 
-def named_roles(settings: Settings) -> dict[str, str | None]:
+def named_roles(settings: FolderSettings) -> dict[str, str | None]:
     """The tokens that the files name as EOS, padding and so on."""
     named = settings.tokenizer | settings.special_tokens
     return {role: _content(named[role]) for role in _ROLES if role in named}
 
 
-def roles_if_unchanged(source: bytes, structure: Structure, settings: Settings) -> dict[str, str | None] | None:
+def roles_if_unchanged(source: bytes, structure: Structure, settings: FolderSettings) -> dict[str, str | None] | None:
     """The special tokens by role, if `AutoTokenizer` would give the ids of this file. Otherwise None."""
     name = _class_name(settings)
     if name is None or not set(settings.tokenizer) | set(settings.special_tokens) <= _KNOWN_SETTINGS:
@@ -95,7 +95,7 @@ def roles_if_unchanged(source: bytes, structure: Structure, settings: Settings) 
     return roles if unchanged else None
 
 
-def _class_name(settings: Settings) -> str | None:
+def _class_name(settings: FolderSettings) -> str | None:
     model_type = settings.model.get("model_type")
     stated = settings.tokenizer.get("tokenizer_class") or settings.model.get("tokenizer_class")
     if not stated:
@@ -106,7 +106,7 @@ def _class_name(settings: Settings) -> str | None:
 
 
 def _keeps_added_tokens(
-    name: str, source: bytes, structure: Structure, settings: Settings, roles: dict[str, str | None]
+    name: str, source: bytes, structure: Structure, settings: FolderSettings, roles: dict[str, str | None]
 ) -> bool:
     """Whether every file that lists or names an added token says what `tokenizer.json` says."""
     listed = {str(token.id): _flags(token) for token in structure.added}

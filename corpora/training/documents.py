@@ -20,7 +20,7 @@ MAX_CHECKED_DOCUMENTS = 10_000_000
 """Up to here, reading every entry of a source's indexes takes a tenth of a second."""
 
 
-class Documents(ABC):
+class DocumentIndex(ABC):
     """Documents count from 0 across all the shards. One belongs to the shard in which it starts."""
 
     description: str
@@ -84,7 +84,7 @@ class Entries(NamedTuple):
     lengths: Array
 
 
-class StoredDocuments(Documents):
+class StoredDocuments(DocumentIndex):
     """Those of a Megatron index, which stays on disk, or of a build's table."""
 
     description = "stored"
@@ -134,7 +134,7 @@ class StoredDocuments(Documents):
         return self._tokens.edges[numbers] + np.concatenate(starts), np.concatenate(lengths)
 
 
-class CutDocuments(Documents):
+class CutDocuments(DocumentIndex):
     """Cut at an EOS id, in one pass over the tokens. In files that start with it, as llm.c's do, it leads each."""
 
     def __init__(self, tokens: ShardedTokens, eos_id: int) -> None:
@@ -162,7 +162,7 @@ class CutDocuments(Documents):
         return self._edges[documents], self._edges[documents + 1] - self._edges[documents]
 
 
-class Blocks(Documents):
+class Blocks(DocumentIndex):
     """Whole rows, which run on across the ends of shards. A block's `doc_id` ends in its first token's offset."""
 
     def __init__(self, tokens: ShardedTokens, seq_len: int) -> None:

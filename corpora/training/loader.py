@@ -12,12 +12,12 @@ from corpora.core import ranks
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import whole_number
 from corpora.training import tracing
-from corpora.training.plan import Plan, describe
-from corpora.training.run import Run
+from corpora.training.plan import RunDescription, describe
+from corpora.training.run import TrainingRun
 from corpora.training.saving import read_checkpoint, read_state, write_state
 from corpora.training.settings import make_settings, switch
 from corpora.training.torch_dataset import TorchDataset
-from corpora.training.walk import Batch, Walk
+from corpora.training.walk import Batch, RankBatches
 from corpora.training.workers import SharedFlag, WorkerBatches, worker_info
 
 
@@ -73,8 +73,8 @@ class TokenLoader(TorchDataset):
             eos_id=eos_id,
             dtype=dtype,
         )
-        self._opened = Run.start(settings, opened, global_batch_size)
-        self._walk = Walk(self._opened, rank, world_size, micro_batch_size, cu_seqlens, return_tensors == "pt")
+        self._opened = TrainingRun.start(settings, opened, global_batch_size)
+        self._walk = RankBatches(self._opened, rank, world_size, micro_batch_size, cu_seqlens, return_tensors == "pt")
         self._next = 0
         """The number, in the walk, of the batch that iteration gives next."""
         self._went_to_workers = SharedFlag()
@@ -175,7 +175,7 @@ class TokenLoader(TorchDataset):
         if whole_number("The number of steps to skip", steps, least=0):
             self.seek(self.step + steps)
 
-    def trace(self, step: int) -> list[tracing.Span]:
+    def trace(self, step: int) -> list[tracing.TracedSpan]:
         """The spans of documents that fill this rank's slice of a step, in order."""
         return tracing.trace(self._walk.run, self._walk.rows(step))
 
@@ -187,7 +187,7 @@ class TokenLoader(TorchDataset):
         """The steps that hold a document, on any rank, in an epoch of its source."""
         return tracing.find(self._walk.run, doc_id, epoch, source)
 
-    def describe(self, steps: int | None = None) -> Plan:
+    def describe(self, steps: int | None = None) -> RunDescription:
         """Each source's share, tokens and epochs in a run of `steps`; by default `num_steps`, else one epoch."""
         return describe(self._walk.run, steps)
 
@@ -204,7 +204,7 @@ class TokenLoader(TorchDataset):
             self._next += 1
             yield batch
 
-    def _move(self, walk: Walk, number: int) -> None:
+    def _move(self, walk: RankBatches, number: int) -> None:
         self._walk, self._next = walk, number
         if not worker_info():
             self._went_to_workers = SharedFlag()

@@ -17,7 +17,7 @@ import numpy as np
 
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import mix, permutation
-from corpora.training.documents import Documents
+from corpora.training.documents import DocumentIndex
 
 GROUP_SIZE = 1536
 _ROTATIONS, _GROUPS, _MEMBERS = range(3)
@@ -34,7 +34,7 @@ class Pieces(NamedTuple):
     lengths: Array
 
 
-class Group(NamedTuple):
+class ShuffledGroup(NamedTuple):
     place: int
     documents: Array
     addresses: Array
@@ -43,10 +43,10 @@ class Group(NamedTuple):
 
 
 class Order(ABC):
-    def __init__(self, documents: Documents, group_lengths: Array) -> None:
+    def __init__(self, documents: DocumentIndex, group_lengths: Array) -> None:
         self._documents = documents
         self._edges = offsets_of(group_lengths)
-        self._latest: Group | None = None
+        self._latest: ShuffledGroup | None = None
 
     def pieces(self, start: int, stop: int) -> Iterator[Pieces]:
         """The epoch's tokens from `start` to `stop`."""
@@ -68,7 +68,7 @@ class Order(ABC):
         found = np.flatnonzero(group.documents == document)
         return range(*group.edges[found[0] : found[0] + 2].tolist()) if len(found) else range(0)
 
-    def _group(self, place: int) -> Group:
+    def _group(self, place: int) -> ShuffledGroup:
         group = self._latest
         if group is None or group.place != place:
             documents = self._members(place)
@@ -76,7 +76,7 @@ class Order(ABC):
             order = self._arrange(documents)
             order = order[lengths[order] > 0]
             edges = self._edges[place] + offsets_of(lengths[order])
-            group = self._latest = Group(place, documents[order], addresses[order], edges)
+            group = self._latest = ShuffledGroup(place, documents[order], addresses[order], edges)
         return group
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Order(ABC):
 
 
 class StoredOrder(Order):
-    def __init__(self, documents: Documents) -> None:
+    def __init__(self, documents: DocumentIndex) -> None:
         sums = [
             np.add.reduceat(lengths, np.arange(0, len(lengths), GROUP_SIZE), dtype=np.int64)
             for lengths in _stripes(documents, 1024 * GROUP_SIZE)
@@ -110,7 +110,7 @@ class StoredOrder(Order):
 
 
 class ShuffledOrder(Order):
-    def __init__(self, documents: Documents, *seed: int) -> None:
+    def __init__(self, documents: DocumentIndex, *seed: int) -> None:
         self._seed = int(mix(*seed))
         self._width = width = math.ceil(len(documents) / GROUP_SIZE)
         self._stripe_starts = np.arange(0, len(documents), width)
@@ -135,7 +135,7 @@ class ShuffledOrder(Order):
         return int(np.flatnonzero(self._columns == (offset + self._rotations[stripe]) % self._width)[0])
 
 
-def _stripes(documents: Documents, width: int) -> Iterator[Array]:
+def _stripes(documents: DocumentIndex, width: int) -> Iterator[Array]:
     """The documents' lengths, `width` at a time. Narrow stripes are fetched many at once."""
     fetch = width * max(1, 2**16 // width)
     for start in range(0, len(documents), fetch):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from corpora.core.options import whole_number
 from corpora.core.tables import table_lines
-from corpora.training.run import Run
+from corpora.training.run import TrainingRun
 
 
 class SourcePlan(NamedTuple):
@@ -22,7 +22,7 @@ class SourcePlan(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Plan:
+class RunDescription:
     """The steps from `first_step`, where the phase starts, up to `num_steps`. It prints as a table."""
 
     first_step: int
@@ -45,7 +45,7 @@ class Plan:
         return "\n".join([title, *table_lines(rows, numeric=True)])
 
 
-def describe(run: Run, num_steps: int | None) -> Plan:
+def describe(run: TrainingRun, num_steps: int | None) -> RunDescription:
     """The run up to `num_steps`; by default to its end, or through one epoch if it has none."""
     if num_steps is None:
         num_steps = run.num_steps
@@ -67,4 +67,4 @@ def describe(run: Run, num_steps: int | None) -> Plan:
             is_capped=number in run.mixture.limits and after[number] >= run.mixture.limits[number],
         )
     as_given = [plans[source] for source in run.by_identity.values()]
-    return Plan(run.first_step, stop, num_rows * seq_len, stop < wanted, as_given)
+    return RunDescription(run.first_step, stop, num_rows * seq_len, stop < wanted, as_given)

@@ -16,19 +16,23 @@ from corpora.core.options import differences, whole_number
 from corpora.core.ragged import Array
 from corpora.packing.boundaries import boundary_columns
 from corpora.training.settings import open_sources, with_whole_folders
-from corpora.training.source import Source
-from corpora.training.state import Partial, Phase, Position, Settings, State, Stretch
+from corpora.training.source import TokenSource
+from corpora.training.state import BatchSizeChange, Partial, Phase, SourcePosition, State, StateSettings
 
 
 class NoSuchStep(OptionError, IndexError):
     """The step is before the phase, or after the last source has reached its `max_epochs`."""
 
 
-class Run:
+class TrainingRun:
     """Rows count from the start of the phase, and steps from the start of training."""
 
     def __init__(
-        self, settings: Settings, sources: Mapping[str, Source], phase: Phase, batch_sizes: Sequence[Stretch]
+        self,
+        settings: StateSettings,
+        sources: Mapping[str, TokenSource],
+        phase: Phase,
+        batch_sizes: Sequence[BatchSizeChange],
     ) -> None:
         self.settings, self.phase, self.batch_sizes = settings, phase, list(batch_sizes)
         self.by_identity = sources
@@ -40,13 +44,15 @@ class Run:
         self.num_steps = None if num_rows is None else last.step + (num_rows - last.row) // last.global_batch_size
 
     @classmethod
-    def start(cls, settings: Settings, sources: Mapping[str, Source], global_batch_size: int) -> "Run":
+    def start(
+        cls, settings: StateSettings, sources: Mapping[str, TokenSource], global_batch_size: int
+    ) -> "TrainingRun":
         """The run from step 0."""
         size = whole_number("global_batch_size", global_batch_size, least=1)
-        return cls(settings, sources, Phase(), [Stretch(0, 0, size)])._with_a_step()
+        return cls(settings, sources, Phase(), [BatchSizeChange(0, 0, size)])._with_a_step()
 
     @classmethod
-    def restore(cls, state: State, names: Sequence[Any], dtype: DTypeLike | None = None) -> "Run":
+    def restore(cls, state: State, names: Sequence[Any], dtype: DTypeLike | None = None) -> "TrainingRun":
         """The run that saved `state`, given only where its sources are."""
         saved = state.settings
         cuts = (source.documents.removeprefix("cut at ") for source in saved.sources.values())
@@ -59,13 +65,13 @@ class Run:
             raise OptionError(f"The state is of other sources: {'; '.join(lines)}. Name those of its run.")
         return cls(saved, sources, state.phase, state.batch_sizes)
 
-    def resumed(self, state: State, new_phase: bool) -> "Run":
+    def resumed(self, state: State, new_phase: bool) -> "TrainingRun":
         """The run that goes on from `state`, with these settings and this batch size."""
         sources = with_whole_folders(self.by_identity, state.settings)
         run = self if sources == self.by_identity else self._with_sources(sources)
         return run._continued(state, new_phase)
 
-    def _with_sources(self, sources: Mapping[str, Source]) -> "Run":
+    def _with_sources(self, sources: Mapping[str, TokenSource]) -> "TrainingRun":
         """This run with other sources. Each takes over the weights and the cap of the one in its place."""
         entries = {
             identity: msgspec.structs.replace(
@@ -75,15 +81,17 @@ class Run:
             )
             for replaced, (identity, source) in zip(self.by_identity, sources.items(), strict=True)
         }
-        return Run.start(msgspec.structs.replace(self.settings, sources=entries), sources, self.global_batch_size)
+        return TrainingRun.start(
+            msgspec.structs.replace(self.settings, sources=entries), sources, self.global_batch_size
+        )
 
-    def _continued(self, state: State, new_phase: bool) -> "Run":
+    def _continued(self, state: State, new_phase: bool) -> "TrainingRun":
         row = _first_row(state.batch_sizes, state.step)
         if state.settings == self.settings:
             batch_sizes = [stretch for stretch in state.batch_sizes if stretch.step < state.step]
             if not batch_sizes or batch_sizes[-1].global_batch_size != self.global_batch_size:
-                batch_sizes.append(Stretch(state.step, row, self.global_batch_size))
-            return Run(self.settings, self.by_identity, state.phase, batch_sizes)
+                batch_sizes.append(BatchSizeChange(state.step, row, self.global_batch_size))
+            return TrainingRun(self.settings, self.by_identity, state.phase, batch_sizes)
         if not new_phase:
             raise OptionError(
                 f"The state was saved with other sources or settings: {'; '.join(self._differences(state.settings))}. "
@@ -92,7 +100,9 @@ class Run:
                 "epoch if their order has changed."
             )
         phase = _next_phase(state.settings, state.phase, row, self.settings)
-        run = Run(self.settings, self.by_identity, phase, [Stretch(state.step, 0, self.global_batch_size)])
+        run = TrainingRun(
+            self.settings, self.by_identity, phase, [BatchSizeChange(state.step, 0, self.global_batch_size)]
+        )
         run = run._with_a_step()
         # Sources are known by their content, so a changed source looks like one that left and another that came.
         fresh = [str(source.name) for identity, source in self.by_identity.items() if identity not in phase.positions]
@@ -164,7 +174,7 @@ class Run:
             batch["cu_seqlens"] = np.append(np.flatnonzero(positions == 0), ids.size).astype(np.int32)
         return batch
 
-    def _with_a_step(self) -> "Run":
+    def _with_a_step(self) -> "TrainingRun":
         if self.num_steps == self.first_step:
             raise OptionError(
                 f"max_epochs leaves {self.mixture.num_rows:,} rows, which is less than one step of "
@@ -172,8 +182,8 @@ class Run:
             )
         return self
 
-    def _differences(self, saved: Settings) -> list[str]:
-        def named(settings: Settings) -> dict[str, Any]:
+    def _differences(self, saved: StateSettings) -> list[str]:
+        def named(settings: StateSettings) -> dict[str, Any]:
             values = msgspec.to_builtins(settings)
             sources = values.pop("sources")
             both = (identity for identity in self.by_identity if identity in saved.sources)
@@ -182,7 +192,7 @@ class Run:
         return _other_sources(saved, self.by_identity) + differences(named(saved), named(self.settings))
 
 
-def _other_sources(saved: Settings, sources: Mapping[str, Source]) -> list[str]:
+def _other_sources(saved: StateSettings, sources: Mapping[str, TokenSource]) -> list[str]:
     gone = [
         f"its source {identity} of {source.num_tokens:,} tokens is missing or has changed"
         for identity, source in saved.sources.items()
@@ -195,15 +205,15 @@ def _other_sources(saved: Settings, sources: Mapping[str, Source]) -> list[str]:
     ]
 
 
-def _first_row(batch_sizes: Sequence[Stretch], step: int) -> int:
+def _first_row(batch_sizes: Sequence[BatchSizeChange], step: int) -> int:
     stretch = batch_sizes[bisect.bisect_right(batch_sizes, step, key=lambda each: each.step) - 1]
     return stretch.row + (step - stretch.step) * stretch.global_batch_size
 
 
-def _mixture(settings: Settings, phase: Phase) -> Mixture:
+def _mixture(settings: StateSettings, phase: Phase) -> Mixture:
     seq_len, first, limits = settings.seq_len, [], {}
     for number, identity in enumerate(settings.identities()):
-        source, position = settings.sources[identity], phase.positions.get(identity, Position())
+        source, position = settings.sources[identity], phase.positions.get(identity, SourcePosition())
         rows_per_epoch = source.num_tokens // seq_len
         rows_begun = min(math.ceil(position.token / seq_len), rows_per_epoch)
         first.append(position.epoch * rows_per_epoch + rows_begun)
@@ -215,16 +225,16 @@ def _mixture(settings: Settings, phase: Phase) -> Mixture:
     return Mixture({row: settings.weights(change) for change, row in enumerate(rows)}, first, limits)
 
 
-def _next_phase(old: Settings, phase: Phase, row: int, new: Settings) -> Phase:
+def _next_phase(old: StateSettings, phase: Phase, row: int, new: StateSettings) -> Phase:
     """Each source goes on from its next token. Where its order has changed, that is the start of its next epoch."""
     positions = dict(phase.positions)
     for identity, taken in zip(old.identities(), _mixture(old, phase).taken(row), strict=True):
         epoch, rows = divmod(taken, old.sources[identity].num_tokens // old.seq_len)
-        positions[identity] = Position(epoch, rows * old.seq_len)
+        positions[identity] = SourcePosition(epoch, rows * old.seq_len)
     for identity, position in positions.items():
         before, after = old.sources.get(identity), new.sources.get(identity)
         is_recut = before and after and before.documents != after.documents
         is_reordered = old.shuffle != new.shuffle or (new.shuffle and (old.seed != new.seed or is_recut))
         if position.token and is_reordered:
-            positions[identity] = Position(position.epoch + 1)
+            positions[identity] = SourcePosition(position.epoch + 1)
     return Phase(phase.num_tokens + row * old.seq_len, positions)

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from corpora.core.errors import OptionError, unknown
-from corpora.training.run import Run
-from corpora.training.state import Position, SourceSettings, State
+from corpora.training.run import TrainingRun
+from corpora.training.state import SourcePosition, SourceSettings, State
 
 FORMAT = "corpora.TokenLoader"
 VERSION = 2
@@ -26,7 +26,7 @@ _HOLDERS = (
 )
 
 
-def write_state(state: State, run: Run, *, nest_partial: bool = False) -> dict[str, Any]:
+def write_state(state: State, run: TrainingRun, *, nest_partial: bool = False) -> dict[str, Any]:
     """A state of `run` in version 2. With `nest_partial`, `partial` is a mapping, whose `rows` may be 0."""
     value = msgspec.json.decode(msgspec.json.encode(state))
     settings = value["settings"]
@@ -43,7 +43,7 @@ def write_state(state: State, run: Run, *, nest_partial: bool = False) -> dict[s
     return {"format": FORMAT, "version": VERSION, **value}
 
 
-def read_state(value: Any, run: Run | None = None) -> State:
+def read_state(value: Any, run: TrainingRun | None = None) -> State:
     """The state in `value`: one of ours, a `StatefulDataLoader`'s over a loader, or a `trainer_state.json`.
 
     `run` is that of the loader which loads the state. It may know what DCP has left out of a state of version 1.
@@ -102,7 +102,7 @@ def _states_in(value: Any) -> list[Mapping[str, Any]]:
     return next(filter(None, (_states_in(value.get(key)) for key in _HOLDERS)), [])
 
 
-def _decoded(value: Mapping[str, Any], run: Run | None) -> State:
+def _decoded(value: Mapping[str, Any], run: TrainingRun | None) -> State:
     version = value.get("version")
     if version not in (1, VERSION):
         raise OptionError(
@@ -126,7 +126,7 @@ def _with_mappings(value: Mapping[str, Any]) -> dict[str, Any]:
         "step": value["step"],
         "partial": partial if partial and partial["rows"] else None,
         "batch_sizes": [first, *later],
-        "phase": {**value["phase"], "positions": _by_identity(positions, Position)},
+        "phase": {**value["phase"], "positions": _by_identity(positions, SourcePosition)},
         "settings": {**value["settings"], "sources": _by_identity(sources, SourceSettings)},
     }
 
@@ -135,7 +135,7 @@ def _by_identity(rows: Any, kind: type[msgspec.Struct]) -> dict[str, Any]:
     return {identity: dict(zip(kind.__struct_fields__, fields, strict=True)) for identity, *fields in rows}
 
 
-def _completed(state: State, has_positions: bool, run: Run | None) -> State:
+def _completed(state: State, has_positions: bool, run: TrainingRun | None) -> State:
     """Restore what DCP has left out of a state of version 1, or else refuse the state, which would replay data."""
     changes = range(len(state.settings.weight_changes) + 1)
     has_all_sources = all(sum(state.settings.weights(change)) == 1 for change in changes)

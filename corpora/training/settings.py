@@ -10,21 +10,21 @@ from typing import Any
 
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import whole_number
-from corpora.training.source import Source
-from corpora.training.state import Settings, SourceSettings
+from corpora.training.source import TokenSource
+from corpora.training.state import SourceSettings, StateSettings
 
 Weights = Mapping[Any, float]
 
 
 def open_sources(
     names: Sequence[Any], *, seq_len: int, seed: int, shuffle: bool, eos_id: int | None, dtype: Any
-) -> dict[str, Source]:
+) -> dict[str, TokenSource]:
     """The sources by identity, in the order given. A second copy of one has an identity and an order of its own."""
-    sources: dict[str, Source] = {}
+    sources: dict[str, TokenSource] = {}
     copies: Counter[str] = Counter()
     dtypes = _by_name(dtype, names, "dtype") if isinstance(dtype, Mapping) else dict.fromkeys(names, dtype)
     for name in names:
-        source = Source(name, seq_len=seq_len, eos_id=eos_id, dtype=dtypes.get(name))
+        source = TokenSource(name, seq_len=seq_len, eos_id=eos_id, dtype=dtypes.get(name))
         copy = copies[source.identity]
         copies[source.identity] += 1
         if shuffle:
@@ -34,12 +34,12 @@ def open_sources(
     return sources
 
 
-def with_whole_folders(sources: Mapping[str, Source], saved: Settings) -> dict[str, Source]:
+def with_whole_folders(sources: Mapping[str, TokenSource], saved: StateSettings) -> dict[str, TokenSource]:
     """The same sources, except that a folder of splits is read whole where the run that was `saved` read it whole.
 
     Runs with a state of version 1 did so, and they cannot resume exactly on the train split alone. The order is kept.
     """
-    found: dict[str, Source] = {}
+    found: dict[str, TokenSource] = {}
     for identity, source in sources.items():
         unmatched = saved.sources.keys() - sources.keys() - found.keys()
         if identity in saved.sources or source.whole_identity not in unmatched:
@@ -67,7 +67,7 @@ def make_settings(
     max_epochs: float | Weights | None = None,
     eos_id: int | None = None,
     dtype: Any = None,
-) -> tuple[Settings, dict[str, Source]]:
+) -> tuple[StateSettings, dict[str, TokenSource]]:
     """Every option is checked before a file is opened."""
     seq_len, seed = whole_number("seq_len", seq_len, least=1), whole_number("seed", seed)
     shuffle, boundaries = switch("shuffle", shuffle), switch("boundaries", boundaries)
@@ -78,7 +78,7 @@ def make_settings(
     shares += [_shares(changes[at], names, f"weight_changes[{at}]") for at in sorted(changes)]
     caps = _caps(max_epochs, names)
     opened = open_sources(names, seq_len=seq_len, seed=seed, shuffle=shuffle, eos_id=eos_id, dtype=dtype)
-    settings = Settings(
+    settings = StateSettings(
         seq_len=seq_len,
         seed=seed,
         shuffle=shuffle,
@@ -109,7 +109,7 @@ def same_name(one: Any, other: Any) -> bool:
     return str(one).rstrip("/") == str(other).rstrip("/")
 
 
-def _require_one_vocabulary(sources: Iterable[Source]) -> None:
+def _require_one_vocabulary(sources: Iterable[TokenSource]) -> None:
     recorded = {each.tokenizer.vocabulary: (each.name, each.tokenizer) for each in sources if each.tokenizer}
     if len(recorded) > 1:
         found = "; ".join(

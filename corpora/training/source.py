@@ -16,7 +16,7 @@ from corpora.io.binary import chunks
 from corpora.token_files.manifest import Manifest
 from corpora.token_files.opening import StoredTokens, open_split, open_tokens
 from corpora.token_files.paths import absolute_places, split_files, training_files
-from corpora.training.documents import Blocks, CutDocuments, Documents, StoredDocuments
+from corpora.training.documents import Blocks, CutDocuments, DocumentIndex, StoredDocuments
 from corpora.training.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.training.tokens import ShardedTokens
 
@@ -24,7 +24,7 @@ MAX_PARQUET_TOKENS = 200_000_000
 SAMPLES, SAMPLE_TOKENS = 256, 4096
 
 
-class Source:
+class TokenSource:
     """Row `r` is row `r % rows_per_epoch` of epoch `r // rows_per_epoch`, which leaves out less than a row."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Source:
         whole = self._whole(eos_id=None)  # the identity does not depend on it, and cutting would read every token
         return whole.identity if whole else None
 
-    def with_held_out_files(self) -> "Source":
+    def with_held_out_files(self) -> "TokenSource":
         """This source with all the splits of its folder."""
         return self._whole(self._eos_id) or self
 
@@ -99,11 +99,11 @@ class Source:
         stop = min(math.ceil(tokens.stop / self.seq_len), self.rows_per_epoch)
         return range(first + tokens.start // self.seq_len, first + stop)
 
-    def _whole(self, eos_id: int | None) -> "Source | None":
+    def _whole(self, eos_id: int | None) -> "TokenSource | None":
         if self._places_with_held_out is None:
             return None
         try:
-            whole = Source(
+            whole = TokenSource(
                 self._places_with_held_out, seq_len=self.seq_len, eos_id=eos_id, dtype=self._dtype, all_splits=True
             )
         except CorporaError:  # no run can have read these files together
@@ -145,13 +145,13 @@ class Source:
         return hashed.hexdigest()
 
 
-def _documents_of(stored: StoredTokens, tokens: ShardedTokens, seq_len: int, eos_id: int | None) -> Documents:
+def _documents_of(stored: StoredTokens, tokens: ShardedTokens, seq_len: int, eos_id: int | None) -> DocumentIndex:
     if stored.num_documents is not None:
         return StoredDocuments(tokens)
     return Blocks(tokens, seq_len) if eos_id is None else CutDocuments(tokens, eos_id)
 
 
-def _leading_eos(documents: Documents, manifest: Manifest | None, eos_id: int | None) -> int | None:
+def _leading_eos(documents: DocumentIndex, manifest: Manifest | None, eos_id: int | None) -> int | None:
     """The EOS id, if documents may start with it."""
     if isinstance(documents, CutDocuments):
         return eos_id if documents.eos_leads else None

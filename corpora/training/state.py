@@ -20,7 +20,7 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True):
     max_epochs: Ratio | None
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class StateSettings(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that decides the rows."""
 
     seq_len: Size
@@ -44,7 +44,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return [Fraction(self.sources[identity].weights[change]) for identity in self.identities()]
 
 
-class Position(msgspec.Struct, frozen=True):
+class SourcePosition(msgspec.Struct, frozen=True):
     epoch: Count = 0
     token: Count = 0
 
@@ -53,10 +53,10 @@ class Phase(msgspec.Struct, frozen=True):
     """What was read before these settings took over."""
 
     num_tokens: Count = 0
-    positions: dict[str, Position] = {}
+    positions: dict[str, SourcePosition] = {}
 
 
-class Stretch(msgspec.Struct, frozen=True, array_like=True):
+class BatchSizeChange(msgspec.Struct, frozen=True, array_like=True):
     """From `step`, which starts at `row` of the phase, each step has `global_batch_size` rows."""
 
     step: Count
@@ -74,9 +74,9 @@ class Partial(msgspec.Struct, frozen=True):
 class State(msgspec.Struct, frozen=True, kw_only=True):
     step: Count
     partial: Partial | None
-    batch_sizes: Annotated[list[Stretch], msgspec.Meta(min_length=1)]
+    batch_sizes: Annotated[list[BatchSizeChange], msgspec.Meta(min_length=1)]
     phase: Phase
-    settings: Settings
+    settings: StateSettings
 
     def __post_init__(self) -> None:
         for one, after in itertools.pairwise(self.batch_sizes):

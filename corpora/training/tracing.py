@@ -7,11 +7,11 @@ import numpy as np
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import whole_number
 from corpora.token_files.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
-from corpora.training.run import Run
+from corpora.training.run import TrainingRun
 from corpora.training.settings import same_name
 
 
-class Span(NamedTuple):
+class TracedSpan(NamedTuple):
     """Tokens `start` to `end` of a stored document, in a row of the slice. `source` is as it was given."""
 
     row: int
@@ -21,7 +21,7 @@ class Span(NamedTuple):
     end: int
 
 
-def trace(run: Run, rows: range) -> list[Span]:
+def trace(run: TrainingRun, rows: range) -> list[TracedSpan]:
     """The spans that fill `rows`, in order."""
     seq_len, spans = run.settings.seq_len, []
     for number, (first_row, places) in run.mixture.locate(rows).items():
@@ -33,12 +33,12 @@ def trace(run: Run, rows: range) -> list[Span]:
             stop = start + length
             while start < stop:
                 end = min(stop, start + seq_len - filled % seq_len)
-                spans.append(Span(places[filled // seq_len], source.name, origin.doc_id, start, end))
+                spans.append(TracedSpan(places[filled // seq_len], source.name, origin.doc_id, start, end))
                 filled, start = filled + end - start, end
     return sorted(spans, key=lambda span: span.row)
 
 
-def decode(run: Run, rows: range, tokenizer: Any = None) -> list[str]:
+def decode(run: TrainingRun, rows: range, tokenizer: Any = None) -> list[str]:
     """The text of each span of `trace`."""
     from corpora.tokenization.tokenizer import load_tokenizer
 
@@ -60,7 +60,7 @@ def decode(run: Run, rows: range, tokenizer: Any = None) -> list[str]:
     return texts
 
 
-def find(run: Run, doc_id: str, epoch: int = 0, source: Any = None) -> list[int]:
+def find(run: TrainingRun, doc_id: str, epoch: int = 0, source: Any = None) -> list[int]:
     """The steps that hold a document in an epoch of its source."""
     epoch, found, labels = whole_number("epoch", epoch, least=0), [], []
     for number, candidate in enumerate(run.sources):

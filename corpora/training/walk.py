@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from corpora.core.errors import OptionError
-from corpora.training.run import Run
+from corpora.training.run import TrainingRun
 from corpora.training.state import Partial, State
 
 Batch = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Walk:
+class RankBatches:
     """Batch `n` is micro-batch `n % batches_per_step` of step `n // batches_per_step`."""
 
-    run: Run
+    run: TrainingRun
     rank: int
     world_size: int
     micro_batch_size: int | None

@@ -7,7 +7,7 @@ from typing import Any
 
 from corpora.core.errors import OptionError, warn
 from corpora.training.saving import read_state, write_state
-from corpora.training.walk import Batch, Walk
+from corpora.training.walk import Batch, RankBatches
 
 
 def worker_info() -> Any:
@@ -35,7 +35,7 @@ class SharedFlag:
 class WorkerBatches(Iterator[Batch]):
     """Every `num_workers`-th batch. `StatefulDataLoader` saves its state with each, and keeps the last one consumed."""
 
-    def __init__(self, walk: Walk, first: int, worker: int, num_workers: int, has_run: SharedFlag) -> None:
+    def __init__(self, walk: RankBatches, first: int, worker: int, num_workers: int, has_run: SharedFlag) -> None:
         self._walk, self._next, self._num_workers = walk, first + worker, num_workers
         self._has_run = has_run if worker == 0 else None
         self._is_restored = False

@@ -52,7 +52,7 @@ class Coverage(msgspec.Struct, frozen=True):
         return np.sort(np.concatenate(codes)).astype(np.uint16)
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class DropListSettings(msgspec.Struct, frozen=True, kw_only=True):
     similarity: str
     filters: list[str]
     """Each rule as it was applied: recipes expanded, and quantiles resolved."""
@@ -69,7 +69,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """`dedup.json`."""
 
     format_version: int = FORMAT_VERSION
-    settings: Settings
+    settings: DropListSettings
     inputs_digest: str
     content_digest: str
     """Follows which rows are dropped from which shards, and nothing else."""

@@ -8,8 +8,9 @@ from functools import cached_property
 
 from corpora.core.errors import OptionError
 from corpora.core.options import digest
+from corpora.core.redaction import redact_url
 from corpora.io.content import content_hash
-from corpora.io.locations import File, is_local, shown
+from corpora.io.locations import File, is_local
 from redpajama_v2.catalog import BANDS, Component, Tag, Tags
 from redpajama_v2.dedup.drop_list import Summary
 from redpajama_v2.source import RedPajama
@@ -26,7 +27,7 @@ class Inputs(RedPajama):
     def review(self, *, text_only: bool) -> None:
         if self.mirror.lacks("minhash") and not self.mirror.lacks("documents"):
             raise OptionError(
-                f"{shown(self.mirror.root)} has no minhash/ folder, where the signatures are. "
+                f"{redact_url(self.mirror.root)} has no minhash/ folder, where the signatures are. "
                 "Fetch it with `corpora redpajama download --components minhash`."
             )
         super().review(text_only=text_only)
@@ -77,7 +78,7 @@ class Inputs(RedPajama):
 
         def described(file: File) -> tuple[str, int | None, int | str | None]:
             if not is_local(file.url):
-                return file.name, None, shown(file.url)
+                return file.name, None, redact_url(file.url)
             status = os.stat(file.url) if os.path.exists(file.url) else None
             return (file.name, status.st_size, status.st_mtime_ns) if status else (file.name, None, None)
 

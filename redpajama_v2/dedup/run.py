@@ -9,8 +9,8 @@ import msgspec
 from corpora.core.accounting import Ledger, count, empty_result, total
 from corpora.core.errors import BuildError, OptionError, unknown, warn
 from corpora.core.options import digest
+from corpora.core.redaction import redact_url
 from corpora.io.atomic import sha256_of
-from corpora.io.locations import shown
 from corpora.jobs.executors import Executor, LocalExecutor, make_executor, run_pending
 from corpora.jobs.workspace import output_folder
 from corpora.sources.base import refuse_large
@@ -21,7 +21,7 @@ from redpajama_v2.dedup.drop_list import (
     NEAR_DUPLICATE,
     SUMMARY_NAME,
     Coverage,
-    Settings,
+    DropListSettings,
     Summary,
     read_summary,
     write_summary,
@@ -31,7 +31,7 @@ from redpajama_v2.dedup.inputs import Inputs
 from redpajama_v2.dedup.join import Join
 from redpajama_v2.dedup.output import Output, Written
 from redpajama_v2.dedup.scan import UNLISTED, Scan, Scanned, count_numbers, filed_by
-from redpajama_v2.source import WAYS_ON
+from redpajama_v2.source import TOO_LARGE_HINT
 
 PROCESS_BYTES = 190 * 10**6
 """What a process takes before it holds any keys: Python, its libraries, and the batch that it is reading."""
@@ -60,8 +60,8 @@ def deduplicate(
     runner, working_memory = _share_memory(memory, executor, workers, slurm)
     inputs.review(text_only=True)
     if not allow_large:
-        refuse_large([(inputs, "train")], WAYS_ON)
-    settings = Settings(
+        refuse_large([(inputs, "train")], TOO_LARGE_HINT)
+    settings = DropListSettings(
         similarity=level,
         filters=sorted(map(str, inputs.rules)),
         dedup=inputs.dedup,
@@ -135,7 +135,7 @@ def _run_stages(scan: Scan, out: Path, executor: Executor, memory: int) -> Outpu
     return output
 
 
-def _summarise(output: Output, settings: Settings) -> Summary:
+def _summarise(output: Output, settings: DropListSettings) -> Summary:
     inputs, filed = output.inputs, output.components.join.filed
     written = [spill.read_footer(output.path(task), Written) for task in output.tasks]
     ledger, inputs_digests = Ledger(), []
@@ -146,7 +146,7 @@ def _summarise(output: Output, settings: Settings) -> Summary:
     ledger.documents_written -= num_dropped
     count(ledger.documents_dropped, NEAR_DUPLICATE, num_dropped)
     if not ledger.documents_written:
-        raise empty_result(f"The selection from {shown(inputs.mirror.root)}", ledger)
+        raise empty_result(f"The selection from {redact_url(inputs.mirror.root)}", ledger)
     return Summary(
         settings=settings,
         inputs_digest=digest(inputs_digests),
@@ -158,7 +158,7 @@ def _summarise(output: Output, settings: Settings) -> Summary:
     )
 
 
-def _plan(settings: Settings) -> dict[str, Any]:
+def _plan(settings: DropListSettings) -> dict[str, Any]:
     """The settings, in a form whose differences read well."""
     shards = {
         f"{each.snapshot}/{each.language}": {"head": each.head, "middle": each.middle} for each in settings.shards

@@ -24,7 +24,7 @@ _SORTING_BYTES = 48
 _INDEX_BYTES = 8 * (NUM_SLOTS + 1)
 
 
-class Run(NamedTuple):
+class SortedRun(NamedTuple):
     start: int
     num_documents: int
 
@@ -43,7 +43,7 @@ class RunWriter:
         self._records = np.empty((num_bands, capacity), RECORD)
         self._held = 0
         self.num_documents = 0
-        self.runs: list[Run] = []
+        self.runs: list[SortedRun] = []
 
     def add(self, hashes: Array, checks: Array) -> None:
         while len(hashes):
@@ -61,7 +61,7 @@ class RunWriter:
     def flush(self) -> None:
         if not self._held:
             return
-        self.runs.append(Run(self._file.tell(), self._held))
+        self.runs.append(SortedRun(self._file.tell(), self._held))
         for records in self._records[:, : self._held]:
             # Sorting slot and position as one integer is several times quicker than an argsort.
             slots = (records[:, 0] >> np.uint64(64 - SLOT_BITS)).astype(np.uint32)
@@ -74,7 +74,7 @@ class RunWriter:
         self._held = 0
 
 
-def read_slots(path: Path, runs: list[Run], band: int, slots: range, most: int) -> Iterator[Array]:
+def read_slots(path: Path, runs: list[SortedRun], band: int, slots: range, most: int) -> Iterator[Array]:
     """The records of one band in some slots, in pieces of at most `most`."""
     with open(path, "rb") as file:
         for run in runs:

@@ -14,7 +14,7 @@ from redpajama_v2.catalog import BANDS, Tag
 from redpajama_v2.dedup import spill
 from redpajama_v2.dedup.drop_list import UNCHECKED
 from redpajama_v2.dedup.inputs import Inputs
-from redpajama_v2.dedup.runs import Run, RunWriter
+from redpajama_v2.dedup.runs import RunWriter, SortedRun
 from redpajama_v2.dedup.signatures import open_signatures
 from redpajama_v2.shard import Needs, count_as_missing, duplicate_rows, read_tag
 
@@ -35,7 +35,7 @@ class Scanned(msgspec.Struct):
     """The footer of a task's file."""
 
     num_numbers: int
-    runs: list[Run]
+    runs: list[SortedRun]
     shards: list[ScannedShard]
     void: list[tuple[int, int]]
     """Ranges of numbers that were filed before their signatures file turned out to be damaged."""
@@ -154,26 +154,26 @@ def _side_reader(reader: Reader) -> Reader:
     return replace(reader, ledger=ledger)
 
 
-class Filed(NamedTuple):
+class ScanResult(NamedTuple):
     """What the later stages need to know of a finished scan task."""
 
     path: Path
     first_number: int
     """Its documents are numbered from here, within the whole selection."""
     num_numbers: int
-    runs: list[Run]
+    runs: list[SortedRun]
     void: list[tuple[int, int]]
 
 
-def filed_by(scan: Scan) -> list[Filed]:
+def filed_by(scan: Scan) -> list[ScanResult]:
     filed, first_number = [], 0
     for task in scan.tasks:
         scanned = spill.read_footer(scan.path(task), Scanned)
-        filed.append(Filed(scan.path(task), first_number, scanned.num_numbers, scanned.runs, scanned.void))
+        filed.append(ScanResult(scan.path(task), first_number, scanned.num_numbers, scanned.runs, scanned.void))
         first_number += scanned.num_numbers
     return filed
 
 
-def count_numbers(filed: list[Filed]) -> int:
+def count_numbers(filed: list[ScanResult]) -> int:
     """How many document numbers the scan gave out."""
     return filed[-1].first_number + filed[-1].num_numbers

@@ -14,8 +14,9 @@ from corpora.core.arrays import to_numpy
 from corpora.core.documents import doc_id
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array
+from corpora.core.redaction import redact_url
 from corpora.core.shuffling import mix
-from corpora.io.locations import File, is_local, shown
+from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
 from redpajama_v2.catalog import BANDS, Tag
 
@@ -64,7 +65,7 @@ class Signatures:
         rows = np.sort(documents["row"])
         if len(repeated := rows[1:][rows[1:] == rows[:-1]]):
             twice = doc_id(self.tag.shard_id, repeated[0])
-            raise DataError(f"{shown(self.file.url)} lists {twice} twice. Fetch it again.")
+            raise DataError(f"{redact_url(self.file.url)} lists {twice} twice. Fetch it again.")
         return documents
 
     def keys(self, rows: Array) -> Iterator[Keys]:
@@ -104,7 +105,7 @@ class Signatures:
             yield
         except (ValueError, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise DataError(
-                f"{shown(self.file.url)} does not hold its shard's signatures: {error}. Fetch it again."
+                f"{redact_url(self.file.url)} does not hold its shard's signatures: {error}. Fetch it again."
             ) from None
 
 

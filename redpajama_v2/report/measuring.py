@@ -10,7 +10,7 @@ from corpora.core.ragged import Array
 from redpajama_v2.catalog import Tag
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, Exclusions
 from redpajama_v2.report.subject import Subject
-from redpajama_v2.shard import Rows, read_tag
+from redpajama_v2.shard import TagRows, read_tag
 from redpajama_v2.source import FAILS
 
 MARKS = ("has_signals", "is_duplicate", "is_near_duplicate")
@@ -45,7 +45,7 @@ class Measured(NamedTuple):
 
 def reasons(subject: Subject, language: str) -> list[str]:
     """What may remove a document of this language, in the loader's order."""
-    checks = subject.checks(Rows.empty(Tag("", 0, language, "")), None)
+    checks = subject.checks(TagRows.empty(Tag("", 0, language, "")), None)
     names = [reason.removeprefix(FAILS) for reason in checks]
     return [*names, NEAR_DUPLICATE] if subject.drop_list else names
 
@@ -53,7 +53,7 @@ def reasons(subject: Subject, language: str) -> list[str]:
 def measure(subject: Subject, tag: Tag, ledger: Ledger) -> Measured:
     """A whole shard. `ledger` gets the counts that loading it would give."""
     exclusions = subject.drop_list.exclusions(tag) if subject.drop_list else None
-    batches = [_measure_batch(subject, Rows.empty(tag), ledger, exclusions)]  # gives an empty shard its columns
+    batches = [_measure_batch(subject, TagRows.empty(tag), ledger, exclusions)]  # gives an empty shard its columns
     for rows in read_tag(subject.mirror, tag, subject.needs(text_only=False), subject.reader(ledger)):
         batches.append(_measure_batch(subject, rows, ledger, exclusions))
     _, *columns, domains = zip(*batches, strict=True)
@@ -64,7 +64,7 @@ def measure(subject: Subject, tag: Tag, ledger: Ledger) -> Measured:
     return Measured(tag, numbers, values, words, kept, fails, [domain for batch in domains for domain in batch])
 
 
-def _measure_batch(subject: Subject, rows: Rows, ledger: Ledger, exclusions: Exclusions | None) -> Measured:
+def _measure_batch(subject: Subject, rows: TagRows, ledger: Ledger, exclusions: Exclusions | None) -> Measured:
     scores, checks = rows.scores(), subject.checks(rows, exclusions)
     present = scores.present()
     # A document without signals is counted under that reason, and not under every rule as well.

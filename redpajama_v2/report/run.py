@@ -11,8 +11,9 @@ import msgspec
 
 from corpora.core.accounting import Ledger, empty_result, total
 from corpora.core.errors import BuildError, OptionError
+from corpora.core.redaction import redact_url
 from corpora.io.atomic import atomic_path
-from corpora.io.locations import absolute, is_local, shown
+from corpora.io.locations import absolute, is_local
 from corpora.jobs.executors import Executor, make_executor
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import LANGUAGES
@@ -21,12 +22,12 @@ from redpajama_v2.report.domains import DomainCounts
 from redpajama_v2.report.measuring import reasons
 from redpajama_v2.report.page import explorer_data, render
 from redpajama_v2.report.saved import Example, Language, Removal, Report, Threshold
-from redpajama_v2.report.scan import Scanned, scan
+from redpajama_v2.report.scan import TalliedUnit, scan
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally
 from redpajama_v2.report.texts import Texts, fetch_texts
 from redpajama_v2.rules import Rule, Term
-from redpajama_v2.source import WAYS_ON
+from redpajama_v2.source import TOO_LARGE_HINT
 
 
 def write_report(subject: Subject, out: str | Path, *, workers: int | None = None, allow_large: bool = False) -> Report:
@@ -35,7 +36,7 @@ def write_report(subject: Subject, out: str | Path, *, workers: int | None = Non
     executor = make_executor("local", workers, None)
     subject.review(text_only=False)
     if not allow_large:
-        refuse_large([(subject, "train")], f"A few shards are enough to choose thresholds by. {WAYS_ON}")
+        refuse_large([(subject, "train")], f"A few shards are enough to choose thresholds by. {TOO_LARGE_HINT}")
     subject.hold_versions()
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(out) as page, tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
@@ -51,7 +52,7 @@ def write_report(subject: Subject, out: str | Path, *, workers: int | None = Non
 def _page_path(out: str | Path) -> Path:
     location = absolute(str(out))
     if not is_local(location):
-        raise OptionError(f"--out must be a local file, not {shown(location)}. Write there, and then copy it.")
+        raise OptionError(f"--out must be a local file, not {redact_url(location)}. Write there, and then copy it.")
     if Path(location).is_dir():
         raise OptionError(f"{out} is a folder. Give --out a file, such as {Path(location, 'report.html')}.")
     return Path(location)
@@ -60,7 +61,7 @@ def _page_path(out: str | Path) -> Path:
 def _make(subject: Subject, executor: Executor, folder: Path) -> tuple[Report, bytes]:
     tallies: dict[str, Tally] = {}
 
-    def add(shard: Scanned) -> Ledger:
+    def add(shard: TalliedUnit) -> Ledger:
         if shard.language in tallies:
             tallies[shard.language].add(shard.tally)
         else:
@@ -72,7 +73,7 @@ def _make(subject: Subject, executor: Executor, folder: Path) -> tuple[Report, b
         ledger = total(add(shard) for shard in scan(subject, executor, folder))
         tallies = {code: tallies[code] for code in LANGUAGES if code in tallies and tallies[code].counts.read[0]}
         if not tallies:
-            raise empty_result(f"The selection from {shown(subject.mirror.root)}", ledger)
+            raise empty_result(f"The selection from {redact_url(subject.mirror.root)}", ledger)
         texts = fetch_texts(subject, (pick for tally in tallies.values() for pick in tally.picks.documents()))
         languages = {code: _language(subject, code, tally, domains, texts) for code, tally in tallies.items()}
     report = Report(

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import msgspec
 
 from corpora.core.errors import OptionError
+from corpora.core.redaction import redact_url
 from corpora.core.versioned import decode_versioned
-from corpora.io.locations import absolute, shown
+from corpora.io.locations import absolute
 
 FORMAT_VERSION = 1
 _IN_PAGE = re.compile(rb'<script id="report" type="application/json">([^<]*)</script>')
@@ -90,7 +91,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_report(location: str) -> Report:
     """From a page or from its JSON. Anything else is an `OptionError` that says what is wrong with the file."""
-    name = shown(location)
+    name = redact_url(location)
     try:
         data = Path(absolute(location)).read_bytes()
     except OSError as error:

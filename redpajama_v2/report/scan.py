@@ -18,7 +18,7 @@ from redpajama_v2.report.tally import Tally
 _TASKS_AT_ONCE = 512
 
 
-class Scanned(NamedTuple):
+class TalliedUnit(NamedTuple):
     language: str
     tally: Tally
     domains: list[tuple[str, int, int]]
@@ -42,11 +42,11 @@ class _Scan:
     def run(self, task: int) -> None:
         tag, ledger = self.subject.units("train")[task], Ledger()
         measured = measure(self.subject, tag, ledger)
-        scanned = Scanned(tag.language, Tally.of(self.subject, measured), measured.domain_counts(), ledger)
+        scanned = TalliedUnit(tag.language, Tally.of(self.subject, measured), measured.domain_counts(), ledger)
         self.path(task).write_bytes(pickle.dumps(scanned))
 
 
-def scan(subject: Subject, executor: Executor, folder: Path) -> Iterator[Scanned]:
+def scan(subject: Subject, executor: Executor, folder: Path) -> Iterator[TalliedUnit]:
     """Each shard's result, in no particular order. `folder` must be private to this process."""
     stage, tasks = _Scan(subject, folder), range(len(subject.units("train")))
     try:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from corpora.core.errors import OptionError
-from corpora.io.locations import is_http, shown
+from corpora.core.redaction import redact_url
+from corpora.io.locations import is_http
 from redpajama_v2.catalog import Component
 from redpajama_v2.recipes import RECIPES
 from redpajama_v2.rules import Measure, Term, parse_filters
@@ -27,7 +28,7 @@ class Subject(RedPajama):
     def review(self, *, text_only: bool) -> None:
         if self.mirror.lacks("quality_signals") and self.units("train"):
             raise OptionError(
-                f"{shown(self.mirror.root)} has no quality_signals/ folder, which a report is made from. "
+                f"{redact_url(self.mirror.root)} has no quality_signals/ folder, which a report is made from. "
                 "Fetch it with `corpora redpajama download`."
             )
         super().review(text_only=text_only)

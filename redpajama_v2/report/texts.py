@@ -8,8 +8,8 @@ import msgspec
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError, NetworkError, warn
 from corpora.core.progress import progress_bar
+from corpora.core.redaction import redact_url
 from corpora.io.compression import open_decompressed
-from corpora.io.locations import shown
 from redpajama_v2.catalog import Tag
 from redpajama_v2.report.choosing import Pick
 from redpajama_v2.report.subject import Subject
@@ -36,7 +36,7 @@ class _Document(msgspec.Struct):
 def fetch_texts(subject: Subject, picks: Iterable[Pick]) -> Texts:
     """A file that cannot be read costs only its examples: no count depends on it, and the scan may have taken hours."""
     if subject.mirror.lacks("documents"):
-        warn(f"{shown(subject.mirror.root)} has no documents/, so the report shows no examples.")
+        warn(f"{redact_url(subject.mirror.root)} has no documents/, so the report shows no examples.")
         return {}
     wanted: dict[Tag, set[int]] = {}
     for pick in picks:
@@ -63,7 +63,7 @@ def _read(subject: Subject, tag: Tag, rows: set[int]) -> dict[int, Text]:
                     texts[row] = Text(url, title, _cut(document.raw_content, EXCERPT_LENGTH))
             if row >= last:
                 return texts
-    raise DataError(f"{shown(file.url)} has no row {last}, although its signals do. Fetch it again.")
+    raise DataError(f"{redact_url(file.url)} has no row {last}, although its signals do. Fetch it again.")
 
 
 def _cut(text: str, length: int) -> str:

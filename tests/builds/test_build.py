@@ -18,7 +18,7 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
-from corpora.builds.planning import Settings, Tasks
+from corpora.builds.planning import BuildSettings, Tasks
 from corpora.builds.sealing import Sealing
 from corpora.cli.building import library_arguments
 from corpora.core.accounting import imbalances
@@ -137,7 +137,7 @@ def test_max_tokens_takes_a_seeded_order_and_stops_reading(tmp_path, mirror):
 def test_tasks_are_few_and_their_rule_never_changes(sizes, max_tokens, first_tasks):
     """A manifest names tasks by number, so another rule could not repair an older build."""
     inputs = [SimpleNamespace(units=range(len(sizes)))]
-    plan = SimpleNamespace(settings=Settings(max_tokens=max_tokens), inputs=inputs, estimated_tokens=None)
+    plan = SimpleNamespace(settings=BuildSettings(max_tokens=max_tokens), inputs=inputs, estimated_tokens=None)
     tasks = Tasks(plan, SimpleNamespace(unit_bytes=np.array(sizes)))
     assert [len(list(tasks.units(task))) for task in range(3)] == first_tasks
 

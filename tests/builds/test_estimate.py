@@ -11,7 +11,7 @@ from kit.server import serve
 
 import corpora
 from corpora.builds import estimate
-from corpora.builds.planning import Plan
+from corpora.builds.planning import BuildPlan
 from corpora.sources import files
 
 
@@ -27,7 +27,7 @@ def test_the_command_counts_the_files_and_writes_nothing(tmp_path):
 def test_a_large_file_is_estimated_from_its_start(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "SAMPLED_BYTES", 1 << 20)
     path = write_texts(tmp_path / "a.jsonl", make_texts(1000) * 50)
-    *_, total = estimate.estimate(Plan.create(path, GPT2, {}))
+    *_, total = estimate.estimate(BuildPlan.create(path, GPT2, {}))
     ledger = corpora.build(path, tmp_path / "out")
     assert total.sampled_bytes < path.stat().st_size / 4
     assert total.tokens == pytest.approx(ledger.tokens_written, rel=0.1)
@@ -40,7 +40,7 @@ def test_a_stray_small_file_does_not_stand_for_the_rest(tmp_path, monkeypatch, n
     monkeypatch.setattr(files, "UNIT_BYTES", 0)
     write_texts(tmp_path / "data/m.jsonl", make_texts(500))
     write_texts(tmp_path / f"data/{name}.jsonl", texts)
-    *_, total = estimate.estimate(Plan.create(tmp_path / "data", GPT2, {}))
+    *_, total = estimate.estimate(BuildPlan.create(tmp_path / "data", GPT2, {}))
     assert total.documents == pytest.approx(500, abs=1)
 
 
@@ -49,7 +49,7 @@ def test_parquet_columns_that_are_not_read_do_not_count_as_text(tmp_path, monkey
     monkeypatch.setattr(estimate, "SAMPLED_BYTES", sampled_bytes)
     texts, rng = make_texts(1000) * 10, random.Random(0)
     pq.write_table(pa.table({"text": texts, "image": [rng.randbytes(1000) for _ in texts]}), tmp_path / "a.parquet")
-    *_, total = estimate.estimate(Plan.create(tmp_path / "a.parquet", GPT2, {}))
+    *_, total = estimate.estimate(BuildPlan.create(tmp_path / "a.parquet", GPT2, {}))
     ledger = corpora.build(tmp_path / "a.parquet", tmp_path / "out")
     assert total.documents == ledger.documents_written
     assert total.tokens == pytest.approx(ledger.tokens_written, rel=0.1)
@@ -64,7 +64,7 @@ def test_all_of_redpajama_is_planned_with_a_few_requests(tmp_path):
 
     with serve(EveryTag(tmp_path)) as server:
         options = {"data_dir": server.url, "partition": "head_middle"}
-        *_, total = estimate.estimate(Plan.create("redpajama_v2", GPT2, options))
+        *_, total = estimate.estimate(BuildPlan.create("redpajama_v2", GPT2, options))
     assert (total.units, total.files, total.documents, total.is_exact) == (4_200_000, 4_200_000, 12 * 4_200_000, False)
     assert len([name for name, _ in server.requests if name.startswith("documents")]) < 100
 
@@ -86,5 +86,5 @@ def test_bytes_that_are_read_twice_count_once(tmp_path):
     texts = [rng.randbytes(200).hex() for _ in range(1000)]
     (tmp_path / "wikitext-2-raw-v1").mkdir()
     pq.write_table(pa.table({"text": texts}), tmp_path / "wikitext-2-raw-v1/train-00000-of-00001.parquet")
-    *_, total = estimate.estimate(Plan.create("wikitext-2-raw-v1", GPT2, {"data_dir": tmp_path}))
+    *_, total = estimate.estimate(BuildPlan.create("wikitext-2-raw-v1", GPT2, {"data_dir": tmp_path}))
     assert total.documents == 1000

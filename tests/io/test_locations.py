@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from corpora import OptionError
+from corpora.core.redaction import redact_url
 from corpora.io import locations
-from corpora.io.locations import identity, join, shown
+from corpora.io.locations import identity, join
 from corpora.io.names import relative_names
 
 
@@ -23,7 +24,7 @@ from corpora.io.names import relative_names
     ],
 )
 def test_a_location_without_secrets_is_shown_whole(url):
-    assert shown(url) == url
+    assert redact_url(url) == url
 
 
 @pytest.mark.parametrize("host", ["example.org", "127.0.0.1:8000", "[::1]:80"])
@@ -33,7 +34,7 @@ def test_no_password_is_shown_whatever_it_holds(form, host):
     for _ in range(300):
         password = "".join(draw.choices("Xy12@/?#%=", k=draw.randint(1, 9)))
         url = form.format(f"user:{password}@{host}") + draw.choice(["", "?sig=a/b@c"])
-        assert shown(url) == form.format(host)
+        assert redact_url(url) == form.format(host)
         assert str(OptionError(f"It is {url!r}.")) == f"It is {form.format(host)!r}."
 
 

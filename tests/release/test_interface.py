@@ -15,8 +15,8 @@ from corpora.hf.builder import Preparing
 from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
 from corpora.training.block_loader import BlockLoader
-from corpora.training.plan import Plan, SourcePlan
-from corpora.training.tracing import Span
+from corpora.training.plan import RunDescription, SourcePlan
+from corpora.training.tracing import TracedSpan
 
 PINNED = Path(__file__).with_name("interface.txt")
 MODULES = ["corpora", "corpora.llmc", "corpora.megatron", "redpajama_v2", "coconut_data"]
@@ -50,7 +50,11 @@ def python_names():
 
 def results():
     yield signature("corpora.build_dataloader(...).set_epoch", BlockLoader.set_epoch)
-    for method, kind in {"trace(...)[i]": Span, "describe(...)": Plan, "describe(...).sources[i]": SourcePlan}.items():
+    for method, kind in {
+        "trace(...)[i]": TracedSpan,
+        "describe(...)": RunDescription,
+        "describe(...).sources[i]": SourcePlan,
+    }.items():
         yield f"corpora.TokenLoader.{method}: {' '.join(inspect.get_annotations(kind))}"
 
 
