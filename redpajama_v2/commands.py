@@ -11,8 +11,8 @@ redpajama = Commands(
     "redpajama",
     {
         "download": "redpajama_v2.commands:download",
-        "report": "corpora.cli.reporting:report",
-        "dedup": "corpora.cli.deduplicating:dedup",
+        "report": "redpajama_v2.report.command:report",
+        "dedup": "redpajama_v2.dedup.command:dedup",
     },
     help="Mirror, examine and deduplicate RedPajama-V2.",
 )
