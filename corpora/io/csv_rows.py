@@ -45,7 +45,7 @@ def _frames(request: Request, text: OpenText, layout: CsvLayout) -> Iterator[Fra
     start = end = text.offset
     reader, where = request.reader, redact_url(request.file.url)
     stray_quotes = StrayQuotes(request, text.head, layout)
-    all_lines, row_lines: list[str] = latin1_lines(request, text), []
+    all_lines, row_lines = latin1_lines(request, text), list[str]()
     first_line = request.start.line
     for size, _ in islice(all_lines, 0 if request.start.offset else layout.lines_above):
         end += size

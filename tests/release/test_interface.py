@@ -63,7 +63,7 @@ def dataset_options():
     for path, target in BUILDERS.items():
         builder = resolve(target)
         for name in builder.builder_configs:
-            kind = builder._source_class(None, name)
+            kind = builder._source_class(name)
             defaults = {field.name: field.default for field in dataclasses.fields(kind)}
             options = [
                 f"{each}={defaults[each]!r}" if each in defaults else each
