@@ -1,32 +1,33 @@
 """Reading a file that may be a tar archive, whose members are read as the files of a folder would be."""
 
+import dataclasses
 import os
 import posixpath
-import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 
-from corpora.core.accounting import count
-from corpora.core.errors import DataError, warn
+from corpora.core.accounting import Ledger, count
+from corpora.core.errors import DataError, OptionError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.compression import decompressed, open_decompressed, split_compression
+from corpora.io.folders import is_work_file
 from corpora.io.formats import format_of, is_data_file, read_records, records_before, require_format
 from corpora.io.globs import is_hidden
 from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request
-from corpora.io.splits import split_of
+from corpora.io.splits import split_of, splits_by_name
 from corpora.io.storage import Storage
 from corpora.io.tars import is_tar_name, starts_as_tar, tar_members
 
+T = TypeVar("T")
+
 MAX_DEPTH = 8
 """Of archives within archives."""
-_WORK_FILE = re.compile(r"(^|/)(_|cache-[0-9a-f]{16}\w*\.arrow$)")
-"""What `folders.without_work_files` leaves out, as far as a path alone tells."""
 
 NamedRecord = tuple[str, int, Any, int]
 """The name of a record's file, and then its row, the record and its bytes, as `read_records` gives them."""
@@ -50,15 +51,33 @@ def is_data_or_archive(path: str) -> bool:
     return not posixpath.splitext(stem)[1]  # it is remote or damaged, and reading it will tell what it is
 
 
-def read_archive(reader: Reader, file: File, record: type[msgspec.Struct], dialect: Dialect) -> Iterator[NamedRecord]:
+def read_archive(
+    reader: Reader, file: File, record: type[msgspec.Struct], dialect: Dialect, split: str = "train"
+) -> Iterator[NamedRecord]:
     """The records of a file for which `may_be_archive` holds. A member's name is the archive's and then its path.
 
-    Each member counts as a file in the ledger, and the archive itself only if it is skipped.
+    If the members' names divide them into splits, only those of `split` are read. Each member counts as a file in
+    the ledger, and the archive itself only if it is skipped.
     """
-    archive = _Archive(reader, record, dialect)
-    with reader.reading(file, is_whole=False), open_decompressed(reader.storage, file) as content:
-        yield from archive.read(file, content, depth=0)
-    archive.report(file)
+    other_splits = _OtherSplits(reader, file, dialect, split)
+
+    def records(member: File, content: BinaryIO) -> Iterator[NamedRecord]:
+        if other_splits.hold(member):
+            count(reader.ledger.notes, "members of archives that are in another split")
+            return
+        require_format(member, dialect)
+        request = Request(reader, member, record, dialect, Position(), content)
+        try:
+            for row, value, num_bytes in records_before(request, None):
+                yield member.name, row, value, num_bytes
+        except GeneratorExit:  # the caller has had enough, and the file counts as read
+            reader.ledger.files_read += 1
+            raise
+        reader.ledger.files_read += 1
+
+    walk = _MemberWalk(reader, dialect, records)
+    yield from walk.run(file)
+    walk.report(file)
 
 
 def read_file_or_archive(
@@ -70,31 +89,72 @@ def read_file_or_archive(
     return read_records(reader, file, record, dialect)
 
 
-class _Archive:
-    """Reads one archive and those within it, and notes what it passes over."""
+class _OtherSplits:
+    """Tells which members of one archive belong to other splits than the one that is being read.
 
-    def __init__(self, reader: Reader, record: type[msgspec.Struct], dialect: Dialect) -> None:
-        self._reader, self._record, self._dialect = reader, record, dialect
+    As in a folder, there are splits only if every data file tells one, and a tar has no list of its members. So the
+    first member that seems to be in another split starts a second pass, for the names. Other tars never need it.
+    """
+
+    def __init__(self, reader: Reader, archive: File, dialect: Dialect, split: str) -> None:
+        self._reader, self._archive, self._dialect, self._split = reader, archive, dialect, split
+        self._paths: set[str] | None = None
+
+    def hold(self, member: File) -> bool:
+        path = self._path_of(member)
+        if self._paths is None:
+            told = _possible_splits(path)
+            if told == {self._split}:
+                return False
+            self._paths = self._find_paths() if told else set()
+        return path in self._paths
+
+    def _path_of(self, member: File) -> str:
+        return member.name.removeprefix(self._archive.name).partition("/")[2]
+
+    def _find_paths(self) -> set[str]:
+        reader, paths = dataclasses.replace(self._reader, ledger=Ledger()), []
+        walk = _MemberWalk(reader, self._dialect, lambda member, _: iter([self._path_of(member)]))
+        for path in walk.run(self._archive):
+            paths.append(path)
+            if not _possible_splits(path):
+                break
+        # The folder that was packed stands for the user's folder, so only the names below it count. A last `data`
+        # stays, since it is part of the names that `push_to_hub` gives.
+        root = posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""])
+        root = posixpath.dirname(root) if posixpath.basename(root) == "data" else root
+        below = {path.removeprefix(f"{root}/"): path for path in paths}
+        splits = splits_by_name(below) or {}
+        if len(splits) < 2:
+            return set()
+        where, others = redact_url(self._archive.url), [split for split in splits if split != self._split]
+        listed = " and ".join(f"{split} ({len(splits[split]):,} file(s))" for split in others)
+        remedy = f"name the tar for that split, as in data_files={{{others[0]!r}: ...}}, or unpack it and give a glob"
+        if self._split not in splits:
+            raise OptionError(
+                f"{where} has no {self._split} split: by their names, its files are {listed}. To read one, {remedy}."
+            )
+        warn(f"Only the {self._split} split of {where} is read. Left out: {listed}. To read another, {remedy}.")
+        return {below[name] for split in others for name in splits[split]}
+
+
+def _possible_splits(path: str) -> set[str]:
+    """The splits that a member's path may tell, depending on how many of its folders all the members share."""
+    parts = path.split("/")
+    return {split for first in range(len(parts)) if (split := split_of("/".join(parts[first:])))}
+
+
+class _MemberWalk(Generic[T]):
+    """One pass over an archive and those within it. It yields what `visit` yields for each open data file."""
+
+    def __init__(self, reader: Reader, dialect: Dialect, visit: Callable[[File, BinaryIO], Iterator[T]]) -> None:
+        self._reader, self._dialect, self._visit = reader, dialect, visit
         self._first_passed_over: list[str] = []
         self._num_passed_over = 0
-        self._member_of_split: dict[str | None, str] = {}
 
-    def read(self, file: File, content: BinaryIO, depth: int) -> Iterator[NamedRecord]:
-        """The records of an open file: of its members if it is a tar, and else its own."""
-        if is_tar_name(file.name) or (may_be_archive(file.name) and starts_as_tar(content)):
-            yield from self._read_members(file, content, depth + 1)
-        elif depth and not (self._dialect.file_format or format_of(file.name)):
-            self._pass_over(file.name)
-        else:
-            require_format(file, self._dialect)
-            request = Request(self._reader, file, self._record, self._dialect, Position(), content)
-            try:
-                for row, record, num_bytes in records_before(request, None):
-                    yield file.name, row, record, num_bytes
-            except GeneratorExit:  # the caller has had enough, and the file counts as read
-                self._reader.ledger.files_read += 1
-                raise
-            self._reader.ledger.files_read += 1
+    def run(self, file: File) -> Iterator[T]:
+        with self._reader.reading(file, is_whole=False), open_decompressed(self._reader.storage, file) as content:
+            yield from self._read(file, content, depth=0)
 
     def report(self, file: File) -> None:
         if self._num_passed_over:
@@ -103,14 +163,17 @@ class _Archive:
             warn(
                 f"{redact_url(file.url)} also holds {listed}{f' and {more:,} more' if more else ''}, not read as data."
             )
-        held_out = [name for split, name in self._member_of_split.items() if split not in (None, "train")]
-        if held_out and "train" in self._member_of_split:
-            warn(
-                f"An archive is read whole, so {held_out[0]} is in the same split as "
-                f"{self._member_of_split['train']}. To hold it out, unpack {redact_url(file.url)} and give the folder."
-            )
 
-    def _read_members(self, archive: File, content: BinaryIO, depth: int) -> Iterator[NamedRecord]:
+    def _read(self, file: File, content: BinaryIO, depth: int) -> Iterator[T]:
+        """Visit the members of an open file if it is a tar, and else the file itself."""
+        if is_tar_name(file.name) or (may_be_archive(file.name) and starts_as_tar(content)):
+            yield from self._read_members(file, content, depth + 1)
+        elif depth and not (self._dialect.file_format or format_of(file.name)):
+            self._pass_over(file.name)
+        else:
+            yield from self._visit(file, content)
+
+    def _read_members(self, archive: File, content: BinaryIO, depth: int) -> Iterator[T]:
         if depth > MAX_DEPTH:
             raise DataError(f"{redact_url(archive.url)} lies within {MAX_DEPTH} other archives. Unpack the outer ones.")
         seen: Counter[str] = Counter()
@@ -122,13 +185,12 @@ class _Archive:
             place = f"/{path}" if seen[path] == 1 else f"#{seen[path]}/{path}"
             member = File(archive.name + place, redact_url(archive.url) + place)
             is_wanted = self._dialect.file_format or is_data_file(path) or may_be_archive(path)
-            if stored is None or not is_wanted or _WORK_FILE.search(path):
+            if stored is None or not is_wanted or is_work_file(path):
                 self._pass_over(member.name)
                 continue
-            self._member_of_split.setdefault(split_of(path), member.name)
             skipping = self._reader.reading(member, is_whole=False) if self._reader.skip else nullcontext()
             with skipping, decompressed(stored, member) as inner:
-                yield from self.read(member, inner, depth)
+                yield from self._read(member, inner, depth)
 
     def _pass_over(self, name: str) -> None:
         count(self._reader.ledger.notes, "members of archives that are no data")

@@ -5,7 +5,7 @@ Every `File` here is named by its path below the folder that the user gave.
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -18,7 +18,8 @@ from corpora.io.storage import MISSING_FILE, Storage
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 
-_MAP_RESULT = re.compile(r"cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")
+_MAP_RESULT = re.compile(r"cache-(?P<hash>[0-9a-f]+)(_\d+_of_\d+)?\.arrow")
+_FINGERPRINT_DIGITS = 16
 
 
 class _SavedFile(msgspec.Struct):
@@ -37,15 +38,24 @@ class _SavedSplits(msgspec.Struct):
     splits: list[str]
 
 
-def without_work_files(storage: Storage, files: Sequence[File]) -> list[File]:
-    """Leave out what other programs keep beside their data, which would often give the same documents again.
+def is_work_file(name: str, other_names: Container[str] = ()) -> bool:
+    """Whether a path is that of another program's work file. `other_names` are the folder's files, if they are known.
 
-    That is any file or folder whose name starts with an underscore, as in pyarrow (Spark's `_temporary`, `__MACOSX`);
-    the results of `map` in a cache folder of `datasets`; and whatever a saved dataset does not list as its own.
+    That is any file or folder whose name starts with an underscore, as in pyarrow (Spark's `_temporary`, `__MACOSX`),
+    and a result of `map` in `datasets`, which is named by a full fingerprint or lies beside a `dataset_info.json`.
     """
-    files = [file for file in files if "/_" not in f"/{file.name}"]
+    if "/_" in f"/{name}":
+        return True
+    if result := _MAP_RESULT.fullmatch(posixpath.basename(name)):
+        return f"{_folder_of(name)}dataset_info.json" in other_names or len(result["hash"]) == _FINGERPRINT_DIGITS
+    return False
+
+
+def without_work_files(storage: Storage, files: Sequence[File]) -> list[File]:
+    """Leave out work files, and whatever a saved dataset does not list as its own. They often repeat its documents."""
     names = {file.name for file in files}
-    unwanted = {name for name in names if _is_map_result(name, names)}
+    files = [file for file in files if not is_work_file(file.name, names)]
+    unwanted: set[str] = set()
     for folder, record in _records(storage, files, "dataset_dict.json", _SavedSplits).items():
         own = tuple(f"{folder}{split}/" for split in record.splits)
         states = (name for name in names if name.startswith(folder) and name.endswith("/state.json"))
@@ -71,10 +81,6 @@ def splits_in_folder(storage: Storage, found: Sequence[File], data: Sequence[Fil
     return {split: [by_name[name] for name in splits[split]] for split in in_usual_order(splits)}
 
 
-def _is_map_result(name: str, names: set[str]) -> bool:
-    return bool(_MAP_RESULT.fullmatch(posixpath.basename(name))) and f"{_folder_of(name)}dataset_info.json" in names
-
-
 def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[str, set[str]]:
     """For each folder that holds a saved dataset, the files that its `state.json` lists. All must be there."""
     urls, listed = {file.name: file.url for file in files}, {}
@@ -83,8 +89,7 @@ def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[s
         if missing := sorted(listed[folder] - urls.keys()):
             raise DataError(
                 f"{redact_url(urls[folder + 'state.json'])} lists {posixpath.basename(missing[0])}, which is not "
-                "there. "
-                "Copy the rest of the saved dataset, or name what is there with a glob such as data-*.arrow.",
+                "there. Copy the rest of the saved dataset, or name what is there with a glob such as data-*.arrow.",
                 MISSING_FILE,
             )
     return listed

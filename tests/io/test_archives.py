@@ -93,9 +93,35 @@ def test_every_member_has_a_name_of_its_own(tmp_path):
     assert ids_of(write(tmp_path / "a.tar", joined)) == ["a.tar/a.txt/0", "a.tar#2/a.txt/0", "a.tar/caf\\xe9.txt/0"]
 
 
-def test_held_out_members_are_pointed_out(tmp_path):
-    with pytest.warns(CorporaWarning, match="a.tar/test.txt is in the same split"):
-        texts_of(write(tmp_path / "a.tar", tar({"train.txt": "one", "test.txt": "two"})))
+@pytest.mark.parametrize(
+    ("held_out", "train"),
+    [
+        ("test.txt", "train.txt"),
+        ("imdb/test/1.txt", "imdb/train/1.txt"),
+        ("training_data/valid.txt", "training_data/train.txt"),
+        ("x/data/extra-00000-of-00001.txt", "x/data/train-00000-of-00001.txt"),
+    ],
+)
+@pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_held_out_members_stay_out_of_train(tmp_path, held_out, train, order, is_nested):
+    data = tar(list(order([(held_out, "held out"), (train, "train")])))
+    path = write(tmp_path / "a.tgz", gzip.compress(tar({"b.tar": data}) if is_nested else data))
+    with pytest.warns(CorporaWarning, match=r"Only the train split of .*a.tgz is read. Left out: \w+ \(1 file"):
+        rows, ledger = read_files(path)
+    assert [row["text"] for row in rows] == ["train"]
+    assert (ledger.files_read, ledger.notes) == (1, {"members of archives that are in another split": 1})
+
+
+@pytest.mark.filterwarnings("ignore::corpora.CorporaWarning")
+@pytest.mark.parametrize("names", ["test.txt a.txt", "test.txt train.txt a.txt", "eval/a.txt eval/b.txt", "test.txt"])
+def test_a_tar_that_is_not_divided_into_splits_is_read_whole(tmp_path, names):
+    assert texts_of(write(tmp_path / "a.tar", tar({name: name for name in names.split()}))) == names.split()
+
+
+def test_a_tar_of_splits_without_train_is_refused(tmp_path):
+    with pytest.raises(OptionError, match="a.tar has no train split"):
+        texts_of(write(tmp_path / "a.tar", tar({"dev.txt": "one", "test.txt": "two"})), on_error="skip")
 
 
 @pytest.mark.parametrize("size", [0, 100, 512, 515, 1024, 1100, 1536, 1540, 2048])
