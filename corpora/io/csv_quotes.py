@@ -7,6 +7,7 @@ file speaks for the quoted reading, but does not prove it, a warning takes the p
 """
 
 import csv
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,8 @@ _CHOICE = (
     "Pass quoting=False (--no-quoting) if quotation marks are ordinary characters in this file, or quoting=True "
     "(--quoting) if they enclose cells"
 )
+_INCHES = re.compile(r"\d$")
+"""The end of a cell whose closing mark may be the one in `a screen of 27"`."""
 
 
 class StrayQuotes:
@@ -69,15 +72,46 @@ class StrayQuotes:
         counting = {place for place, column in columns.items() if _counts_up(column)}
         if counting and (not self._head_quotes_cells or counting & self._head_id_columns):
             return "likely"
-        if any(any(row[width:]) for row in rows):
-            return None
+        if any(any(row[width:]) for row in rows):  # as plain rows they are no table, but ids still suggest a merge
+            return "possible" if any(map(_look_like_ids, columns.values())) else None
+        merged = [cell for place, cell in enumerate(cells) if place not in columns]
+        if width == 1:
+            return self._verdict_for_one_column(cells)
         numbers = [{bool(NUMBER.fullmatch(cell)) for cell in column if cell} for column in columns.values()]
-        is_uniform = {True, False} not in numbers
-        if self._head_quotes_cells:  # among many quoted texts, some have a delimiter in each line by chance
-            return "possible" if is_uniform and {True} in numbers else None
-        if width == 1:  # any line at all is a row of such a table
-            return "likely" if self._head_has_bare_quote else "possible"
-        return "likely" if is_uniform or len(rows) > 2 else None
+        is_uniform, is_prose = {True, False} not in numbers, all(map(self._is_prose, merged))
+        if not self._head_quotes_cells:
+            if not is_uniform and len(rows) == 2:
+                return None
+            return "possible" if is_prose and not self._head_has_bare_quote else "likely"
+        # Among many quoted texts, some have a delimiter in each line by chance. So it takes more to refuse the file.
+        if not is_uniform or (is_prose and {True} not in numbers):
+            return None
+        if is_prose or self._head_has_cell_of_several_lines:
+            return "possible"
+        is_telling = len(rows) > 2 or any(map(_INCHES.search, merged))
+        return "likely" if is_telling and self._resemble_the_head(columns, cells) else "possible"
+
+    def _verdict_for_one_column(self, cells: list[str]) -> Literal["likely", "possible", None]:
+        """Any line at all is a row of such a table, so only the marks themselves can tell."""
+        is_only_such_row = all(len(lines) == 1 or other == cells for lines, other in self._head_rows)
+        is_inch_mark = is_only_such_row and _INCHES.search(cells[0])
+        if self._head_quotes_cells:
+            return "possible" if is_inch_mark else None
+        return "likely" if is_inch_mark or self._head_has_bare_quote else "possible"
+
+    def _is_prose(self, text: str) -> bool:
+        """Whether each delimiter in a text is punctuation: it has a space after it, or separates thousands."""
+        if self._delimiter not in ",;" or self._layout.syntax.get("skipinitialspace"):
+            return False
+        return not re.search(rf"{self._delimiter}(?!\s|(?<=\d,)\d{{3}}\b)", text)
+
+    def _resemble_the_head(self, columns: dict[int, list[str]], cells: list[str]) -> bool:
+        """Whether every value in `columns` has the form of a value that another row of the head has in that column."""
+        others = [other for _, other in self._head_rows[1:] if len(other) == len(cells) and other != cells]
+        return bool(columns) and all(
+            set(map(_form_of, column)) <= {_form_of(other[place]) for other in others}
+            for place, column in columns.items()
+        )
 
     @cached_property
     def _head_rows(self) -> list[tuple[list[str], list[str]]]:
@@ -95,6 +129,11 @@ class StrayQuotes:
         """The columns whose values in the head all differ, as row numbers do and labels do not."""
         columns = zip(*(cells for _, cells in self._head_rows if cells), strict=False)
         return {place for place, column in enumerate(columns) if len(set(column)) == len(column)}
+
+    @cached_property
+    def _head_has_cell_of_several_lines(self) -> bool:
+        """Whether the head has a row of several lines that cannot be read as several rows."""
+        return any(len(lines) > 1 and not self._as_plain_rows(lines) for lines, _ in self._head_rows)
 
     @cached_property
     def _head_has_bare_quote(self) -> bool:
@@ -117,6 +156,16 @@ class StrayQuotes:
             )
             for lines, cells in self._head_rows
         )
+
+
+def _form_of(cell: str) -> str:
+    """`doc-17` and `page-3` both have the form `a-0`."""
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell))
+
+
+def _look_like_ids(column: Sequence[str]) -> bool:
+    """Whether the cells all have one form, which includes a number."""
+    return len(set(map(_form_of, column))) == 1 and "0" in _form_of(column[0])
 
 
 def _counts_up(column: Sequence[str]) -> bool:

@@ -74,6 +74,7 @@ def test_a_title_that_could_be_a_row_is_pointed_out(tmp_path):
         'id|text|by\n7|"open|a\n3|second|b"\n',
         'id|text\n1|she said "no"\n5|"open\n9|27"\n',
         'text\nshe said "no"\n"open\n27"\n',
+        'text\nfirst\n"open\nsecond\na screen of 27"\nlast\n',
     ],
 )
 def test_stray_marks_never_merge_rows(tmp_path, content, delimiter):
@@ -88,6 +89,31 @@ def test_stray_marks_are_noticed_among_quoted_cells(tmp_path):
     with pytest.raises(DataError, match="lines 3 to 4"):
         texts_of(path)
     assert texts_of(path, quoting=True) == ["a, b", "open\n3,27"]
+
+
+@pytest.mark.parametrize("rows", ['bob,"open\ncy,second\ndi,shut"', 'bob,"open\ncy,a screen of 27"'])
+def test_stray_marks_are_noticed_among_quoted_cells_without_numbers(tmp_path, rows):
+    with pytest.raises(DataError, match="lines 3 to .*quoting="):
+        texts_of(write(tmp_path / "a.csv", f'name,text\nann,"a, b"\n{rows}\n'))
+
+
+@pytest.mark.parametrize("content", ['name,text\nann,"a, b"\nbob,"open\ncy,shut"\n', 'text\n"a, b"\n"open\n27"\n'])
+def test_weak_signs_of_stray_marks_among_quoted_cells_are_pointed_out(tmp_path, content):
+    with pytest.warns(CorporaWarning, match="lines 3 to 4.*quoting="):
+        assert len(texts_of(write(tmp_path / "a.csv", content))) == 2
+
+
+@pytest.mark.filterwarnings("ignore::corpora.CorporaWarning")
+@pytest.mark.parametrize("others", [[], ["a, b"]])
+@pytest.mark.parametrize("text", ["Hello\nThanks, Bob", "Roses\nare red,\nviolets, blue", "It cost\nabout 1,000"])
+def test_punctuation_in_each_line_is_no_reason_to_refuse(tmp_path, text, others):
+    texts = [*others, text]
+    assert texts_of(write(tmp_path / "a.csv", delimited([{"name": "ann", "text": each} for each in texts]))) == texts
+
+
+def test_stray_marks_around_a_row_with_a_delimiter_are_pointed_out(tmp_path):
+    with pytest.warns(CorporaWarning, match="lines 2 to 4.*quoting="):
+        texts_of(write(tmp_path / "a.csv", 'id,text\na1,"open\nb7,second, third\nc3,shut"\n'))
 
 
 def test_a_lone_column_that_reads_in_two_ways_is_pointed_out(tmp_path):
