@@ -1,7 +1,6 @@
 """Reading a file that may be a tar archive, whose members are read as the files of a folder would be."""
 
 import dataclasses
-import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,16 +38,16 @@ def may_be_archive(name: str) -> bool:
 
 
 def is_data_or_archive(path: str) -> bool:
-    """As `is_data_file`, and also true of tars. A tar beside the folder that it unpacks to would double the data."""
+    """As `is_data_file`, and also true of tars."""
     if not may_be_archive(path):
         return is_data_file(path)
-    stem = split_compression(path)[0]
     if is_tar_name(path):
-        return not (is_local(path) and os.path.isdir(stem[: -len(".tar")]))
+        return True
     if is_local(path):
         with suppress(DataError), open_decompressed(Storage(), File(path, path)) as content:
             return starts_as_tar(content)
-    return not posixpath.splitext(stem)[1]  # it is remote or damaged, and reading it will tell what it is
+    # It is remote or damaged, and reading it will tell what it is.
+    return not posixpath.splitext(split_compression(path)[0])[1]
 
 
 def read_archive(

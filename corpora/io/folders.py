@@ -6,15 +6,18 @@ Every `File` here is named by its path below the folder that the user gave.
 import posixpath
 import re
 from collections.abc import Container, Sequence
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 import msgspec
 
 from corpora.core.errors import DataError
 from corpora.core.redaction import redact_url
+from corpora.io.compression import split_compression
 from corpora.io.locations import File
 from corpora.io.splits import in_usual_order, splits_by_name
 from corpora.io.storage import MISSING_FILE, Storage
+from corpora.io.tars import is_tar_name
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 
@@ -52,10 +55,13 @@ def is_work_file(name: str, other_names: Container[str] = ()) -> bool:
 
 
 def without_work_files(storage: Storage, files: Sequence[File]) -> list[File]:
-    """Leave out work files, and whatever a saved dataset does not list as its own. They often repeat its documents."""
+    """Leave out the files that would often give a folder's documents again.
+
+    Those are work files, a tar beside the folder that it unpacks to, and what a saved dataset does not list as its own.
+    """
     names = {file.name for file in files}
     files = [file for file in files if not is_work_file(file.name, names)]
-    unwanted: set[str] = set()
+    unwanted = _unpacked_tars(names)
     for folder, record in _records(storage, files, "dataset_dict.json", _SavedSplits).items():
         own = tuple(f"{folder}{split}/" for split in record.splits)
         states = (name for name in names if name.startswith(folder) and name.endswith("/state.json"))
@@ -79,6 +85,13 @@ def splits_in_folder(storage: Storage, found: Sequence[File], data: Sequence[Fil
     else:
         splits = splits_by_name(by_name) or {"train": list(by_name)}
     return {split: [by_name[name] for name in splits[split]] for split in in_usual_order(splits)}
+
+
+def _unpacked_tars(names: set[str]) -> set[str]:
+    """Each `notes.tar.gz` that lies beside a folder `notes`."""
+    tars = {name: split_compression(name)[0][: -len(".tar")] for name in names if is_tar_name(name)}
+    folders = {str(folder) for name in names for folder in PurePosixPath(name).parents} if tars else set()
+    return {name for name, folder in tars.items() if folder in folders}
 
 
 def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[str, set[str]]:

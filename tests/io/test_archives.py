@@ -6,6 +6,7 @@ import os
 import random
 import tarfile
 
+import fsspec
 import pytest
 from kit.records import COMPRESSORS, WRITERS, encode, ids_of, read_files, read_units, tar, texts_of, write
 from kit.server import serve
@@ -86,6 +87,14 @@ def test_a_tar_beside_its_unpacked_folder_does_not_double_the_data(tmp_path):
     write(tmp_path / "notes.tar.gz", gzip.compress(tar({"notes/a.txt": "one"})))
     with pytest.warns(CorporaWarning, match="also holds notes.tar.gz"):
         assert texts_of(tmp_path) == ["one"]
+
+
+def test_a_remote_tar_beside_its_unpacked_folder_does_not_double_the_data(tmp_path):
+    folder = f"memory://{tmp_path.name}"
+    for name, data in {"notes/x/a.txt": b"one", "notes.tar": tar({"notes/x/a.txt": "one"})}.items():
+        fsspec.filesystem("memory").pipe(f"{folder}/{name}", data)
+    with pytest.warns(CorporaWarning, match="also holds notes.tar"):
+        assert texts_of(folder) == ["one"]
 
 
 def test_every_member_has_a_name_of_its_own(tmp_path):
