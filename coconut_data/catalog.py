@@ -14,7 +14,7 @@ from corpora.core.errors import DataError, OptionError
 from corpora.io.formats import is_data_file
 from corpora.io.hub import is_commit
 from corpora.io.locations import File, is_local, join
-from corpora.io.patterns import resolve_splits, split_patterns
+from corpora.io.patterns import resolve_files, resolve_splits, split_patterns
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format
 from corpora.io.storage import MISSING_FILE
@@ -112,8 +112,9 @@ class RecordFiles(_Supplied):
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:
-        patterns = None if self.data_files is None else self._patterns
-        return resolve_splits(self.storage, patterns, self.data_dir, wanted=self._holds_records)
+        # Only a mapping of the user's own names the splits. Otherwise a folder may tell them.
+        patterns = self._patterns if isinstance(self.data_files, Mapping) else self._patterns["train"]
+        return resolve_splits(self.storage, patterns, wanted=self._holds_records)
 
     def _holds_records(self, path: str) -> bool:
         # The original's data folder keeps ProntoQA's raw output beside the converted records.
@@ -154,11 +155,14 @@ class ProntoQa(_Supplied):
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:
-        splits = resolve_splits(self.storage, self._patterns, wanted=lambda path: ".json" in os.path.basename(path))
+        def is_json(path: str) -> bool:
+            return ".json" in os.path.basename(path)
+
         if not self._is_cut:
-            return splits
-        num_trials = sum(1 for _ in self._trials(splits["train"], self.reader(Ledger())))
-        return {split: splits["train"] for split, (start, _) in self.bounds.items() if start < max(num_trials, 1)}
+            return resolve_splits(self.storage, self._patterns, wanted=is_json)
+        files = resolve_files(self.storage, self._patterns["train"], wanted=is_json)
+        num_trials = sum(1 for _ in self._trials(files, self.reader(Ledger())))
+        return {split: files for split, (start, _) in self.bounds.items() if start < max(num_trials, 1)}
 
     def _trials(self, files: Sequence[File], reader: Reader) -> Iterator[tuple[File, str, Any]]:
         for file in files:

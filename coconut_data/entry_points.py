@@ -21,6 +21,7 @@ from corpora.core.errors import DataError, OptionError
 from corpora.core.options import digest, from_options, whole_number
 from corpora.core.ragged import Array
 from corpora.io.binary import Location
+from corpora.io.splits import training_split
 
 OnError = Literal["raise", "skip"]
 
@@ -39,7 +40,8 @@ def get_dataset(
 ) -> Dataset:
     """The first `max_size` records of a file as `idx`, `question_tokenized`, `steps_tokenized` and `answer_tokenized`.
 
-    The file may have any form that `load_dataset("coconut_data", "files")` reads. `tokenizer` is left as it is.
+    The file may have any form that `load_dataset("coconut_data", "files")` reads. Of a folder that holds splits, only
+    train is read. `tokenizer` is left as it is.
     """
     loaded = load_piece_tokenizer(tokenizer)
     batches = _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
@@ -108,8 +110,8 @@ def get_question_latent_dataset(
 def _records(path: Location, **options: Any) -> Iterator[list[Record]]:
     source = from_options(RecordFiles, {"name": "files", "data_files": path, **options})
     ledger = Ledger()
-    for split in source.splits():
-        yield from source.records(split, ledger)
+    training_split(str(path), {split: source.files(split) for split in source.splits()})  # warns of the others
+    yield from source.records("train", ledger)
     if ledger.documents_read == sum(ledger.documents_dropped.values()):
         raise empty_result(str(path), ledger)
 

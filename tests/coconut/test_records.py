@@ -95,3 +95,12 @@ def test_an_empty_file_is_named(tmp_path, small, content):
     (tmp_path / "none.json").write_text(content)
     with pytest.raises(DataError, match="none.json is empty"):
         get_dataset(tmp_path / "none.json", small)
+
+
+def test_a_folder_keeps_its_held_out_records_out_of_train(tmp_path, small):
+    for name, size in {"gsm_train.json": 3, "gsm_valid.json": 2, "gsm_test.json": 1}.items():
+        write_json(tmp_path / name, [GOOD] * size)
+    splits = load_dataset("coconut_data", "files", data_files=str(tmp_path))
+    assert splits.num_rows == {"train": 3, "validation": 2, "test": 1}
+    with pytest.warns(CorporaWarning, match="Left out: validation"):
+        assert len(get_dataset(tmp_path, small)) == 3
