@@ -16,6 +16,7 @@ from corpora.io.locations import absolute, local_matches
 from corpora.io.pinned import PinnedFile
 from corpora.io.splits import splits_by_name, training_split
 from corpora.io.unfinished import refuse_unfinished
+from corpora.io.watching import ChangeWatch
 from corpora.llmc.order import Shuffler
 from corpora.llmc.shards import HEADER_BYTES, read_header
 
@@ -23,8 +24,8 @@ STATE_VERSION = 1
 SEED = 42
 MAPPED_SHARDS = 16
 """A small data set stays mapped from one epoch to the next. A large one does not pile up in the page tables."""
-AHEAD_BATCHES, AHEAD_TOKENS = 64, 1 << 18
-"""The most that is read at once. Checking a shard for changes takes longer than reading one batch from it."""
+AHEAD_BATCHES, AHEAD_TOKENS = 64, 1 << 17
+"""The most that is read at once. Checking a shard for changes takes longer than reading a small batch from it."""
 
 
 class _State(msgspec.Struct):
@@ -42,6 +43,7 @@ class _State(msgspec.Struct):
 
 class _Shards(NamedTuple):
     files: list[PinnedFile]
+    watch: ChangeWatch
     dtype: np.dtype[Any]
     sizes: list[int]
     num_samples: list[int]
@@ -77,9 +79,8 @@ class DataLoader:
         self._all_paths = _matching(filename_pattern)
         self._shards = self._opened = _open_shards(_for_training(filename_pattern, self._all_paths), self._stride)
         self._mapped: dict[int, Array] = {}
-        self._ahead: Array = np.empty(0)
-        """The tokens of the current shard's samples from `_ahead_from` on, one sample to a row."""
-        self._ahead_from = 0
+        self._ahead: dict[int, Array] = {}
+        """The tokens of the current shard's next samples, by their place in its order."""
         self._shuffler = Shuffler(SEED + self.process_rank)
         self._start_over()
         self._seek(0, 0)
@@ -122,9 +123,9 @@ class DataLoader:
                 self.reset()
             else:
                 self._enter(self._shard + 1)
-        if not self._ahead_from <= self._sample < self._ahead_from + len(self._ahead):
-            self._ahead_from, self._ahead = self._sample, self._read_ahead()
-        batch = self._ahead[self._sample - self._ahead_from].astype(np.int64)
+        if self._sample not in self._ahead:
+            self._read_ahead()
+        batch = self._ahead.pop(self._sample)
         return batch[:-1].reshape(self.B, self.T), batch[1:].reshape(self.B, self.T)
 
     def __iter__(self) -> "DataLoader":
@@ -186,7 +187,7 @@ class DataLoader:
         self._seek(saved.shard, saved.sample)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_mapped": {}, "_ahead": np.empty(0)}
+        return {**vars(self), "_mapped": {}, "_ahead": {}}
 
     def _settings(self, shards: _Shards) -> dict[str, Any]:
         names = ("B", "T", "process_rank", "num_processes", "should_shuffle")
@@ -223,7 +224,7 @@ class DataLoader:
         count = self._shards.num_samples[self._order[shard]]
         self._samples: Sequence[int] = self._shuffler.permutation(count) if self.should_shuffle else range(count)
         self._shard, self._sample = shard, 0
-        self._ahead_from, self._ahead = 0, np.empty(0)
+        self._ahead = {}
 
     def _seek(self, shard: int, sample: int) -> None:
         self._shuffler.seek(self._draws_before(shard))
@@ -234,22 +235,26 @@ class DataLoader:
         passed = self._order[:shard] if self.should_shuffle else []
         return self._epoch_draws + sum(self._shards.num_samples[each] - 1 for each in passed)
 
-    def _read_ahead(self) -> Array:
-        """Copy the tokens of the shard's next few batches, one batch to a row, and check that it has not changed."""
+    def _read_ahead(self) -> None:
+        """Copy the tokens of the shard's next few batches, and keep them only if the shard has not changed."""
         shard, size = self._order[self._shard], self.B * self.T
-        count = max(1, min(AHEAD_BATCHES, AHEAD_TOKENS // size))
-        samples = np.asarray(self._samples[self._sample : self._sample + count], np.int64)
-        windows = self._mapped[shard] if shard in self._mapped else self._map(shard)
-        with self._shards.files[shard]:
-            return windows[samples * self._stride + self.process_rank * size]
+        # If later batches are still here, `load_batch` has given this one before, and only this one is missing.
+        count = 1 if self._ahead else max(1, min(AHEAD_BATCHES, AHEAD_TOKENS // size))
+        tokens = self._mapped[shard] if shard in self._mapped else self._map(shard)
+        batches = {}
+        self._shards.watch.check((shard,))
+        for place, sample in enumerate(self._samples[self._sample : self._sample + count], self._sample):
+            start = int(sample) * self._stride + self.process_rank * size
+            batches[place] = tokens[start : start + size + 1].astype(np.int64)
+        self._shards.watch.check((shard,))
+        self._ahead.update(batches)
 
     def _map(self, shard: int) -> Array:
-        """A view of a shard in which row `i` is the batch that starts at token `i`."""
         if len(self._mapped) == MAPPED_SHARDS:
             self._mapped.clear()
         tokens = self._shards.files[shard].map(self._shards.dtype, HEADER_BYTES, self._shards.sizes[shard])
-        self._mapped[shard] = np.lib.stride_tricks.sliding_window_view(tokens, self.B * self.T + 1)
-        return self._mapped[shard]
+        self._mapped[shard] = tokens
+        return tokens
 
 
 def _check_position(shards: _Shards, order: list[int], shard: int, sample: int) -> None:
@@ -302,4 +307,4 @@ def _open_shards(paths: list[str], stride: int) -> _Shards:
                 f"{stride + 1:,}. Lower B or T, or leave this shard out."
             )
     sizes = [size for _, size in headers]
-    return _Shards(files, headers[0][0], sizes, [(size - 1) // stride for size in sizes])
+    return _Shards(files, ChangeWatch(files), headers[0][0], sizes, [(size - 1) // stride for size in sizes])

@@ -12,9 +12,10 @@ from corpora.core.documents import doc_id
 from corpora.core.errors import DataError, OptionError
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
+from corpora.io.watching import ChangeWatch
 from corpora.token_files.parquet import parquet_file
 from corpora.token_files.shard import Origin, StoredShard
-from corpora.training.tokens import ChangeWatch, PerShard, ShardedTokens
+from corpora.training.tokens import PerShard, ShardedTokens
 
 MAX_CHECKED_DOCUMENTS = 10_000_000
 """Up to here, reading every entry of a source's indexes takes a tenth of a second."""

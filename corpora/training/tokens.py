@@ -1,57 +1,19 @@
 """All the shards of a source as one run of tokens, read in pieces through mappings that hold no descriptor."""
 
-import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from corpora.core.ragged import Array, offsets_of
-from corpora.io.pinned import PinnedFile
+from corpora.io.watching import ChangeWatch
 from corpora.token_files.shard import StoredShard
 
 T = TypeVar("T")
 
 MAX_OPEN = 24_000
 """Entries in all of a process's `PerShard`s. Each takes two mappings at most, of the 65,530 that Linux allows."""
-
-MAX_ALWAYS_CHECKED = 256
-RECHECK_SECONDS = 5.0
-
-
-class ChangeWatch:
-    """Checks a file of each shard around reads from its mapping, which would show a rewrite of that file.
-
-    In a source of very many shards, each document of a batch lies in another one, and checking them all would cost
-    more than reading. So with over `MAX_ALWAYS_CHECKED` shards, a file is checked once in `RECHECK_SECONDS`.
-    """
-
-    def __init__(self, files: Sequence[PinnedFile | None]) -> None:
-        self._files = files
-        self._trusted: set[int] = set()
-        self._trusted_since = 0.0
-
-    def check(self, numbers: Iterable[int]) -> None:
-        """Raise `InputChanged` if the file of one of these shards has changed. Call it before and after a read."""
-        if len(self._files) == 1:
-            due = {0}
-        elif len(self._files) <= MAX_ALWAYS_CHECKED:
-            due = set(numbers)
-        else:
-            due = self._due_again(numbers)
-        for number in due:
-            if file := self._files[number]:
-                file.check()
-        self._trusted |= due
-
-    def _due_again(self, numbers: Iterable[int]) -> set[int]:
-        if (now := time.monotonic()) - self._trusted_since > RECHECK_SECONDS:
-            self._trusted, self._trusted_since = set(), now
-        return set() if len(self._trusted) == len(self._files) else set(numbers) - self._trusted
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ChangeWatch, (self._files,)
 
 
 class PerShard(dict[int, T], Generic[T]):

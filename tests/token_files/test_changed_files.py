@@ -1,22 +1,24 @@
 """Whatever has opened token files serves the version that it opened, or names the file that has changed."""
 
 import itertools
+import multiprocessing
 import os
 import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from datasets import load_dataset
 from kit.inputs import make_texts, write_texts
 from kit.numbered import take
-from kit.token_files import index_bytes, write_llmc, write_pair, write_triple
+from kit.token_files import write_llmc, write_pair, write_triple
 from torch.utils.data import DataLoader
 
 import corpora
 from corpora import TokenLoader, llmc, megatron
 from corpora.core.errors import InputChanged
-from corpora.training import tokens
+from corpora.io import watching
 
 
 def replace(path):
@@ -98,16 +100,60 @@ def test_workers_streams_and_copies_of_a_pair_refuse_a_replaced_shard():
             next(iter(batches))
 
 
-def test_a_source_of_many_shards_notices_within_the_stated_time(monkeypatch):
-    monkeypatch.setattr(tokens, "MAX_ALWAYS_CHECKED", 1)
-    write_pair("a", [range(8)])
-    write_pair("b", [range(8)])
-    loader = TokenLoader("*.bin", 4, 4)
-    loader[0]
-    Path("b.idx").write_bytes(index_bytes([4, 4]))
-    monkeypatch.setattr(tokens, "RECHECK_SECONDS", 0)
-    with pytest.raises(InputChanged, match="b.idx"):
-        loader[1]
+def write_through_a_mapping(path):
+    mapped = np.memmap(path, np.uint8, "r+")
+    mapped[-2] = 7
+    return mapped
+
+
+def many_shards():
+    """A loader whose every step reads all of 300 linked shards, and that has mapped them."""
+    os.mkdir("real")
+    for number in range(300):
+        os.symlink(write_llmc(f"real/{number}.bin", range(4)), f"{number}.bin")
+    loader = TokenLoader("*.bin", 4, 300)
+    take(loader, 2)
+    return loader
+
+
+@pytest.mark.parametrize("has_inotify", [True, False])
+@pytest.mark.parametrize("change", [replace, rewrite, empty, write_through_a_mapping])
+def test_a_change_to_one_of_many_shards_is_noticed_by_the_next_batch(monkeypatch, change, has_inotify):
+    monkeypatch.setattr(watching, "RECHECK_SECONDS_PER_FILE", 1000)
+    if not has_inotify:
+        monkeypatch.setattr(watching, "_events_of_process", lambda pid: None)
+    loader = many_shards()
+    _still_open = change("real/77.bin")
+    for _ in range(2):
+        with pytest.raises(InputChanged, match="77.bin"):
+            loader[2]
+
+
+def test_a_forked_worker_and_its_parent_both_notice(monkeypatch):
+    def work():
+        loader[2]
+        rewrite("real/77.bin")
+        with pytest.raises(InputChanged):
+            loader[2]
+
+    monkeypatch.setattr(watching, "RECHECK_SECONDS_PER_FILE", 1000)
+    loader = many_shards()
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 0
+    with pytest.raises(InputChanged, match="77.bin"):
+        loader[2]
+
+
+def test_a_write_that_causes_no_event_is_noticed_in_time(monkeypatch):
+    monkeypatch.setattr(watching, "RECHECK_SECONDS_PER_FILE", 0)
+    monkeypatch.setattr(watching, "MIN_RECHECK_SECONDS", 0)
+    monkeypatch.setattr(watching._FolderEvents, "num_wakings", lambda self: 0)
+    loader = many_shards()
+    rewrite("real/77.bin")
+    with pytest.raises(InputChanged, match="77.bin"):
+        loader[2]
 
 
 @pytest.mark.parametrize("format", ["megatron", "llmc", "parquet"])
