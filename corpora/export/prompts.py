@@ -13,7 +13,7 @@ import numpy as np
 
 from corpora.core.accounting import Ledger, count, empty_result
 from corpora.core.arrays import strings
-from corpora.core.errors import BuildError, OptionError, unknown, warn
+from corpora.core.errors import BuildError, DataError, OptionError, unknown, warn
 from corpora.core.options import require_positive, whole_number
 from corpora.core.progress import progress_bar
 from corpora.core.ragged import Array
@@ -25,7 +25,7 @@ from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
 from corpora.io.scratch import remove_abandoned, scratch_folder
 from corpora.io.storage import Storage
-from corpora.megatron.index import MAGIC
+from corpora.megatron.index import MAGIC, read_index
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.megatron.prompt_dataset import COLUMNS
 from corpora.megatron.writing import IndexedDatasetBuilder
@@ -114,14 +114,15 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
     name = os.path.basename(prefix)
     if not name or os.path.isdir(prefix):
         raise OptionError(f"--out is the start of six files' names, not a folder. Try {os.path.join(prefix, 'code')}.")
-    _older_triple(prefix)
+    target = Path(prefix).absolute()
+    killed_runs: list[Path] = []
+    remove_abandoned(target, killed_runs.append)
+    _older_triple(prefix, may_be_partial=bool(killed_runs))
     ledger = Ledger(facts=tokenizer.facts())
     skip = settings.on_error == "skip"
     reader = Reader(Storage(), ledger, skip, settings.max_line_bytes, "--code-field or --prompt-field")
     files = resolve_files(reader.storage, patterns, wanted=is_data_or_archive)
     rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, reader)
-    target = Path(prefix).absolute()
-    remove_abandoned(target)
     with scratch_folder(target) as scratch:
         stems = [Path(scratch, f"{name}_{column}") for column in COLUMNS]
         builders = [IndexedDatasetBuilder(f"{stem}.bin", np.int32) for stem in stems]
@@ -134,23 +135,42 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
             builder.finalize(f"{stem}.idx")
         # The whole older triple goes first, so that a crash cannot leave old labels beside new ids. A .bin leaves
         # before its index and arrives after it, so that what a crash leaves is still recognised as part of a triple.
-        for path in _older_triple(prefix):
+        for path in _older_triple(prefix, may_be_partial=bool(killed_runs)):
             path.unlink()
         for path in sorted(scratch.iterdir(), key=lambda path: path.suffix != ".idx"):
             move_if_free(path, target.with_name(path.name))
     return ledger
 
 
-def _older_triple(prefix: str) -> list[Path]:
-    """The files that the new triple replaces, each .bin before its index. Any that is no Megatron file is refused."""
+def _older_triple(prefix: str, *, may_be_partial: bool) -> list[Path]:
+    """The files that the new triple replaces, each .bin before its index. Anything but a triple is refused.
+
+    A run that was killed while it moved its files leaves only a part of one.
+    """
     files = []
     for column in COLUMNS:
         data, index = Path(f"{prefix}_{column}.bin"), Path(f"{prefix}_{column}.idx")
         for path in filter(os.path.lexists, (data, index)):
             if path.is_symlink() or not path.is_file() or not _is_index(index):
-                raise BuildError(f"{path} is in the way, and is no part of a triple. Move it, or choose another --out.")
+                raise _in_the_way(path)
             files.append(path)
+    if files and not (_is_triple(prefix) if len(files) == 2 * len(COLUMNS) else may_be_partial):
+        raise _in_the_way(files[0])
     return files
+
+
+def _in_the_way(path: Path) -> BuildError:
+    return BuildError(f"{path} is in the way, and is no part of a whole triple. Move it, or choose another --out.")
+
+
+def _is_triple(prefix: str) -> bool:
+    """Whether the three pairs hold int32, and equally many samples that all have one length."""
+    try:
+        indexes = [read_index(f"{prefix}_{column}") for column in COLUMNS]
+    except DataError:
+        return False
+    shapes = {(index.num_sequences, index.num_tokens) for index in indexes}
+    return len(shapes) == 1 and all(each.dtype == np.int32 and len(np.unique(each.lengths())) == 1 for each in indexes)
 
 
 def _is_index(path: Path) -> bool:

@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerFast
 from corpora import BuildError, CorporaWarning, DataError, OptionError, megatron
 from corpora.export.prompts import Prompts, write_triple
 from corpora.io.rows import Dialect
+from corpora.megatron import IndexedDatasetBuilder
 from corpora.megatron.language_tags import LANGUAGE_TAGS
 from corpora.tokenization.tokenizer import load_tokenizer
 
@@ -155,6 +156,20 @@ def test_a_file_that_is_no_part_of_a_triple_is_never_replaced(name):
     with pytest.raises(BuildError, match="is in the way"):
         write([row([1], [2])])
     assert Path("out", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(("columns", "items"), [(COLUMNS[:1], [[1, 2]]), (COLUMNS, [[1, 2], [3]])])
+def test_other_megatron_pairs_are_never_replaced(columns, items):
+    os.mkdir("out")
+    for column in columns:
+        builder = IndexedDatasetBuilder(f"out/code_{column}.bin")
+        for item in items:
+            builder.add_item(item)
+        builder.finalize(f"out/code_{column}.idx")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    with pytest.raises(BuildError, match="is in the way"):
+        write([row([1], [2])])
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
 def test_a_special_token_that_the_code_spells_gets_its_id_as_in_codegeex(gpt2):
