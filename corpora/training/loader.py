@@ -11,14 +11,16 @@ from numpy.typing import DTypeLike
 from corpora.core import ranks
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import whole_number
+from corpora.core.shared_flag import SharedFlag
 from corpora.training import tracing
+from corpora.training.dcp_keys import extend_planner
 from corpora.training.plan import RunDescription, describe
 from corpora.training.run import TrainingRun
 from corpora.training.saving import read_checkpoint, read_state, write_state
 from corpora.training.settings import make_settings, switch
 from corpora.training.torch_dataset import TorchDataset
 from corpora.training.walk import Batch, RankBatches
-from corpora.training.workers import SharedFlag, WorkerBatches, worker_info
+from corpora.training.workers import WorkerBatches, worker_info
 
 
 class TokenLoader(TorchDataset):
@@ -78,6 +80,7 @@ class TokenLoader(TorchDataset):
         self._next = 0
         """The number, in the walk, of the batch that iteration gives next."""
         self._went_to_workers = SharedFlag()
+        extend_planner()  # here too, since a StatefulDataLoader's workers make their states in other processes
 
     @property
     def seq_len(self) -> int:
@@ -138,6 +141,7 @@ class TokenLoader(TorchDataset):
 
     def state_dict(self, *, step: int | None = None) -> dict[str, Any]:
         """A small JSON value, the same on every rank: the state before the next batch, or else before `step`."""
+        extend_planner()
         state = self._walk.state(self._position()) if step is None else self._walk.run.state(step)
         return write_state(state, self._walk.run)
 
@@ -162,7 +166,7 @@ class TokenLoader(TorchDataset):
     def load_checkpoint(self, folder: str | os.PathLike[str], key: str, *, new_phase: bool = False) -> None:
         """Load the state that `torch.distributed.checkpoint` saved under `key`. Call it on every rank.
 
-        Unlike `dcp.load`, it reads all that was saved, so the checkpoint may be of other sources.
+        Unlike `dcp.load`, it can start a new phase, and it takes a `StatefulDataLoader`'s state too.
         """
         self.load_state_dict(read_checkpoint(folder, key), new_phase=new_phase)
 

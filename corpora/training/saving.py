@@ -4,6 +4,7 @@
 filling in each of its keys: a key that only the checkpoint has is lost, and one that only the fresh state has is an
 error. So the keys must not depend on how far a run has come, and each must also be in a checkpoint of version 1.
 DCP stores a list as one value, so whatever needs varying keys is written as lists, under a key of version 1.
+That works with any planner. `dcp_keys.py` makes the default one read the varying keys of version 1 too.
 """
 
 import os
@@ -13,10 +14,10 @@ from typing import Any
 import msgspec
 
 from corpora.core.errors import OptionError, unknown
+from corpora.training.dcp_keys import FORMAT, blank_state
 from corpora.training.run import TrainingRun
 from corpora.training.state import SourcePosition, SourceSettings, State
 
-FORMAT = "corpora.TokenLoader"
 VERSION = 2
 TRAINER_KEY = "TokenLoader"
 # A worker's own position, in `fetcher_state`, comes before that of the loader when the worker started.
@@ -75,20 +76,11 @@ def read_checkpoint(folder: str | os.PathLike[str], key: str) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         raise OptionError(f"{folder} has no .metadata. Name a folder that dcp.save has finished writing.") from None
     names = [name for name, kind in stored.items() if isinstance(kind, dcp.metadata.BytesStorageMetadata)]
-    flat: dict[str, Any] = dict.fromkeys(name for name in names if name.startswith(f"{key}."))
-    if not flat:
+    state = blank_state(names, key)
+    if not state:
         raise unknown(f"key in {folder}:", key, sorted({name.partition(".")[0] for name in stored}))
-    dcp.load(flat, storage_reader=reader)
-    nested: dict[str, Any] = {}
-    for name, value in flat.items():
-        *parents, last = name.removeprefix(f"{key}.").split(".")
-        holder = nested
-        for parent in parents:
-            holder = holder.setdefault(parent, {})
-        holder[last] = value
-    for state in _states_in(nested):
-        state["phase"].setdefault("positions", {})  # DCP stores nothing for an empty mapping
-    return nested
+    dcp.load({key: state}, storage_reader=reader)
+    return state
 
 
 def _states_in(value: Any) -> list[Mapping[str, Any]]:

@@ -1,11 +1,11 @@
 """A loader inside torch's `DataLoader`, which takes a batch from each of its workers in turn."""
 
-import multiprocessing
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from corpora.core.errors import OptionError, warn
+from corpora.core.shared_flag import SharedFlag
 from corpora.training.saving import read_state, write_state
 from corpora.training.walk import Batch, RankBatches
 
@@ -14,22 +14,6 @@ def worker_info() -> Any:
     """torch's description of this `DataLoader` worker; None in any other process."""
     data = sys.modules.get("torch.utils.data")
     return data.get_worker_info() if data else None
-
-
-class SharedFlag:
-    """One bit that a process shares with the workers that it starts. Any other copy starts clear."""
-
-    def __init__(self, cell: Any = None) -> None:
-        self._cell = multiprocessing.RawValue("b") if cell is None else cell
-
-    def set(self) -> None:
-        self._cell.value = 1
-
-    def is_set(self) -> bool:
-        return bool(self._cell.value)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedFlag, (self._cell if multiprocessing.context.get_spawning_popen() else None,)
 
 
 class WorkerBatches(Iterator[Batch]):

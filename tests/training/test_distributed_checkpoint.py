@@ -1,18 +1,22 @@
 """Resuming through `torch.distributed.checkpoint`, which fills only the keys that a fresh state has."""
 
 import itertools
+import multiprocessing
 import os
 import random
 import tarfile
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
+import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from kit.numbered import take
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from corpora import CorporaWarning, OptionError, TokenLoader, llmc
+from corpora.training.saving import read_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 
@@ -147,10 +151,44 @@ def test_a_checkpoint_of_version_1_goes_on_with_the_whole_folder_also_when_saved
     assert first_ids(loader) == first_ids(fresh())
 
 
-def test_what_dcp_load_cannot_read_of_version_1_is_refused_and_load_checkpoint_reads(version_1):
-    for key, loader in {"phase": make(), "plain": make("a.bin")}.items():
-        with pytest.raises(OptionError, match="load_checkpoint"):
-            dcp.load({key: loader}, checkpoint_id=version_1)
+def test_version_1_loads_from_inside_a_step_and_from_a_later_phase(version_1):
+    loaders = {"phase": make(), "inside": make(micro_batch_size=2)}
+    dcp.load(dict(loaders), checkpoint_id=version_1)
+    assert {key: first_ids(loader) for key, loader in loaders.items()} == {key: NEXT_IDS[key] for key in loaders}
+    with pytest.raises(OptionError, match="missing or has changed"):
+        dcp.load({"plain": make("a.bin")}, checkpoint_id=version_1)
+
+
+def test_a_version_1_state_that_has_lost_its_positions_is_refused():
+    state = read_state(in_second_phase().state_dict())
+    value = {"format": "corpora.TokenLoader", "version": 1, **msgspec.to_builtins(state)}
+    del value["phase"]["positions"]
+    with pytest.raises(OptionError, match="load_checkpoint"):
+        make().load_state_dict(value)
+
+
+def test_two_processes_resume_inside_a_step_of_a_later_phase():
+    def run(rank):
+        dist.init_process_group("gloo", init_method=Path("group").absolute().as_uri(), rank=rank, world_size=2)
+        saved, fresh = in_second_phase(micro_batch_size=1), make(micro_batch_size=1)
+        take(saved, 3)
+        dcp.save({"app": {"data": saved.state_dict()}}, checkpoint_id="checkpoint")
+        state = {"app": {"data": fresh.state_dict()}}
+        dcp.load(state, checkpoint_id="checkpoint")
+        fresh.load_state_dict(state["app"]["data"])
+        assert (fresh.rank, fresh.step) == (rank, 21) and take(fresh, 4) == take(saved, 4)
+        assert take(through_checkpoint(saved, make(micro_batch_size=1)), 5) == take(saved, 5)
+        dist.destroy_process_group()
+
+    ranks = [multiprocessing.get_context("fork").Process(target=run, args=[rank], daemon=True) for rank in range(2)]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join(60)
+    assert [rank.exitcode for rank in ranks] == [0, 0]
+
+
+def test_load_checkpoint_reads_version_1(version_1):
     for key, micro_batch_size in {"plain": None, "phase": None, "inside": 2, "workers": 2}.items():
         loader = make(micro_batch_size=micro_batch_size)
         loader.load_checkpoint(version_1, key)
