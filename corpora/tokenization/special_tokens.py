@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby, pairwise
 
@@ -14,6 +14,7 @@ from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import string_offsets
 from corpora.core.errors import warn
 from corpora.core.ragged import Array, Tokens
+from corpora.core.shared_flag import SharedFlag
 from corpora.tokenization.tokenizer import Tokenizer
 
 SPELT_NOTE = "documents that spell a special token"
@@ -36,14 +37,20 @@ class SpecialTokenWatch:
     """Warns once if so many documents spell a special token that the text may be templated on purpose."""
 
     is_on: bool = True
+    _has_warned: SharedFlag = field(default_factory=SharedFlag, repr=False, compare=False)
+    """Shared with a `DataLoader`'s workers, which start anew in each epoch."""
+
+    def __deepcopy__(self, memo: object) -> "SpecialTokenWatch":
+        """`datasets` copies a stream for each epoch and each transform, and the copies must not warn again."""
+        return self
 
     def check(self, *ledgers: Ledger, is_final: bool = True) -> None:
         """Judge the sum of `ledgers`. Pass `is_final=False` while more documents may follow."""
         num_spelling = sum(ledger.notes.get(SPELT_NOTE, 0) for ledger in ledgers)
         num_documents = sum(ledger.documents_written for ledger in ledgers)
         most_quiet = MAX_QUIET_SHARE * max(num_documents, 0 if is_final else MIN_STREAMED_DOCUMENTS)
-        if self.is_on and num_spelling > most_quiet and _is_first_worker():
-            self.is_on = False
+        if self.is_on and num_spelling > most_quiet and _is_first_worker() and not self._has_warned.is_set():
+            self._has_warned.set()
             warn(
                 f"{num_spelling:,} of {num_documents:,} documents{'' if is_final else ' so far'} spell one of the "
                 "tokenizer's special tokens, which is encoded as ordinary text. If the text is templated on purpose, "
@@ -53,7 +60,7 @@ class SpecialTokenWatch:
 
 
 def _is_first_worker() -> bool:
-    """False in all but one of a torch `DataLoader`'s workers, which each have their own copy of a watch."""
+    """False in all but one of a torch `DataLoader`'s workers, which could otherwise all warn at the same moment."""
     torch_data = sys.modules.get("torch.utils.data")
     worker = torch_data and torch_data.get_worker_info()
     return not worker or worker.id == 0

@@ -8,6 +8,7 @@ import datasets
 import numpy as np
 import pytest
 from kit.inputs import EOS
+from torch.utils.data import DataLoader
 
 import corpora
 from corpora.tokenization.special_tokens import SPELT_NOTE
@@ -63,3 +64,20 @@ def test_each_source_of_a_build_takes_its_own_default(files, gpt2):
         ids = built([{"source": "wikitext-2-v1", "data_dir": "wiki"}, *files], tokenizer=gpt2, eos="none")
     assert ids.count(EOS) == 1 and ids[1] == EOS
     assert json.loads(Path("out/manifest.json").read_text())["ledger"]["notes"] == {SPELT_NOTE: 40}
+
+
+@pytest.mark.parametrize("num_workers", [0, 1])
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_stream_warns_in_its_first_epoch_only(files, gpt2, is_ours, num_workers):
+    options = {"tokenizer": gpt2, "streaming": True, "seq_len": 4}
+    if is_ours:
+        loader = corpora.build_dataloader(files, num_workers=num_workers, **options)
+    else:
+        stream = datasets.load_dataset("corpora", "files", data_files=files, split="train", **options)
+        loader = DataLoader(stream.shuffle(buffer_size=2), num_workers=num_workers)
+    with warnings.catch_warnings(), open("warnings.txt", "a", buffering=1) as log:  # which forked workers inherit
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda message, *where: print(message, file=log)
+        for _ in range(3):
+            list(loader)
+    assert Path("warnings.txt").read_text().count("--no-split-special-tokens") == 1
