@@ -19,8 +19,8 @@ import numpy as np
 
 from corpora.core.errors import OptionError, unknown
 from corpora.core.ragged import Array
+from corpora.steps.recipes import RECIPES
 from redpajama_v2.catalog import LANGUAGES
-from redpajama_v2.recipes import RECIPES
 from redpajama_v2.signals import LINE_SIGNALS, SIGNALS, Scores
 
 AGGREGATES = ("mean", "sum", "min", "max", "count")

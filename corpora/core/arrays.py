@@ -14,16 +14,28 @@ from corpora.core.errors import DataError
 from corpora.core.ragged import Array, offsets_of
 
 
-def to_arrow(values: Array) -> pa.Array:
-    """A numpy array of numbers or booleans, flattened. Numbers are not copied."""
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(data)])
+def to_arrow(values: Array, known: Array | None = None) -> pa.Array:
+    """A numpy array of numbers or booleans, flattened, with a null where `known` is false. Numbers are not copied."""
+    data = _packed(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [_packed(known), data])
 
 
 def to_numpy(column: pa.Array | pa.ChunkedArray, dtype: Any) -> Array:
     """A read-only view of a column of `dtype` numbers that has no nulls."""
     array = single(column)
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def not_null(array: pa.Array) -> Array:
+    """For each entry, whether it has a value."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return _unpacked(array, 0)
+
+
+def is_true(array: pa.Array) -> Array:
+    """For each entry of a boolean column, whether it is true. A null is not."""
+    return _unpacked(array, 1) & not_null(array)
 
 
 def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -52,6 +64,19 @@ def string_offsets(texts: pa.Array) -> Array:
 def lists(values: Array, offsets: Array) -> pa.Array:
     """A list column over `values`, which are not copied."""
     return pa.ListArray.from_arrays(to_arrow(_narrow(offsets)), to_arrow(values))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _packed(bits: Array | None) -> pa.Buffer | None:
+    return None if bits is None else pa.py_buffer(np.packbits(bits, bitorder="little"))
+
+
+def _unpacked(array: pa.Array, buffer: int) -> Array:
+    data = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
+    return np.unpackbits(data, count=array.offset + len(array), bitorder="little")[array.offset :].view(bool)
 
 
 def _narrow(offsets: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The record that passes from a source to a tokenizer or a file."""
+"""The record that passes from a source, through the steps, to a tokenizer or a file."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,29 +6,52 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.core.arrays import strings, to_arrow
+from corpora.core.arrays import single, strings, to_arrow
 from corpora.core.ragged import Array
+
+TEXT = "text"
+DOC_ID = "doc_id"
 
 
 class Documents(NamedTuple):
-    """A batch of documents, and where each came from."""
+    """A batch of documents: a row of `table` for each, and the file and row where each came from."""
 
     table: pa.Table
     files: list[str]
     rows: Array
+    language: str | None = None
+    """The language of all of them, where the source's layout tells it, as RedPajama-V2's does."""
+    source: str | None = None
+    """The name of the source that all of them first came from, where a text build is read again."""
 
     @classmethod
     def of_file(cls, table: pa.Table, name: str, rows: Sequence[int] | Array) -> "Documents":
         return cls(table, [name] * len(rows), np.asarray(rows, np.int64))
 
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> pa.Array:
+        return single(self.table[name])
+
+    def doc_id(self, index: int) -> str:
+        return doc_id(self.files[index], int(self.rows[index]))
+
     def doc_ids(self) -> pa.Array:
         return strings(map(doc_id, self.files, self.rows.tolist()))
 
+    def with_columns(self, columns: dict[str, pa.Array]) -> "Documents":
+        """The same documents, with these columns in place of their table."""
+        return self._replace(table=pa.Table.from_arrays(list(columns.values()), list(columns)))
+
     def where(self, keep: Array) -> "Documents":
+        """The documents for which a boolean array is true."""
         if keep.all():
             return self
         files = [self.files[index] for index in np.flatnonzero(keep).tolist()]
-        return Documents(self.table.filter(to_arrow(keep)), files, self.rows[keep])
+        table = self.table.filter(to_arrow(keep)) if self.table.num_columns else self.table
+        return self._replace(table=table, files=files, rows=self.rows[keep])
 
 
 def doc_id(file: str, row: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from redpajama_v2.recipes import RECIPES
+from corpora.steps.recipes import RECIPES
 from redpajama_v2.report.measuring import MARKS
 from redpajama_v2.report.saved import Report
 from redpajama_v2.report.subject import Subject

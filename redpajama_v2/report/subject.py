@@ -6,8 +6,8 @@ from functools import cached_property
 from corpora.core.errors import OptionError
 from corpora.core.redaction import redact_url
 from corpora.io.locations import is_http
+from corpora.steps.recipes import RECIPES
 from redpajama_v2.catalog import Component
-from redpajama_v2.recipes import RECIPES
 from redpajama_v2.rules import Measure, Term, parse_filters
 from redpajama_v2.shard import Needs
 from redpajama_v2.signals import LINE_SIGNALS, SIGNALS

@@ -9,7 +9,7 @@ from kit.mirrors import ids_of, load, write_mirror
 
 import corpora
 from corpora import DataError, OptionError
-from redpajama_v2.recipes import RECIPES
+from corpora.steps.recipes import RECIPES
 from redpajama_v2.rules import parse_filters, parse_rule
 from redpajama_v2.signals import SIGNALS, Scores, scores_type
 

@@ -1,0 +1,93 @@
+"""Working out, before anything is read, where each column that the steps and the result need will come from."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from corpora.core.arrays import type_at
+from corpora.core.documents import DOC_ID, TEXT
+from corpora.core.errors import OptionError
+from corpora.core.step import Step
+from corpora.sources.base import Source
+from corpora.steps.recipes import RECIPES
+
+MAX_LISTED_COLUMNS = 40
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The steps in order, and the columns of the result."""
+
+    steps: tuple[Step, ...]
+    schema: pa.Schema
+    step_columns: frozenset[str]
+    """What the steps need of the source."""
+    source_columns: frozenset[str]
+    """What the steps and the result need of the source. The text is `text`, whatever else the source calls it."""
+
+    @classmethod
+    def of(cls, source: Source[Any], steps: Sequence[Step], columns: Sequence[str]) -> "Chain":
+        """Refuses a name that nothing supplies, and a type that a step cannot use."""
+        supply = _Supply(source)
+        for step in steps:
+            step.check_types(supply.types(step.needs, f"The step {step.name!r} needs", later=steps))
+            supply.add(step)
+        step_columns = frozenset(supply.read)
+        schema = pa.schema(supply.types(columns, "The option columns names", later=()))
+        return cls(tuple(steps), schema, step_columns, frozenset(supply.read))
+
+
+class _Supply:
+    """The columns that exist at one place in the chain: the source's, and those that earlier steps have added."""
+
+    def __init__(self, source: Source[Any]) -> None:
+        self.read: set[str] = set()
+        """The columns that were asked for and come from the source."""
+        self._source = source
+        self._added: dict[str, pa.DataType] = {}
+
+    def add(self, step: Step) -> None:
+        self._added.update({field.name: field.type for field in step.adds})
+
+    def types(self, names: Iterable[str], who_asks: str, later: Sequence[Step]) -> dict[str, pa.DataType]:
+        types = {}
+        for name in names:
+            if (dtype := self._type(name)) is None:
+                raise self._unknown(name, who_asks, later)
+            types[name] = dtype
+        return types
+
+    def _type(self, name: str) -> pa.DataType | None:
+        if name in self._source.text_names:
+            self.read.add(TEXT)
+            return pa.string()
+        if name == DOC_ID:
+            return pa.string()
+        if (dtype := type_at(pa.schema(self._added), name)) is not None:
+            return dtype
+        if (dtype := self._source.column_type(name)) is not None:
+            self.read.add(name)
+        return dtype
+
+    def _unknown(self, name: str, who_asks: str, later: Sequence[Step]) -> OptionError:
+        start = f"{who_asks} the column {name!r}, which {self._source.name} does not have."
+        if adder := next((step for step in later if name in step.adds.names), None):
+            return OptionError(f"{start} The step {adder.name!r} adds it later. Put this after it, in steps= (--step).")
+        own = _paths(pa.schema([*self._source.schema, *pa.schema(self._added)]))
+        columns = list(dict.fromkeys([*self._source.text_names, DOC_ID, *own]))
+        hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, [*columns, *RECIPES], 1))
+        more = f", and {len(columns) - MAX_LISTED_COLUMNS} more" if len(columns) > MAX_LISTED_COLUMNS else ""
+        return OptionError(f"{start}{hint} Its columns are {', '.join(columns[:MAX_LISTED_COLUMNS])}{more}.")
+
+
+def _paths(fields: Iterable[pa.Field], prefix: str = "") -> list[str]:
+    """The name of each column, and of each field inside one."""
+    paths = []
+    for field in fields:
+        paths.append(prefix + field.name)
+        if pa.types.is_struct(field.type):
+            paths += _paths(field.type, f"{prefix}{field.name}.")
+    return paths

@@ -1,0 +1,211 @@
+"""The identity of a user's function: a digest that changes when the function would give other results.
+
+It covers the function's code, the functions and classes of its own file that it names, and the plain values that they
+refer to. Imported code counts by its name alone. No address, line number or file name enters, so the digest is the same
+in every process and folder. It follows Python's bytecode, so it changes with Python's minor version.
+"""
+
+import dataclasses
+import datetime
+import decimal
+import dis
+import enum
+import fractions
+import functools
+import inspect
+import logging
+import os
+import re
+import sys
+import sysconfig
+import types
+from collections.abc import Callable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from corpora.core.options import digest
+
+_DESCRIBED_BY_REPR = (
+    *(type(None), bool, int, float, complex, range, slice, type(Ellipsis), decimal.Decimal, fractions.Fraction),
+    *(datetime.date, datetime.time, datetime.timedelta, np.generic, np.dtype),
+)
+_LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+
+
+class OpaqueValue(Exception):
+    """The function refers to a value, such as a model, whose content cannot be told. Its message names the value."""
+
+
+def function_identity(function: Callable[..., Any], *, with_values: bool = True) -> str:
+    """A digest of `function`. Without `with_values` it covers only code, and never raises `OpaqueValue`."""
+    return digest(_Describer(function, with_values).describe(function, "the function", is_held=True))
+
+
+class _Describer:
+    """Turns a function, and what it refers to, into a JSON value."""
+
+    def __init__(self, root: Any, with_values: bool) -> None:
+        self._root, self._with_values = root, with_values
+        self._own_modules = {"__main__"}
+        self._begun: dict[int, tuple[int, Any]] = {}
+        """The functions, classes and objects met so far, each with its number. Holding them keeps their ids unique."""
+
+    def describe(self, value: Any, name: str, *, is_held: bool = False) -> Any:
+        """`name` is for the error. A function that `is_held`, as by a decorator, counts as the user's own code."""
+        if isinstance(value, functools.partial):
+            parts = [value.func, *value.args, *value.keywords.values()]
+            return ["partial", list(value.keywords), [self.describe(part, name, is_held=is_held) for part in parts]]
+        if isinstance(value, types.MethodType):
+            return [self.describe(value.__func__, name, is_held=is_held), self.describe(value.__self__, name)]
+        if isinstance(value, types.FunctionType | type):
+            return self._definition(value, name, is_held)
+        if isinstance(value, property):
+            return self.describe(value.fget, name)
+        if isinstance(value, functools.cached_property):
+            return self.describe(value.func, name)
+        if inspect.getattr_static(value, "__wrapped__", None) is not None:  # functools.cache, staticmethod and others
+            return self.describe(value.__wrapped__, name, is_held=is_held)
+        if isinstance(value, types.ModuleType):
+            return ["module", value.__name__]
+        if inspect.isroutine(value) or isinstance(value, np.ufunc):  # written in C, and perhaps bound: PATTERN.sub
+            return [getattr(value, "__name__", ""), self.describe(getattr(value, "__self__", None), name)]
+        return self._value(value, name, is_held)
+
+    def _definition(self, value: Any, name: str, is_held: bool) -> Any:
+        module = _module_of(value)
+        if value is self._root or (is_held and not _is_library(module)):
+            self._own_modules.add(module)
+        is_own = module in self._own_modules
+        if not is_own and (isinstance(value, type) or _is_importable(value)):
+            return ["imported", value.__module__, value.__qualname__]
+        if id(value) in self._begun:
+            return ["again", self._begun[id(value)][0]]
+        self._begun[id(value)] = len(self._begun), value
+        if isinstance(value, type):
+            members = {key: each for key, each in vars(value).items() if _is_written_member(key, each)}
+            bases = [self.describe(base, name) for base in value.__bases__]
+            return ["class", bases, {key: self.describe(each, key) for key, each in members.items()}]
+        held = {key: self.describe(each, key, is_held=True) for key, each in _held_by(value)}
+        if not is_own:  # another file made it, as a decorator or a factory does, so only what it holds is ours
+            return ["made by", module, value.__code__.co_name, held]
+        names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())
+        return [_code(value.__code__), held, {key: self.describe(value.__globals__[key], key) for key in names}]
+
+    def _value(self, value: Any, name: str, is_held: bool) -> Any:
+        kind = type(value)
+        if is_held and not _is_library(kind.__module__) and callable(value):
+            self._own_modules.add(kind.__module__)
+        own_class = self.describe(kind, name) if kind.__module__ in self._own_modules else None
+        if not self._with_values:
+            members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+            return own_class or [self.describe(each, name) for each in members if callable(each)] or None
+        if (plain := _plain(value)) is not None:
+            return [kind.__name__, plain]
+        if id(value) in self._begun:
+            return ["again", self._begun[id(value)][0]]
+        self._begun[id(value)] = len(self._begun), value
+        try:
+            return [own_class or kind.__name__, self._content(value, name, is_held, is_own=own_class is not None)]
+        finally:
+            del self._begun[id(value)]  # only a value inside itself is "again": sharing differs between processes
+
+    def _content(self, value: Any, name: str, is_held: bool, *, is_own: bool) -> Any:
+        if isinstance(value, os._Environ):
+            raise OpaqueValue(f"{name}, the environment")
+        if isinstance(value, Mapping):
+            return [[self.describe(key, name), self.describe(each, name)] for key, each in value.items()]
+        if isinstance(value, Set):  # whose order differs between processes
+            return sorted(each if type(each) is str else digest(self.describe(each, name)) for each in value)
+        if isinstance(value, list | tuple):
+            return [self.describe(each, name, is_held=is_held) for each in value]
+        if dataclasses.is_dataclass(value):
+            fields = (field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
+            return {key: self.describe(getattr(value, key), f"{name}.{key}") for key in fields}
+        if (is_own or type(value).__name__ in ("Namespace", "SimpleNamespace")) and hasattr(value, "__dict__"):
+            return {key: self.describe(each, f"{name}.{key}") for key, each in vars(value).items()}
+        raise OpaqueValue(f"{name}, a {type(value).__name__}")
+
+
+def _plain(value: Any) -> Any:
+    """A value that holds no others as a JSON value, and None for any other."""
+    if isinstance(value, enum.Enum):
+        return [value.name, repr(value.value)]
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, _DESCRIBED_BY_REPR) or type(value).__module__ == "typing":
+        return repr(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, bytes | bytearray):
+        return xxhash.xxh3_128_hexdigest(value)
+    if isinstance(value, re.Pattern):
+        return [repr(value.pattern), value.flags]
+    if isinstance(value, logging.Logger):
+        return "a logger"
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return [value.dtype.str, value.shape, xxhash.xxh3_128_hexdigest(value.tobytes())]
+    return None
+
+
+def _code(code: types.CodeType) -> Any:
+    """What the code does, without where it stands in which file."""
+    signature = [code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_freevars]
+    instructions = code.co_code + getattr(code, "co_exceptiontable", b"")
+    return [instructions.hex(), signature, code.co_names, [_constant(each) for each in code.co_consts]]
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, types.CodeType):
+        return _code(value)
+    if isinstance(value, frozenset):  # `x in {1, 2}`
+        return {"set": sorted(map(repr, value))}
+    return repr(value)
+
+
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname in _GLOBAL_READS)
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _global_names(inner)
+
+
+def _held_by(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    """Its default arguments, and the variables of the functions around it that it uses."""
+    code = function.__code__
+    yield from zip(reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
+    yield from (function.__kwdefaults__ or {}).items()
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # the variable has no value yet
+            continue
+
+
+def _is_written_member(name: str, member: Any) -> bool:
+    """Whether a class's author wrote this. Python, `dataclass` and `Enum` add members with underscores around them."""
+    if isinstance(member, types.FunctionType):
+        return not inspect.unwrap(member).__code__.co_filename.startswith("<string>") or not name.startswith("__")
+    is_slot = isinstance(member, types.MemberDescriptorType) or type(member).__name__ == "_tuplegetter"
+    return not (is_slot or name == "_abc_impl" or (name.startswith("_") and name.endswith("_")))
+
+
+def _module_of(value: Any) -> str:
+    """Where its code is. A decorator's wrapper takes the `__module__` of what it wraps, but not its globals."""
+    return value.__module__ if isinstance(value, type) else value.__globals__.get("__name__", "__main__")
+
+
+def _is_library(module: str) -> bool:
+    path = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in sys.stdlib_module_names or path.startswith(_LIBRARY_FOLDERS)
+
+
+def _is_importable(function: types.FunctionType) -> bool:
+    """Whether its name stands for it: it is no closure, and no wrapper around a function of another file."""
+    module = sys.modules.get(function.__module__)
+    is_named = functools.reduce(
+        lambda owner, name: getattr(owner, name, None), function.__qualname__.split("."), module
+    )
+    return is_named is function and (function.__module__ == _module_of(function) or _is_library(function.__module__))
