@@ -101,7 +101,7 @@ def time_steps(folder, tokenizer, build, result):
     def through(read):
         return lambda: [None for unit in source.units for _ in read(unit, Ledger())]
 
-    parse = through(lambda unit, ledger: source.pipeline.source.read(unit, ledger, text_only=True))
+    parse = through(source.pipeline.documents)
     steps = list(map(cpu_seconds, [inflate, parse, through(source.pipeline.encoded)]))
     hashing = cpu_seconds(lambda: (hashlib.sha256(tokens), xxhash.xxh3_64(tokens), xxhash.xxh3_64(tokens)))
     Path(result).write_text(json.dumps([*steps, hashing]))

@@ -60,7 +60,7 @@ def ours(path: str) -> None:
     start = time.process_time()
     source = Files(name="files", data_files=path, sample_by="paragraph")
     for unit in source.units("train"):
-        for _ in source.read(unit, Ledger(), text_only=True):
+        for _ in source.read(unit, {"text"}, source.reader(Ledger())):
             pass
     report(start)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from coconut_data.pieces import Record
 from coconut_data.records import Texts, convert_trial, read_trials
 from coconut_data.source import CoconutSource
 from corpora.core.accounting import Ledger
@@ -32,10 +31,10 @@ class _Published(CoconutSource):
     path: ClassVar[str]
     stored_in_lfs: ClassVar[tuple[str, ...]] = ()
 
-    def records(self, split: str, ledger: Ledger) -> Iterator[list[Record]]:
+    def reader(self, ledger: Ledger) -> Reader:
         if self.data_dir is None:
             ledger.facts["revision"] = self.revision or self.commit
-        return super().records(split, ledger)
+        return super().reader(ledger)
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:

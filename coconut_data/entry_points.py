@@ -13,6 +13,7 @@ from coconut_data.catalog import RecordFiles
 from coconut_data.curriculum import Curriculum
 from coconut_data.pieces import Record, mismatches, tokenize
 from coconut_data.seeds import draw_seed
+from coconut_data.source import records_of
 from coconut_data.stages import PIECES, Markers, Stage
 from coconut_data.tokenizer import load_piece_tokenizer
 from corpora.core.accounting import Ledger, empty_result
@@ -22,6 +23,7 @@ from corpora.core.options import digest, from_options, whole_number
 from corpora.core.ragged import Array
 from corpora.io.binary import Location
 from corpora.io.splits import training_split
+from corpora.pipeline import Pipeline
 
 OnError = Literal["raise", "skip"]
 
@@ -111,8 +113,8 @@ def _records(path: Location, **options: Any) -> Iterator[list[Record]]:
     source = from_options(RecordFiles, {"name": "files", "data_files": path, **options})
     ledger = Ledger()
     training_split(str(path), {split: source.files(split) for split in source.splits()})  # warns of the others
-    yield from source.records("train", ledger)
-    if ledger.documents_read == sum(ledger.documents_dropped.values()):
+    yield from map(records_of, Pipeline.of(source).documents("train", ledger))
+    if not ledger.documents_written:
         raise empty_result(str(path), ledger)
 
 

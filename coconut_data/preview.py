@@ -11,6 +11,7 @@ from coconut_data.views import draw_batch
 from corpora.core.accounting import Ledger, empty_result
 from corpora.core.errors import unknown
 from corpora.core.options import from_options
+from corpora.pipeline import Pipeline
 
 
 def preview(name_or_path: str, split: str, batch_size: int, options: Mapping[str, Any]) -> str:
@@ -24,7 +25,7 @@ def preview(name_or_path: str, split: str, batch_size: int, options: Mapping[str
     if split not in source.splits():
         raise unknown("split", split, source.splits())
     ledger = Ledger()
-    rows = [row for table in source.tables(split, ledger) for row in table.to_pylist()]
+    rows = [row for table in Pipeline.of(source).tables(split, ledger) for row in table.to_pylist()]
     if not rows:
         raise empty_result(name_or_path, ledger)
     tokenizer = latent_tokenizer(options["tokenizer"], eos_token=source.eos_token)

@@ -5,7 +5,7 @@ A split is one unit, since `idx` counts through its files and a shuffle spans th
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -30,6 +30,10 @@ from corpora.io.rows import Dialect
 from corpora.sources.base import NOT_IN_SETTINGS, Source
 
 RECORDS = pa.schema({"question": pa.string(), "steps": pa.list_(pa.string()), "answer": pa.string(), "idx": pa.int64()})
+
+
+def records_of(documents: Documents) -> list[Record]:
+    return list(map(Record, *(documents.column(name).to_pylist() for name in Record._fields)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +92,10 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
 
     @property
     def schema(self) -> pa.Schema:
+        return RECORDS
+
+    @property
+    def row_schema(self) -> pa.Schema:
         if self.tokenizer is None:
             return RECORDS
         return self._stage.schema if self._stage else PIECES
@@ -98,7 +106,7 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
     def units(self, split: str) -> Sequence[str]:
         return [split]
 
-    def files(self, unit: str, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: str) -> Sequence[File]:
         return self._files[unit]
 
     def settings(self) -> dict[str, Any]:
@@ -108,43 +116,38 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
             "stage": self._stage and dataclasses.asdict(self._stage),
         }
 
-    def records(self, split: str, ledger: Ledger) -> Iterator[list[Record]]:
-        """A split's records, in batches. `idx` is the position in its files, so a skipped record leaves a gap."""
-        return (records for _, records in batched(self._numbered(split, ledger)))
+    def read(self, unit: str, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        for rows, records in batched(self._numbered(unit, reader)):
+            yield Documents.of_file(pa.Table.from_pylist([record._asdict() for record in records], RECORDS), unit, rows)
 
-    def read(self, unit: str, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        for records in self.records(unit, ledger):
-            table = pa.Table.from_pylist([record._asdict() for record in records], RECORDS)
-            yield Documents.of_file(table, unit, [record.idx for record in records])
-
-    def tables(self, unit: str, ledger: Ledger) -> Iterator[pa.Table]:
+    def rows(self, batches: Iterator[Documents], unit: str, ledger: Ledger) -> Iterator[pa.Table]:
         if self.tokenizer is None:
-            yield from super().tables(unit, ledger)
+            yield from super().rows(batches, unit, ledger)
             return
-        batches = self._pieces(unit, ledger)
+        tables = self._pieces(batches, ledger)
         if self.shuffle:
-            batches = iter([pa.concat_tables([PIECES.empty_table(), *batches])])
-        for pieces in batches:
+            tables = iter([pa.concat_tables([PIECES.empty_table(), *tables])])
+        for pieces in tables:
             yield from self._staged(self._stage, pieces, ledger) if self._stage else [pieces]
 
     def _texts(self, split: str, reader: Reader) -> Iterator[tuple[Texts, int]]:
         for file in self._files[split]:
             yield from read_texts(reader, file, self._dialect)
 
-    def _numbered(self, split: str, ledger: Ledger) -> Iterator[tuple[int, Record, int]]:
-        first, limit = ledger.documents_read, self.max_size or float("inf")
-        for texts, size in self._texts(split, self.reader(ledger)):
-            idx = ledger.documents_read - first  # the reader has counted the records that it skipped
+    def _numbered(self, split: str, reader: Reader) -> Iterator[tuple[int, Record, int]]:
+        """A split's records. `idx` is the position in its files, so a record that the reader skips leaves a gap."""
+        skipped, limit = reader.ledger.documents_dropped, self.max_size or float("inf")
+        skipped_before = sum(skipped.values())
+        for number, (texts, size) in enumerate(self._texts(split, reader)):
+            idx = number + sum(skipped.values()) - skipped_before
             if idx < limit:
-                ledger.documents_read += 1
                 yield idx, Record(*texts, idx), size
             if idx + 1 >= limit:  # without reading on, since the next record may be a bad one
                 return
 
-    def _pieces(self, split: str, ledger: Ledger) -> Iterator[pa.Table]:
-        for records in self.records(split, ledger):
+    def _pieces(self, batches: Iterator[Documents], ledger: Ledger) -> Iterator[pa.Table]:
+        for records in map(records_of, batches):
             pieces, num_tokens = tokenize(self.tokenizer, records)
-            ledger.documents_written += len(records)
             ledger.tokens_encoded += num_tokens - len(records)
             ledger.tokens_eos += len(records)
             ledger.tokens_written += num_tokens

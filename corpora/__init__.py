@@ -14,6 +14,7 @@ from corpora.core.errors import (
     InputChanged,
     NetworkError,
     OptionError,
+    StepError,
 )
 from corpora.registry import lazy_exports
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from corpora.core.accounting import Ledger
     from corpora.hf.ledgers import ledger
     from corpora.hf.own_datasets import pack
+    from corpora.steps.functions import Filter, Map
     from corpora.training.dataloaders import (
         build_c4_dataloader,
         build_dataloader,
@@ -40,10 +42,13 @@ __all__ = [
     "CorporaError",
     "CorporaWarning",
     "DataError",
+    "Filter",
     "InputChanged",
     "Ledger",
+    "Map",
     "NetworkError",
     "OptionError",
+    "StepError",
     "TokenLoader",
     "build",
     "build_c4_dataloader",
@@ -59,6 +64,8 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     Corpora="corpora.builder:Corpora",
+    Filter="corpora.steps.functions:Filter",
+    Map="corpora.steps.functions:Map",
     Ledger="corpora.core.accounting:Ledger",
     TokenLoader="corpora.training.loader:TokenLoader",
     build="corpora.builds.run:build",

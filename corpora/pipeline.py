@@ -1,100 +1,101 @@
-"""The one path from a source's units to rows: read, tokenize, pack. Builders and builds both drive it."""
+"""The one path from a source's units to rows: read, run the steps, count, tokenize, pack. Every job goes through it."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger, count
-from corpora.core.arrays import lists, single, string_offsets
-from corpora.core.documents import Documents
-from corpora.core.options import from_options, option_names, refuse_without
-from corpora.core.ragged import Eos, Tokens
-from corpora.io.locations import File
+from corpora.core.accounting import Ledger, count, imbalances
+from corpora.core.arrays import column_at, lists, string_offsets, strings, to_arrow
+from corpora.core.documents import DOC_ID, TEXT, Documents
+from corpora.core.errors import OptionError
+from corpora.core.ragged import Array, Eos, Tokens
+from corpora.io.records import Reader
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
+from corpora.steps.chain import Chain
+from corpora.steps.cleaning import Cleaning
 from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch
-from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
+from corpora.tokenization.tokenizer import Tokenizer
 
-DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("doc_id", pa.string())])
+DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), (DOC_ID, pa.string())])
+REASON = "reason"
+NOT_DROPPED = "kept, and so left out by dropped=True"
+NOTHING_TO_CLEAN = Cleaning()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tokenizing:
-    """The options that turn text into ids."""
+class Verdicts(NamedTuple):
+    """A batch of all the documents that were read, each as it was when it was dropped, or else after the last step."""
 
-    tokenizer: Any = None
-    add_special_tokens: bool = True
-    split_special_tokens: bool | None = None
-    eos: Eos | None = None
-    eos_token: str | None = None
+    documents: Documents
+    marks: dict[str, Array]
+    """For each reason, in the order of the steps, the documents that it applies to. A document may have several, since
+    rules also judge the documents that earlier rules have dropped. The ledger counts the first."""
 
-    def load(self, token: str | bool | None = None) -> Tokenizer:
-        return load_tokenizer(
-            self.tokenizer,
-            add_special_tokens=self.add_special_tokens,
-            split_special_tokens=self.split_special_tokens,
-            eos_token=self.eos_token,
-            token=token,
-        )
+    @property
+    def kept(self) -> Array:
+        return ~np.any([np.zeros(self.documents.size, bool), *self.marks.values()], axis=0)
+
+    def reasons(self) -> list[str | None]:
+        """The reason that each document is counted under, or None for one that is kept."""
+        first = np.argmax([*self.marks.values(), np.ones(self.documents.size, bool)], axis=0)
+        names = [*self.marks, None]
+        return [names[index] for index in first.tolist()]
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A source, and what becomes of its documents: they stay as they are, become ids, or become blocks."""
+    """A source, its steps, and what becomes of the documents: they stay as they are, become ids, or become blocks."""
 
     source: Source[Any]
+    chain: Chain
+    cleaning_settings: dict[str, Any]
+    gives_dropped: bool = False
     tokenizer: Tokenizer | None = None
     eos: Eos = "none"
     packing: Packing | None = None
 
-    def __post_init__(self) -> None:
-        if self.tokenizer is not None:
-            require_eos(self.tokenizer, self.eos)
-            if self.packing is not None:
-                self.packing.require_padding(self.tokenizer.padding_id)
-        self.source.review(text_only=self.tokenizer is not None)
-
-    @staticmethod
-    def option_names(kind: type[Source[Any]]) -> list[str]:
-        """What `create` takes. Its callers have options of their own, so they refuse unknown ones and list all."""
-        groups = [kind] if kind.text_field is None else [kind, Tokenizing, Packing]
-        return [name for group in groups for name in option_names(group)]
-
     @classmethod
-    def create(cls, kind: type[Source[Any]], options: Mapping[str, Any]) -> "Pipeline":
-        """From the flat options of `load_dataset`, which hold the source's `name`."""
-        groups = [] if kind.text_field is None else [Tokenizing, Packing]
-        rest = {name: value for name, value in options.items() if value is not None}
-        taken = [{name: rest.pop(name) for name in option_names(group) if name in rest} for group in groups]
-        source = from_options(kind, rest)
-        return cls.of(source, *taken) if taken else cls(source)
-
-    @classmethod
-    def of(cls, source: Source[Any], tokenizing: Mapping[str, Any], packing: Mapping[str, Any]) -> "Pipeline":
-        """From a source, and the options of `Tokenizing` and of `Packing` that the user gave."""
-        if "tokenizer" not in tokenizing:
-            # Without a tokenizer nothing is split, so split_special_tokens=False is no mistake.
-            asked = {**tokenizing, "split_special_tokens": tokenizing.get("split_special_tokens") or None}
-            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Tokenizing, asked)
-            refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', Packing, packing)
-            return cls(source)
-        if "seq_len" not in packing:
-            refuse_without("seq_len", "seq_len=1024", Packing, packing)
-        blocks = from_options(Packing, packing) if "seq_len" in packing else None
-        settings = from_options(Tokenizing, tokenizing)
-        return cls(source, settings.load(source.token), settings.eos or source.default_eos, blocks)
+    def of(
+        cls,
+        source: Source[Any],
+        cleaning: Cleaning = NOTHING_TO_CLEAN,
+        tokenizer: Tokenizer | None = None,
+        eos: Eos = "none",
+        packing: Packing | None = None,
+    ) -> "Pipeline":
+        """Check all that can be checked before the work starts. Call it once, in the user's process, since it warns."""
+        columns = list(dict.fromkeys(cleaning.columns or source.default_columns))
+        if tokenizer is not None:
+            if cleaning.dropped:
+                raise OptionError("dropped=True shows documents as text. Leave out the tokenizer (--no-tokenizer).")
+            if not set(cleaning.columns or ()) <= {*source.text_names, DOC_ID}:
+                raise OptionError("A tokenizer replaces the documents' columns with input_ids. Leave out columns.")
+            require_eos(tokenizer, eos)
+            if packing is not None:
+                packing.require_padding(tokenizer.padding_id)
+            columns = [TEXT]
+        if cleaning.dropped:
+            columns = [name for name in columns if name != REASON]
+        steps, settings = cleaning.steps_for(source)
+        chain = Chain.of(source, steps, columns)
+        source = source.narrowed(chain.source_columns, chain.step_columns, chain.steps)
+        source.validate()
+        return cls(source, chain, settings, cleaning.dropped, tokenizer, eos, packing)
 
     @property
     def schema(self) -> pa.Schema:
-        if self.tokenizer is None:
-            return self.source.schema
-        return DOCUMENT_SCHEMA if self.packing is None else self.packing.schema
+        """The columns of what `tables` yields."""
+        if self.tokenizer is not None:
+            return DOCUMENT_SCHEMA if self.packing is None else self.packing.schema
+        if self.gives_dropped:
+            return self.chain.schema.append(pa.field(REASON, pa.string()))
+        return self.source.row_schema or self.chain.schema
 
     @property
     def document_tokenizer(self) -> Tokenizer | None:
@@ -104,8 +105,10 @@ class Pipeline:
         tokenizer = self.tokenizer.with_default_split(self.source.splits_special_tokens)
         return tokenizer.for_lines_of(self.source.max_line_bytes)
 
-    def make_engine(self) -> None:
-        """Make the tokenizer's engine now, so that processes which fork later inherit it."""
+    def prepare(self) -> None:
+        """Make the tokenizer's engine and whatever the steps need now, so that workers which fork later inherit it."""
+        for step in self.chain.steps:
+            step.prepare()
         if tokenizer := self.document_tokenizer:
             tokenizer.make_engine()
 
@@ -113,51 +116,179 @@ class Pipeline:
         """A watch for this pipeline's ledgers. It is silent if the user has chosen `split_special_tokens`."""
         return SpecialTokenWatch(is_on=self.tokenizer is not None and self.tokenizer.split_special_tokens is None)
 
+    def selection(self) -> dict[str, Any]:
+        """The options that decide which documents there are, as JSON values without local paths or secrets."""
+        return self.source.settings() | self.cleaning_settings
+
     def settings(self) -> dict[str, Any]:
         """Everything but the inputs that decides the rows, as a JSON value."""
         tokenizer = self.document_tokenizer
         return {
-            "source": self.source.settings(),
+            "source": self.selection(),
             "tokenizer": tokenizer and [tokenizer.fingerprint, tokenizer.eos_id, tokenizer.pad_id],
             "eos": self.eos,
             "packing": self.packing and dataclasses.asdict(self.packing),
         }
 
-    def files(self, unit: Any) -> Sequence[File]:
-        return self.source.files(unit, text_only=self.tokenizer is not None)
-
-    def encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
-        """A unit's documents with their tokens. The caller counts the tokens that it writes."""
-        tokenizer, column = self.document_tokenizer, self.source.text_field
-        assert tokenizer is not None
-        for read in self.source.read(unit, ledger, text_only=True):
-            documents = read.where(np.diff(string_offsets(single(read.table[column]))) > 0) if read.files else read
-            count(ledger.documents_dropped, "empty text", len(read.rows) - len(documents.rows))
-            while documents.files:
-                try:
-                    tokens = encode_documents(tokenizer, single(documents.table[column]), self.eos, ledger)
-                except StretchTooLong as error:
-                    index = error.text_index
-                    drop_too_long(self.source.reader(ledger), documents.files[index], documents.rows[index], error)
-                    documents = documents.where(np.arange(len(documents.rows)) != index)
-                else:
-                    ledger.documents_written += len(documents.rows)
-                    yield documents, tokens
-                    break
-
     def tables(self, unit: Any, ledger: Ledger) -> Iterator[pa.Table]:
         """A unit's rows. They depend on nothing but the unit, since packing starts afresh with each."""
         if self.tokenizer is None:
-            yield from self.source.tables(unit, ledger)
+            yield from self.source.rows(self._documents(unit, ledger), unit, ledger)
         elif self.packing is None:
             for documents, tokens in self.encoded(unit, ledger):
-                ledger.tokens_written += len(tokens.ids)
                 ids = lists(tokens.ids.astype(np.int32, copy=False), tokens.offsets)
                 yield pa.Table.from_arrays([ids, documents.doc_ids()], schema=DOCUMENT_SCHEMA)
         else:
+            batches = (tokens for _, tokens in self._encoded(unit, ledger))
             pad_id = self.tokenizer.padding_id
-            batches = (tokens for _, tokens in self.encoded(unit, ledger))
             yield from self.packing.tables(batches, ledger, pad_id=pad_id, eos_before=self.eos == "before")
+        self._check_balance(unit, ledger)
+
+    def documents(self, unit: Any, ledger: Ledger) -> Iterator[Documents]:
+        """A unit's documents, not tokenized, in batches that are never empty."""
+        yield from (documents for documents in self._documents(unit, ledger) if documents.size)
+        self._check_balance(unit, ledger)
+
+    def encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
+        """A unit's documents with their tokens, not packed, in batches that are never empty."""
+        for documents, tokens in self._encoded(unit, ledger):
+            ledger.tokens_written += len(tokens.ids)
+            yield documents, tokens
+        self._check_balance(unit, ledger)
+
+    def verdicts(self, unit: Any, ledger: Ledger) -> Iterator[Verdicts]:
+        """Every document of a unit with what the steps said of it. The ledger gets the counts of the kept ones."""
+        for read in self._read(unit, self.source.reader(ledger)):
+            verdicts = self._judge(read, ledger)
+            ledger.documents_written += int(verdicts.kept.sum())
+            yield verdicts
+        self._check_balance(unit, ledger)
+
+    def _read(self, unit: Any, reader: Reader) -> Iterator[Documents]:
+        for documents in self.source.read(unit, self.chain.source_columns, reader):
+            reader.ledger.documents_read += documents.size
+            yield documents
+
+    def _documents(self, unit: Any, ledger: Ledger) -> Iterator[Documents]:
+        for read in self._read(unit, self.source.reader(ledger)):
+            documents = self._dropped(read, ledger) if self.gives_dropped else self._kept(read, ledger)
+            ledger.documents_written += documents.size
+            yield documents
+
+    def _encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
+        tokenizer, reader = self.document_tokenizer, self.source.reader(ledger)
+        assert tokenizer is not None
+        for read in self._read(unit, reader):
+            kept = self._kept(read, ledger)
+            documents = kept.where(np.diff(string_offsets(kept.column(TEXT))) > 0) if kept.size else kept
+            count(ledger.documents_dropped, "empty text", kept.size - documents.size)
+            while documents.size:
+                try:
+                    tokens = encode_documents(tokenizer, documents.column(TEXT), self.eos, ledger)
+                except StretchTooLong as error:
+                    index = error.text_index
+                    drop_too_long(reader, documents.files[index], documents.rows[index], error)
+                    documents = documents.where(np.arange(documents.size) != index)
+                else:
+                    ledger.documents_written += documents.size
+                    yield documents, tokens
+                    break
+
+    def _kept(self, read: Documents, ledger: Ledger) -> Documents:
+        documents, keep, _ = self._run_steps(read, ledger)
+        # Columns that only the steps needed go first, so that removing documents does not copy them.
+        needed = [name for name in documents.table.column_names if self._is_in_result(name)]
+        return self._result(documents._replace(table=documents.table.select(needed)).where(keep))
+
+    def _judge(self, read: Documents, ledger: Ledger) -> Verdicts:
+        removed: list[tuple[Array, pa.Table]] = []
+        documents, _, marks = self._run_steps(read, ledger, removed)
+        if removed:  # put the documents that were removed on the way back in their places
+            places, tables = zip(*removed, strict=True)
+            remaining = np.setdiff1d(np.arange(read.size), np.concatenate(places))
+            table = pa.concat_tables([*tables, documents.table], promote_options="default")
+            documents = read._replace(table=table.take(to_arrow(np.argsort(np.concatenate([*places, remaining])))))
+        return Verdicts(self._result(documents), marks)
+
+    def _dropped(self, read: Documents, ledger: Ledger) -> Documents:
+        """The dropped documents are the result here, so the ledger counts the kept ones as left out."""
+        of_steps = Ledger()
+        verdicts = self._judge(read, of_steps)
+        for note, number in (of_steps.notes | of_steps.documents_dropped).items():
+            count(ledger.notes, note, number)
+        documents = verdicts.documents.where(~verdicts.kept)
+        count(ledger.documents_dropped, NOT_DROPPED, read.size - documents.size)
+        columns = {name: documents.column(name) for name in documents.table.column_names}
+        return documents.with_columns(columns | {REASON: strings(filter(None, verdicts.reasons()))})
+
+    def _run_steps(
+        self, read: Documents, ledger: Ledger, removed: list[tuple[Array, pa.Table]] | None = None
+    ) -> tuple[Documents, Array, dict[str, Array]]:
+        """Run the steps on a batch, and count what they drop.
+
+        Returns the batch as it is now, which of its documents are kept, and the `Verdicts.marks` of all that were read.
+        Dropped documents are removed only before a step that must not see them. If `removed` is given, it receives the
+        places and the columns of those.
+        """
+        documents, keep, places = read, np.ones(read.size, bool), np.arange(read.size)
+        marks: dict[str, Array] = {}
+        for step in self.chain.steps:
+            if not (step.only_marks or keep.all()):
+                if removed is not None:
+                    removed.append((places[~keep], documents.where(~keep).table))
+                documents, places, keep = documents.where(keep), places[keep], keep[keep]
+            if not documents.size:
+                break
+            outcome = step(self._view(documents, step.needs))
+            documents = self._updated(documents, outcome.columns)
+            for reason, drops in outcome.drops.items():
+                count(ledger.documents_dropped, reason, int(np.count_nonzero(drops & keep)))
+                marks.setdefault(reason, np.zeros(read.size, bool))[places[drops]] = True
+                keep = keep & ~drops
+            for note, numbers in outcome.notes.items():
+                count(ledger.notes, note, int(numbers[keep].sum()))
+        return documents, keep, marks
+
+    def _view(self, documents: Documents, names: Iterable[str]) -> Documents:
+        """The documents with just these columns, under these names. Nothing is copied."""
+        text_names = self.source.text_names
+
+        def column(name: str) -> pa.Array:
+            return (
+                documents.doc_ids()
+                if name == DOC_ID
+                else column_at(documents.table, TEXT if name in text_names else name)
+            )
+
+        return documents.with_columns({name: column(name) for name in names})
+
+    def _updated(self, documents: Documents, columns: Any) -> Documents:
+        if not columns:
+            return documents
+        changed = {TEXT if name in self.source.text_names else name: column for name, column in columns.items()}
+        # A field that was read on its own, such as `meta.score`, is out of date once `meta` has changed.
+        stale = tuple(f"{name}." for name in changed)
+        rest = (name for name in documents.table.column_names if not name.startswith(stale))
+        return documents.with_columns({name: documents.column(name) for name in rest} | changed)
+
+    def _result(self, documents: Documents) -> Documents:
+        """The documents with the columns of the result. What a step adds is null where that step was never reached."""
+        table = documents.table
+        for field in self.chain.added:
+            if field.name not in table.column_names:
+                table = table.append_column(field, pa.nulls(documents.size, field.type))
+        return self._view(documents._replace(table=table), self.chain.schema.names)
+
+    def _is_in_result(self, column: str) -> bool:
+        names = (TEXT if name in self.source.text_names else name for name in self.chain.schema.names)
+        return any(name == column or name.startswith(f"{column}.") for name in names)
+
+    def _check_balance(self, unit: Any, ledger: Ledger) -> None:
+        if problems := imbalances(ledger):
+            raise AssertionError(
+                f"The ledger of {self.source.name} does not balance after {unit!r:.200}: {'; '.join(problems)}. "
+                "This is a fault in llm-corpora. Please report it."
+            )
 
 
 def common_tokenizer(tokenizer: Tokenizer, pipelines: Sequence[Pipeline]) -> Tokenizer:

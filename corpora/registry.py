@@ -20,11 +20,17 @@ CORPORA = {
 SOURCES = {**CORPORA, "redpajama_v2": "redpajama_v2.source:RedPajama"}
 # Who takes the options of each class, for the error about an option that is given to another source.
 OPTION_OWNERS = [
-    ("the text sources", "corpora.pipeline:Tokenizing"),
+    ("the text sources", "corpora.steps.cleaning:Cleaning"),
+    ("the text sources", "corpora.routing:Tokenizing"),
     ("the text sources", "corpora.packing.blocks:Packing"),
     *(("wikitext" if name in WIKITEXT_NAMES else name, target) for name, target in SOURCES.items()),
     ("coconut_data", "coconut_data.source:CoconutSource"),
 ]
+# The built-in steps. Each class has `from_argument(text after the colon, storage)`.
+STEPS = {
+    "mask_pii": "corpora.steps.pii:MaskPii",
+    "block_domains": "corpora.steps.domains:BlockDomains",
+}
 BUILDERS = {
     "corpora": "corpora.builder:Corpora",
     "redpajama_v2": "redpajama_v2.builder:RedPajamaV2",

@@ -41,7 +41,7 @@ class Original(RedPajama):
         if self.partition == "tail" and "documents" not in (self.components or DEFAULT_COMPONENTS):
             raise OptionError("The tail has nothing but documents. Add them to --components, or change --partition.")
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         return self.typical_bytes(self._copied)
 
     def components_of(self, group: Group) -> list[Component]:

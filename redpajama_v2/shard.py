@@ -1,7 +1,6 @@
 """Reading one tag: its documents, joined by id with their signals and their duplicate marks."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Set
 from functools import cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
@@ -9,14 +8,14 @@ import msgspec
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger, count
-from corpora.core.documents import doc_id
+from corpora.core.documents import TEXT, doc_id
 from corpora.core.errors import DataError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from redpajama_v2.catalog import Component, Tag
 from redpajama_v2.mirror import Mirror
-from redpajama_v2.signals import Scores, scores_type
+from redpajama_v2.signals import SIGNALS, Scores, scores_type
 
 T = TypeVar("T")
 
@@ -39,7 +38,12 @@ DOCUMENT_FIELDS = {
     "bucket": pa.string(),
 }
 LISTED_AS_MISSING = "listed as missing"
-_SIDE_FILES: tuple[Component, ...] = ("quality_signals", "duplicates")
+META_FIELDS = ("url", "language", "source_domain", "date_download", "digest")
+_COLUMNS_OF: dict[Component, set[str]] = {
+    "quality_signals": {"quality_signals", "has_signals", *SIGNALS},
+    "duplicates": {"quality_signals", "is_duplicate"},
+}
+_SIDE_FILES = tuple(_COLUMNS_OF)
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _PYTHON_TYPES: dict[Any, Any] = {
     pa.string(): str,
@@ -51,25 +55,17 @@ _SIGNALS_BYTES = 4096  # about what one document's signals take, for the size of
 _MAX_ROW_DIGITS = 7  # real files hold some 10,000s of rows
 
 
-@dataclass(frozen=True)
-class Needs:
-    """What is wanted of a tag. A file from which nothing is wanted is not opened."""
+def document_fields(columns: Set[str]) -> tuple[str, ...]:
+    """The fields of the documents file that these columns are made from."""
+    fields = {*columns, *(META_FIELDS if "meta" in columns else ()), *(["raw_content"] if TEXT in columns else ())}
+    return tuple(name for name in DOCUMENT_FIELDS if name in fields)
 
-    fields: tuple[str, ...] = ()
-    signals: tuple[str, ...] = ()
-    signals_json: bool = False
-    duplicates: bool = False
 
-    @property
-    def any_signals(self) -> bool:
-        return bool(self.signals) or self.signals_json
-
-    def components(self, offered: Collection[Component] = _SIDE_FILES) -> list[Component]:
-        """The files to open, of a tag that has the side files `offered`."""
-        is_wanted = {"quality_signals": self.any_signals, "duplicates": self.duplicates}
-        sides = [side for side in offered if is_wanted[side]]
-        # The signals' ids tell which rows there are, so where no field is needed the largest file can stay shut.
-        return sides if "quality_signals" in sides and not self.fields else ["documents", *sides]
+def components_for(columns: Set[str], offered: Collection[Component] = _SIDE_FILES) -> list[Component]:
+    """The files that these columns need, of a tag that has the side files `offered`. No other file is opened."""
+    sides = [side for side in offered if not _COLUMNS_OF[side].isdisjoint(columns)]
+    # The signals' ids tell which rows there are, so where no field is needed the largest file can stay shut.
+    return sides if "quality_signals" in sides and not document_fields(columns) else ["documents", *sides]
 
 
 class SignalsMetadata(msgspec.Struct, gc=False):
@@ -102,46 +98,40 @@ class TagRows(NamedTuple):
     signals: list[Signals | None]
     is_duplicate: list[bool | None]
 
-    @classmethod
-    def empty(cls, tag: Tag) -> "TagRows":
-        return cls(tag, [], [], [], [])
-
     def scores(self) -> Scores:
         return Scores([signals and signals.scores for signals in self.signals])
 
-    def take(self, indices: list[int]) -> "TagRows":
-        columns: list[Any] = [[column[index] for index in indices] for column in self[1:]]
-        return TagRows(self.tag, *columns)
 
-
-def components(mirror: Mirror, tag: Tag, needs: Needs) -> list[Component]:
+def components(mirror: Mirror, tag: Tag, columns: Set[str]) -> list[Component]:
     """The files of `tag` that `read_tag` opens."""
     if mirror.is_missing("documents", tag):
         return []
     sides = () if tag.bucket == "tail" else _SIDE_FILES
-    return needs.components([side for side in sides if not (mirror.is_missing(side, tag) or mirror.lacks(side))])
+    return components_for(columns, [side for side in sides if not (mirror.is_missing(side, tag) or mirror.lacks(side))])
 
 
-def read_tag(mirror: Mirror, tag: Tag, needs: Needs, reader: Reader) -> Iterator[TagRows]:
-    """Every document of `tag`, in order, and counted as read. Those that a side file says nothing of get None."""
+def read_tag(mirror: Mirror, tag: Tag, columns: Set[str], reader: Reader) -> Iterator[TagRows]:
+    """Every document of `tag`, in order. Those that a side file says nothing of get None."""
     ledger = reader.ledger
-    files = {component: mirror.file(component, tag) for component in components(mirror, tag, needs)}
+    files = {component: mirror.file(component, tag) for component in components(mirror, tag, columns)}
     if not files:
         count_as_missing(tag, ledger)
         return
     duplicates = duplicate_rows(files["duplicates"], tag, reader) if "duplicates" in files else None
-    join = _SignalsJoin(files.get("quality_signals"), tag, needs, reader)
+    join = _SignalsJoin(files.get("quality_signals"), tag, columns, reader)
     if "documents" in files:
-        documents = reader.json_lines(files["documents"], _document_decoder(needs.fields).decode, rows_are_lines=True)
+        documents = reader.json_lines(
+            files["documents"], _document_decoder(document_fields(columns)).decode, rows_are_lines=True
+        )
     else:
         documents = _implied_documents(mirror, tag, join, reader)
+    wanted = [] if tag.bucket == "tail" else components_for(columns)
     for numbers, pairs in batched((row, (document, join.take(row)), size) for row, document, size in documents):
         signals = [pair[1] for pair in pairs]
         marks = [None if duplicates is None else row in duplicates for row in numbers]
-        ledger.documents_read += len(numbers)
-        if tag.bucket != "tail" and needs.any_signals:
+        if "quality_signals" in wanted:
             count(ledger.notes, "documents without signals", signals.count(None))
-        if tag.bucket != "tail" and needs.duplicates:
+        if "duplicates" in wanted:
             count(ledger.notes, "documents without duplicate marks", marks.count(None))
         yield TagRows(tag, numbers, [pair[0] for pair in pairs], signals, marks)
     join.finish()
@@ -173,11 +163,12 @@ def _implied_documents(
 class _SignalsJoin:
     """Hands out signals by row. It reads ahead only until the row turns up, so a file in order costs no memory."""
 
-    def __init__(self, file: File | None, tag: Tag, needs: Needs, reader: Reader) -> None:
-        self._file, self._tag, self._needs, self._reader = file, tag, needs, reader
+    def __init__(self, file: File | None, tag: Tag, columns: Set[str], reader: Reader) -> None:
+        self._file, self._tag, self._reader = file, tag, reader
+        self._names, self._keeps_json = tuple(name for name in SIGNALS if name in columns), "quality_signals" in columns
         self._shard_id = tag.shard_id
-        scores = scores_type(needs.signals)
-        content = msgspec.Raw if needs.signals_json else scores
+        scores = scores_type(self._names)
+        content = msgspec.Raw if self._keeps_json else scores
         self._record_decoder = msgspec.json.Decoder(SignalsRecord[content])  # type: ignore[valid-type]
         self._scores_decoder = msgspec.json.Decoder(scores)
         self._lines = reader.json_lines(file, self._decode, is_document=False) if file else iter(())
@@ -213,10 +204,10 @@ class _SignalsJoin:
         if not line.isascii():
             line.decode()  # msgspec does not check the UTF-8 of what it passes through
         scores = record.quality_signals
-        if self._needs.signals_json:
+        if self._keeps_json:
             if memoryview(scores)[0] != ord("{"):
                 raise ValueError("quality_signals is not an object")
-            scores = self._scores_decoder.decode(scores) if self._needs.signals else None
+            scores = self._scores_decoder.decode(scores) if self._names else None
         row = _row_of(record.id, self._shard_id)
         if row is None:
             raise ValueError(f"the id {record.id[:80]!r} is not of this file")

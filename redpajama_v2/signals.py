@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from corpora.core.arrays import to_arrow
 from corpora.core.ragged import Array, offsets_of
 
 DOCUMENT_SIGNALS = (
@@ -82,24 +83,19 @@ class Scores:
     def __init__(self, records: Sequence[Any]) -> None:
         self._records = records
 
-    def present(self) -> Array:
-        return np.array([record is not None for record in self._records], bool)
-
-    def numbers(self, name: str) -> Array:
-        """A document signal, with NaN for null."""
-        return np.array([spans[0].score if spans else None for spans in self._signal(name)], np.float64)
-
-    def lines(self, name: str) -> tuple[Array, Array]:
-        """A line signal: every line's score, with NaN for null, and where each document's lines start."""
-        documents = [_NO_LINES if scores is None else scores for scores in self._signal(name)]
-        return np.concatenate([_NO_LINES, *documents]), offsets_of([len(scores) for scores in documents])
-
     def column(self, name: str) -> pa.Array:
+        """A document signal as numbers, and a line signal as lists of them."""
+        found = self._signal(name)
         if name in DOCUMENT_SIGNALS:
-            return pa.array(self.numbers(name), from_pandas=True)
-        scores, offsets = self.lines(name)
-        absent = pa.array([each is None for each in self._signal(name)], pa.bool_())
-        return pa.ListArray.from_arrays(offsets.astype(np.int32), pa.array(scores, from_pandas=True), mask=absent)
+            return _with_nulls(np.array([spans[0].score if spans else None for spans in found], np.float64))
+        documents = [_NO_LINES if scores is None else scores for scores in found]
+        offsets = to_arrow(offsets_of([len(scores) for scores in documents]).astype(np.int32))
+        absent = to_arrow(np.array([scores is None for scores in found], bool))
+        return pa.ListArray.from_arrays(offsets, _with_nulls(np.concatenate([_NO_LINES, *documents])), mask=absent)
 
     def _signal(self, name: str) -> list[Any]:
         return [getattr(record, name, None) for record in self._records]
+
+
+def _with_nulls(scores: Array) -> pa.Array:
+    return to_arrow(scores, ~np.isnan(scores))

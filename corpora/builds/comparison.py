@@ -20,8 +20,10 @@ def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new:
     if "inputs_digest" not in old:
         return ["it holds the unfinished work of another command"]
     is_finished = (folder / MANIFEST_NAME).exists()
-    if not is_finished:
-        for was, now in zip(old["sources"], new["sources"], strict=False):
+    for was, now in zip(old["sources"], new["sources"], strict=False):
+        if was["selection"].get("filters") == []:  # version 1 recorded this option even when it was not set
+            del was["selection"]["filters"]
+        if not is_finished:
             was["selection"] = _as_lenient(was["selection"], now["selection"])
     lines = differences(old | _NOT_COMPARED, new | _NOT_COMPARED)
     if all(line.startswith(_TOKENIZER_LABELS) for line in lines if line.startswith("tokenizer.")):

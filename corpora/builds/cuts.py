@@ -37,7 +37,7 @@ def lay_out(plan: BuildPlan, records: Iterable[tuple[int, PartRecord, int | None
     # Tasks of an earlier run may name an older commit of the Hub. Their files are the same in the present one.
     ledgers.append(Ledger())
     for each in plan.inputs:
-        each.pipeline.source.reader(ledgers[-1])  # which notes the commit among the ledger's facts
+        each.source.reader(ledgers[-1])  # which notes the commit among the ledger's facts
 
     layouts = []
     for cutter in cutters:

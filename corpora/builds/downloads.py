@@ -4,12 +4,12 @@ import math
 
 from corpora.builds.estimate import estimate_source
 from corpora.builds.planning import BuildPlan
-from corpora.builds.sources import Input
 from corpora.core.errors import OptionError
 from corpora.core.shuffling import permutation
 from corpora.io import cutting
 from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
+from corpora.routing import Input
 from corpora.sources.base import LARGE_BYTES, refuse_large
 from corpora.sources.files import Files
 
@@ -18,10 +18,10 @@ _REMEDY = "Select less, as with --num-shards 1; or {} --max-tokens; or pass --al
 
 def refuse_large_download(plan: BuildPlan) -> None:
     """Under `max_tokens`, this reads a sample of each remote source, unless all of them together are small."""
-    limit, text_only = plan.settings.max_tokens, plan.tokenizer is not None
+    limit = plan.settings.max_tokens
     if limit is None:
-        splits = [(each.pipeline.source, each.record.split) for each in plan.inputs]
-        return refuse_large(splits, _REMEDY.format("set"), text_only=text_only)
+        splits = [(each.source, each.record.split) for each in plan.inputs]
+        return refuse_large(splits, _REMEDY.format("set"))
     whole = [_remote_bytes(each) for each in plan.inputs]
     if sum(whole) <= LARGE_BYTES:
         return None
@@ -38,8 +38,8 @@ def refuse_large_download(plan: BuildPlan) -> None:
 
 
 def _remote_bytes(source: Input) -> int:
-    reader = source.pipeline.source
-    return 0 if reader.is_local else reader.remote_bytes(source.record.split, text_only=True)
+    reader = source.source
+    return 0 if reader.is_local else reader.remote_bytes(source.record.split)
 
 
 def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
@@ -53,7 +53,7 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
 
 def _bytes_scanned(source: Input, fraction: float, seed: int) -> int:
     """To find a piece of a large file, the bytes before it are read too. Only Parquet has an index that spares this."""
-    reader, units = source.pipeline.source, source.units
+    reader, units = source.source, source.units
     if not isinstance(reader, Files):
         return 0
     last_pieces: dict[File, int] = {}

@@ -15,7 +15,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from corpora.builds.planning import BuildPlan
-from corpora.builds.sources import Input
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
 from corpora.core.options import require_positive
@@ -26,6 +25,7 @@ from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
 from corpora.jobs.executors import make_executor, num_cores
 from corpora.jobs.slurm import MAX_ARRAY_SIZE, SlurmExecutor
+from corpora.routing import Input
 from corpora.sources.files import Files
 
 SAMPLED_UNITS = 3
@@ -66,7 +66,7 @@ def estimate(plan: BuildPlan) -> list[Estimate]:
 
 def estimate_source(plan: BuildPlan, source: Input) -> Estimate:
     """All but the time follows from the inputs alone, so a build can divide `max_tokens` by it."""
-    source.pipeline.make_engine()  # which is no part of the rate
+    source.pipeline.prepare()  # which is no part of the rate
     return _sum_of([_estimate(plan, source, units) for units in _units_by_kind(source)], source.record.name)
 
 
@@ -93,18 +93,18 @@ def _sum_of(estimates: Sequence[Estimate], name: str) -> Estimate:
 
 def _units_by_kind(source: Input) -> list[Sequence[Any]]:
     """Users' files may mix formats and compressions. Their tokens per byte differ, so each kind is sampled apart."""
-    if not isinstance(source.pipeline.source, Files):
+    if not isinstance(source.source, Files):
         return [source.units]
     kinds: dict[frozenset[object], list[Any]] = {}
     for unit in source.units:
-        names = (file.name for file in source.pipeline.files(unit))
+        names = (file.name for file in source.source.files(unit))
         kinds.setdefault(frozenset((format_of(name), split_compression(name)[1]) for name in names), []).append(unit)
     return list(kinds.values())
 
 
 def _metered(source: Input) -> tuple[Input, "_Meter"]:
     """A copy of the source that reads through a meter. It keeps the listings that the source has fetched."""
-    reader = copy.copy(source.pipeline.source)
+    reader = copy.copy(source.source)
     meter = _Meter(reader.storage.token, reader.storage.options, reader.storage.versions)
     object.__setattr__(reader, "storage", meter)  # a cached property, so `dataclasses.replace` cannot set it
     pipeline = copy.copy(source.pipeline)  # making a new one would repeat the source's warnings
@@ -126,7 +126,7 @@ def _estimate(plan: BuildPlan, source: Input, units: Sequence[Any]) -> Estimate:
         seconds += time.perf_counter() - start
         sampled += sum(meter.reads)
         # A reader that seeks may read some bytes twice.
-        most = sum(file.size or math.inf for file in source.pipeline.files(unit))
+        most = sum(file.size or math.inf for file in source.source.files(unit))
         covered += row_bytes * (ledger.documents_read - rows_before) or min(sum(meter.reads), most)
     # Where the server tells no sizes, each unit is taken to hold as much as the sampled ones did.
     scale = num_bytes / max(covered, 1) if num_bytes else len(units) / max(len(chosen), 1)
@@ -149,8 +149,8 @@ def _estimate(plan: BuildPlan, source: Input, units: Sequence[Any]) -> Estimate:
 def _count(source: Input, units: Sequence[Any]) -> tuple[int, int, bool]:
     """The files and their bytes: counted where that is cheap, and else scaled up from some of them."""
     chosen = _spread(len(units), MAX_COUNTED_UNITS)
-    files = list(dict.fromkeys(file for index in chosen for file in source.pipeline.files(units[index])))
-    storage = source.pipeline.source.storage
+    files = list(dict.fromkeys(file for index in chosen for file in source.source.files(units[index])))
+    storage = source.source.storage
     sizes = [file.size or storage.size(file.url) or 0 for file in files if _is_free(file)]
     costly = [file for file in files if not _is_free(file)]
     num_bytes = float(sum(sizes))
@@ -176,7 +176,7 @@ def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
     """The units to sample. Where sizes are known, each is as likely as it is large: a stray small file tells little."""
     firsts: dict[tuple[File, ...], int] = {}
     for index in _spread(len(units), MAX_WEIGHED_UNITS):
-        firsts.setdefault(tuple(source.pipeline.files(units[index])), index)
+        firsts.setdefault(tuple(source.source.files(units[index])), index)
     ends = np.cumsum([1 + sum(file.size or 0 for file in files) for files in firsts])
     places = _spread(int(ends.max(initial=0)), min(SAMPLED_UNITS, (len(units) + 3) // 4))
     chosen = np.array(list(firsts.values()))[np.unique(np.searchsorted(ends, places, "right"))]
@@ -185,7 +185,7 @@ def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
 
 def _parquet_row_bytes(source: Input, unit: Any) -> float:
     """The stored bytes of a row of users' Parquet files, or else 0. Their other columns count, though none is read."""
-    reader, files = source.pipeline.source, source.pipeline.files(unit)
+    reader, files = source.source, source.source.files(unit)
     if not isinstance(reader, Files) or {reader.file_format or format_of(file.name) for file in files} != {"parquet"}:
         return 0
     num_bytes = num_rows = 0
@@ -198,7 +198,7 @@ def _parquet_row_bytes(source: Input, unit: Any) -> float:
 
 def _first_piece(source: Input, units: Sequence[Any], index: int) -> int:
     """A later piece of a cut file cannot be read without going through those before it."""
-    while index and source.pipeline.files(units[index - 1]) == source.pipeline.files(units[index]):
+    while index and source.source.files(units[index - 1]) == source.source.files(units[index]):
         index -= 1
     return index
 

@@ -16,10 +16,10 @@ import numpy as np
 import xxhash
 from isal import igzip, isal_zlib
 
-from corpora.builds.sources import Input
 from corpora.core.ragged import Array
 from corpora.io.locations import File, is_local
 from corpora.io.stamps import local_stamp
+from corpora.routing import Input
 from corpora.token_files.manifest import FORMAT_VERSION
 
 OTHER_VERSION = "has changed, or has another address"
@@ -47,7 +47,7 @@ def list_inputs(inputs: Sequence[Input], format_version: int = FORMAT_VERSION) -
         for each in inputs:
             previous: Sequence[File] | None = None
             for unit in each.units:
-                files = each.pipeline.files(unit)
+                files = each.source.files(unit)
                 if files != previous:  # the pieces of a large file share its line
                     statuses = list(map(_status, files))
                     first_line, previous = len(marks), files

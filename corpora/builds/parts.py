@@ -16,14 +16,14 @@ import pyarrow as pa
 import xxhash
 
 from corpora.builds.planning import BuildPlan, Tasks
-from corpora.builds.sources import Input
 from corpora.builds.versions import SEEN, InputVersions
 from corpora.core.accounting import Ledger
-from corpora.core.arrays import lists, single, string_offsets, strings, to_arrow
+from corpora.core.arrays import lists, string_offsets, strings, to_arrow
 from corpora.core.documents import Documents
 from corpora.core.errors import BuildError, OptionError
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, write_atomically
+from corpora.routing import Input
 from corpora.token_files.writing import TABLE_SCHEMA, ShardBatch
 
 
@@ -105,9 +105,9 @@ class Parts:
     def prepare(self, tasks: Sequence[int]) -> None:
         """Do once what each worker of these tasks would otherwise do again."""
         self.versions.prepare(tasks)
-        self.tasks.locate(tasks)
-        for each in self.plan.inputs if tasks and self.plan.tokenizer else ():
-            each.pipeline.make_engine()
+        self.tasks.index_units(tasks)
+        for each in self.plan.inputs if tasks else ():
+            each.pipeline.prepare()
 
     def run(self, task: int) -> None:
         ledger, chunks, lengths, splits = Ledger(), [], bytearray(), bytearray()
@@ -120,7 +120,7 @@ class Parts:
                     arrays = [*origins, to_arrow(each_length), *columns]
                     data = pa.RecordBatch.from_arrays(arrays, schema=self._schema).serialize()
                     part.write(data)
-                    stratum = source.pipeline.source.stratum(documents.files[0])
+                    stratum = source.source.group_of(documents.files[0])
                     chunks.append(Chunk(data.size, xxhash.xxh3_64_intdigest(data), size, source.record.name, stratum))
                     lengths += each_length.astype("<u4").tobytes()
                     splits += self._splits(source, documents)
@@ -187,29 +187,31 @@ class Parts:
                         f"The tokenizer {self.plan.tokenizer.name} gave the id {largest:,}, but its vocabulary has "
                         f"{self.plan.tokenizer.vocab_size:,}. Add the tokens of its template to its vocabulary."
                     )
-                ledger.tokens_written += len(tokens.ids)
                 ids = lists(tokens.ids.astype(self.plan.dtype, copy=False), tokens.offsets)
                 yield source, _Batch(documents, tokens.lengths, [ids])
 
     def _documents(self, source: Input, unit: Any, ledger: Ledger) -> Iterator[_Batch]:
         """Without a tokenizer, a document's length is the bytes of its text, or 1 if its columns hold none."""
-        for documents in source.pipeline.source.read(unit, ledger):
-            size = len(documents.rows)
-            if size:
-                ledger.documents_written += size
-                own = {name: single(documents.table[name]) for name in documents.table.column_names}
-                text = own.get(source.pipeline.source.text_field)
-                lengths = np.ones(size, np.int64) if text is None else np.diff(string_offsets(text))
-                columns = [own.get(field.name, pa.nulls(size, field.type)) for field in self.plan.content_schema]
-                yield _Batch(documents, lengths, columns)
+        for documents in source.pipeline.documents(unit, ledger):
+            own = {self.plan.stored_name(source, name): documents.column(name) for name in documents.table.column_names}
+            text, size = _text_of(source, documents), documents.size
+            lengths = np.ones(size, np.int64) if text is None else np.diff(string_offsets(text))
+            columns = [own.get(field.name, pa.nulls(size, field.type)) for field in self.plan.content_schema]
+            yield _Batch(documents, lengths, columns)
 
     def _splits(self, source: Input, documents: Documents) -> bytes:
         """By a hash of the text alone, so that a document and its exact copies are on the same side in every build."""
         if not self.plan.settings.validation:
             return bytes(len(documents.rows))
-        texts = single(documents.table[source.pipeline.source.text_field])
+        texts = _text_of(source, documents)
+        assert texts is not None
         data, bound = memoryview(texts.buffers()[2] or b""), self.plan.settings.validation * 2**64
         return bytes(xxhash.xxh3_64_intdigest(data[a:b]) < bound for a, b in pairwise(string_offsets(texts).tolist()))
+
+
+def _text_of(source: Input, documents: Documents) -> pa.Array | None:
+    names = (name for name in source.source.text_names if name in documents.table.column_names)
+    return next(map(documents.column, names), None)
 
 
 def changed_under_us(out: Path) -> BuildError:

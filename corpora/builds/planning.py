@@ -12,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.builds.listing import Listing
-from corpora.builds.sources import Input, SourceSpec, make_inputs
+from corpora.builds.sources import build_inputs
+from corpora.core.documents import TEXT
 from corpora.core.errors import OptionError, warn
-from corpora.core.options import from_options, option_names, require_positive
+from corpora.core.options import from_options, option_names, require_positive, take_options
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import permutation
 from corpora.io.unfinished import VALIDATION_SPLITS
-from corpora.pipeline import Tokenizing, common_tokenizer
+from corpora.pipeline import common_tokenizer
+from corpora.routing import Input, SourceSpec, Tokenizing
 from corpora.token_files.manifest import FORMAT_VERSION, Format, Taken
 from corpora.token_files.writing import dtype_for
 from corpora.tokenization.tokenizer import Tokenizer
@@ -78,7 +80,7 @@ class BuildPlan:
     ) -> "BuildPlan":
         """`is_output` tells the build's own files, which are never among its inputs."""
         shared = {name: value for name, value in options.items() if value is not None}
-        own = {name: shared.pop(name) for name in option_names(BuildSettings) if name in shared}
+        own = take_options(BuildSettings, shared)
         chosen = {name: shared.pop(name) for name in option_names(Tokenizing) if name in shared and name != "eos"}
         if tokenizer is None:
             if own.setdefault("format", "parquet") != "parquet":
@@ -93,7 +95,7 @@ class BuildPlan:
         )
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
         names = [*option_names(BuildSettings), *option_names(Tokenizing)]
-        inputs = make_inputs(sources, shared, loaded, is_output, names, version)
+        inputs = build_inputs(sources, shared, loaded, is_output, names, version)
         flags = {}
         if loaded is not None:
             loaded, choice = (
@@ -122,14 +124,21 @@ class BuildPlan:
         """What is stored of each document: its ids, or else the columns of all the sources."""
         if self.dtype is not None:
             return pa.schema([("input_ids", pa.list_(pa.from_numpy_dtype(self.dtype)))])
-        schemas = [each.pipeline.schema for each in self.inputs]
-        for each, schema in zip(self.inputs, schemas, strict=True):
-            if self.settings.validation and each.pipeline.source.text_field not in schema.names:
-                raise OptionError(f"validation hashes the text. Add {each.pipeline.source.text_field} to the columns.")
+        schemas = []
+        for each in self.inputs:
+            if self.settings.validation and not set(each.source.text_names) & set(each.pipeline.schema.names):
+                raise OptionError("validation hashes the text. Add text to the columns.")
+            schemas.append(
+                pa.schema({self.stored_name(each, field.name): field.type for field in each.pipeline.schema})
+            )
         try:
             return pa.unify_schemas(schemas)
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise OptionError(f"The sources' columns do not fit one table ({error}). Build them apart.") from None
+
+    def stored_name(self, source: Input, column: str) -> str:
+        """What a text build calls a source's column. Several sources share one column of text, except in version 1."""
+        return TEXT if len(self.inputs) > 1 and self.version > 1 and column in source.source.text_names else column
 
     def header(self, inputs_digest: str) -> dict[str, Any]:
         """The manifest's fields that are known before any work is done."""
@@ -190,10 +199,10 @@ class Tasks:
     def units(self, task: int) -> Iterator[tuple[Input, Any]]:
         return map(self._unit, self.indices(task))
 
-    def locate(self, tasks: Sequence[int]) -> None:
-        """Have each source locate its units of these tasks."""
+    def index_units(self, tasks: Sequence[int]) -> None:
+        """Have each source index its units of these tasks."""
         for each in self._inputs:
-            each.pipeline.source.locate(unit for task in tasks for owner, unit in self.units(task) if owner is each)
+            each.source.index_units(unit for task in tasks for owner, unit in self.units(task) if owner is each)
 
     def indices(self, task: int) -> Sequence[int]:
         start, stop = self._spans[task]

@@ -20,7 +20,6 @@ from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan, Tasks
 from corpora.builds.quotas import read_parts
 from corpora.builds.repair import repair
 from corpora.builds.sealing import Target
-from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import require_record, seal_shards
 from corpora.builds.versions import InputVersions
 from corpora.core.accounting import Ledger, empty_result
@@ -28,6 +27,7 @@ from corpora.core.errors import BuildError, InputChanged, warn
 from corpora.core.ragged import Array
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.jobs.executors import Executor, make_executor
+from corpora.routing import SourceSpec
 from corpora.token_files.manifest import FORMAT_VERSION, LISTING_NAME, Manifest, read_manifest, write_manifest
 from corpora.token_files.writing import shard_name
 from corpora.tokenization.special_tokens import SpecialTokenWatch

@@ -18,7 +18,6 @@ import xxhash
 from corpora.builds.hashing import Extent, hash_of
 from corpora.builds.listing import Listing, mark_of
 from corpora.builds.planning import BuildPlan, Tasks
-from corpora.builds.sources import Input
 from corpora.core.errors import InputChanged
 from corpora.core.ragged import Array
 from corpora.core.redaction import redact_url
@@ -26,6 +25,7 @@ from corpora.io.atomic import write_atomically
 from corpora.io.formats import format_of
 from corpora.io.locations import File, identity, is_local
 from corpora.io.storage import Storage
+from corpora.routing import Input
 from corpora.sources.files import Files
 
 SEEN = np.dtype([("line", "<u8"), ("version", "<u8"), ("key", "<u8")])
@@ -49,7 +49,7 @@ class InputVersions:
     def __init__(self, plan: BuildPlan, tasks: Tasks, listing: Listing) -> None:
         self._is_recorded = plan.version > 1
         self._tasks, self._unit_lines, self._marks = tasks, listing.unit_lines, listing.marks
-        self._storages = {each.record.name: each.pipeline.source.storage for each in plan.inputs}
+        self._storages = {each.record.name: each.source.storage for each in plan.inputs}
         firsts = (first for storage in self._storages.values() for first in storage.versions.first.items())
         self._stamped_at_start = {url for url, version in firsts if version.stamp and not is_local(url)}
         self._hashes: dict[int, int] = {}
@@ -141,13 +141,13 @@ class InputVersions:
 
     def _files(self, task: int) -> Iterator[_TaskFile]:
         for index, (source, unit) in zip(self._tasks.indices(task), self._tasks.units(task), strict=True):
-            piece = unit.piece if isinstance(source.pipeline.source, Files) else None
-            for line, file in enumerate(source.pipeline.files(unit), int(self._unit_lines[index])):
+            piece = unit.piece if isinstance(source.source, Files) else None
+            for line, file in enumerate(source.source.files(unit), int(self._unit_lines[index])):
                 yield _TaskFile(line, source, file, piece)
 
     def _extent(self, each: _TaskFile) -> Extent:
         """A piece of a text or Arrow file stands for the whole file, since its row numbers depend on other pieces."""
-        kind = getattr(each.source.pipeline.source, "file_format", None) or format_of(each.file.name)
+        kind = getattr(each.source.source, "file_format", None) or format_of(each.file.name)
         return Extent(each.file.url, int(self._marks[each.line]), each.piece if kind == "parquet" else None)
 
     def _hash(self, extents: Iterable[Extent], apply: _Map) -> None:

@@ -51,6 +51,10 @@ build_flags = flags.together(
     flags.reading_flags,
     flags.selection_flags,
     flags.filter_flags,
+    click.option(
+        "--step", "steps", multiple=True, metavar="STEP", help="A rule, recipe, built-in step or FILE.py:NAME."
+    ),
+    flags.switch("--dropped", help="With --no-tokenizer: the dropped documents, each with its reason."),
     click.option("--exclude", metavar="DIR", help="Drop the near-duplicates that `corpora redpajama dedup` found."),
     flags.switch("--typed", help="With --no-tokenizer: RedPajama-V2's fields and signals as real columns."),
     flags.several("--columns", help="With --no-tokenizer: only these columns of RedPajama-V2."),

@@ -45,6 +45,25 @@ def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
 
 
+def type_at(schema: pa.Schema, name: str) -> pa.DataType | None:
+    """The type of a column, or of a field inside one, such as `meta.score`. None if there is no such thing."""
+    if name in schema.names:
+        return schema.field(name).type
+    parent, dot, field = name.rpartition(".")
+    dtype = type_at(schema, parent) if dot else None
+    is_field = dtype is not None and pa.types.is_struct(dtype) and dtype.get_field_index(field) >= 0
+    return dtype.field(field).type if dtype is not None and is_field else None
+
+
+def column_at(table: pa.Table, name: str) -> pa.Array:
+    """The column or field that `type_at` finds. A field is null where its record is."""
+    if name in table.column_names or "." not in name:
+        return single(table[name])
+    parent, _, field = name.rpartition(".")
+    records = column_at(table, parent)
+    return records.flatten()[records.type.get_field_index(field)]
+
+
 def strings(texts: Iterable[str]) -> pa.Array:
     return utf8_strings([text.encode() for text in texts])
 

@@ -55,6 +55,11 @@ def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any
             raise OptionError(f"The option {option.name} needs {needed}. Add {example}, or leave {option.name} out.")
 
 
+def take_options(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options of the dataclass `kind` from `options`, and return them."""
+    return {name: options.pop(name) for name in option_names(kind) if name in options}
+
+
 def from_options(kind: type[T], given: Mapping[str, Any]) -> T:
     """Make the dataclass `kind`. `None` means the default, and a single value stands for a tuple of one."""
     refuse_unknown(given, option_names(kind))

@@ -1,7 +1,7 @@
 """What a step is: it looks at a batch of documents, and says which columns change and which documents to drop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -23,7 +23,7 @@ class Outcome:
     drops: Mapping[str, Array] = field(default_factory=dict)
     """For each reason, which documents to drop. A document that has several reasons is counted under the first."""
     notes: Mapping[str, Array] = field(default_factory=dict)
-    """For each of the ledger's notes, what each document adds to it."""
+    """For each of the ledger's notes, what each document adds to it. Dropped documents add nothing."""
 
 
 class Step(ABC):
@@ -36,7 +36,7 @@ class Step(ABC):
     changes_text: ClassVar[bool] = False
     """Whether it may return a new `text`. Signals are then computed again for the steps that follow."""
     only_marks: ClassVar[bool] = False
-    """Whether it is quick, returns no columns and cannot fail. The pipeline then also shows it the documents that
+    """Whether it is quick, returns no columns, and takes any document. The pipeline then also shows it the documents that
     earlier steps have dropped, which saves copying the batch to remove them."""
 
     @property
@@ -54,12 +54,19 @@ class Step(ABC):
         """The columns that it adds or replaces, apart from `text`."""
         return pa.schema([])
 
-    @abstractmethod
     def settings(self) -> list[Any]:
         """Its identity as JSON values, for cache keys and manifests. It holds no local path."""
+        return [self.name]
+
+    def placed(self, position: int) -> "Step":
+        """The step as it is used in one run, where it is item number `position` of the option `steps`."""
+        return self
 
     def check_types(self, types: Mapping[str, pa.DataType]) -> None:  # noqa: B027
         """Before any work starts, refuse the types of the columns that it `needs`, if it cannot use them."""
+
+    def check_languages(self, languages: Iterable[str]) -> None:  # noqa: B027
+        """Once a source knows the languages of its files, refuse those whose documents the step cannot judge."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do once, before the workers start, what each of them would otherwise do again."""

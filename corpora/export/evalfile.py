@@ -12,6 +12,7 @@ from corpora.core.arrays import strings
 from corpora.core.errors import DataError
 from corpora.core.redaction import redact_url
 from corpora.llmc.evalfiles import write_evalfile
+from corpora.pipeline import Pipeline
 from corpora.sources.multiple_choice import MultipleChoice
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -23,11 +24,11 @@ def write_questions(source: MultipleChoice, split: str | None, tokenizer: Tokeni
     """
     split = split or source.scored_split
     files, plain = source.units(split), tokenizer.without_special_tokens()
-    ledger = Ledger(facts=tokenizer.facts())
+    pipeline, ledger = Pipeline.of(source), Ledger(facts=tokenizer.facts())
 
     def examples() -> Iterator[dict[str, Any]]:
         for file in files:
-            for documents in source.read(file, ledger):
+            for documents in pipeline.documents(file, ledger):
                 questions = documents.table.to_pylist()
                 for row, question in zip(documents.rows, questions, strict=True):
                     if question["label"] is None:
@@ -49,7 +50,6 @@ def _encoded(questions: list[dict[str, Any]], tokenizer: Tokenizer, ledger: Ledg
     for question in questions:
         texts += [question["context"], *(f" {choice}" for choice in question["choices"])]
     ids, offsets = tokenizer.encode(strings(texts))
-    ledger.documents_written += len(questions)
     ledger.tokens_encoded += len(ids)
     ledger.tokens_written += len(ids)
     pieces = iter(np.split(ids, offsets[1:-1]))

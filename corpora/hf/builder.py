@@ -8,6 +8,7 @@ import posixpath
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, TypeGuard
@@ -19,13 +20,13 @@ from datasets.naming import camelcase_to_snakecase
 
 from corpora.core.accounting import Ledger, empty_result, total
 from corpora.core.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
-from corpora.core.options import digest, from_options, option_names, refuse_unknown
+from corpora.core.options import digest, from_options, option_names, refuse_unknown, take_options
 from corpora.hf.cache import CacheEntries
 from corpora.hf.cache_keys import inputs_digest, request_digest
 from corpora.hf.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
 from corpora.hf.patches import backport_push_to_hub, skip_streaming_patches
 from corpora.hf.stream_state import RangeMarks, State, StatefulExamples
-from corpora.pipeline import Pipeline
+from corpora.routing import make_pipeline, pipeline_options
 from corpora.sources.base import Source, refuse_large
 
 # `datasets` slows down with the length of the list that it shards, and splits it by node only where the world size
@@ -96,9 +97,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             raise unknown("config", name, self.builder_configs)
         kind = self._source_class(name)
         refuse_unknown(options, self.option_names(name))
-        own = {option: options.pop(option) for option in option_names(Preparing) if option in options}
-        self._preparing = from_options(Preparing, own)
-        self._pipeline = Pipeline.create(kind, {"name": name, **options})
+        self._preparing = from_options(Preparing, take_options(Preparing, options))
+        self._pipeline = make_pipeline(kind, {"name": name, **options})
         self._units: dict[str, Sequence[Any]] = {}
         self._streamed: dict[str, _Streamed] = {}
         self._is_streaming = True
@@ -124,13 +124,13 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
     @classmethod
     def option_names(cls, name: str) -> list[str]:
         """The options that the config `name` takes."""
-        return [*Pipeline.option_names(cls._source_class(name)), *option_names(Preparing)]
+        return [*pipeline_options(cls._source_class(name)), *option_names(Preparing)]
 
     def _create_builder_config(self, config_name: str, **_: Any) -> tuple[Any, str]:
         return self.builder_configs[config_name], self._entries.config_id(self._version)
 
     def _inputs_digest(self) -> str:
-        return inputs_digest(self._pipeline, self._splits())
+        return inputs_digest(self._pipeline, self._splits)
 
     def _check_inputs(self, *, may_reuse: bool = True) -> None:
         """Point the builder at the cache entry of the version that its remote inputs have now."""
@@ -156,8 +156,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     def _refuse_large(self) -> None:
         if not self._preparing.allow_large:
-            splits = [(self._pipeline.source, split) for split in self._splits()]
-            refuse_large(splits, _TOO_LARGE_HINT, text_only=self._pipeline.tokenizer is not None)
+            splits = [(self._pipeline.source, split) for split in self._splits]
+            refuse_large(splits, _TOO_LARGE_HINT)
 
     def _info(self) -> datasets.DatasetInfo:
         credit = self._pipeline.source.credit
@@ -185,8 +185,11 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             copy.write_text(text, encoding="utf-8")
         return str(copy.parent)
 
+    @cached_property
     def _splits(self) -> list[str]:
         offered = self._pipeline.source.splits()
+        if self._preparing.splits == ("train",):
+            self._pipeline.source.take_training_split()
         for split in self._preparing.splits or ():
             if split not in offered:
                 raise unknown("split", split, offered)
@@ -194,10 +197,10 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         source, generators = self._pipeline.source, []
-        for split in self._splits():
+        for split in self._splits:
             self._units[split] = source.stream_units(split) if self._is_streaming else source.units(split)
             if not self._is_streaming:
-                source.locate(self._units[split])
+                source.index_units(self._units[split])
             ranges = unit_ranges(len(self._units[split]))
             self._streamed[split] = _Streamed(unseen=set(ranges))
             generators.append(datasets.SplitGenerator(name=split, gen_kwargs={"split": split, "ranges": ranges}))
@@ -280,6 +283,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         # The check may have been another process's. Stamping the inputs here holds this one to the same versions.
         if not self._pipeline.source.is_local and self._inputs_digest() != self._version:
             raise InputChanged(f"The files of {self.config.name} changed just after they were checked. Run again.")
+        for step in self._pipeline.chain.steps:
+            step.prepare()
         self._is_streaming = False
         try:
             # GeneratorBasedBuilder's own, in 3.6, passes an argument that the Arrow path does not take.

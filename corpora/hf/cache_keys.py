@@ -38,7 +38,7 @@ def inputs_digest(pipeline: Pipeline, splits: Iterable[str]) -> str:
     """Follows the name and the stamp of each input. From then on, the source reads no other version of them."""
     hasher = xxhash.xxh3_128()
     for split in splits:
-        for file in pipeline.source.stamped_inputs(split, text_only=pipeline.tokenizer is not None):
+        for file in pipeline.source.stamped_inputs(split):
             hasher.update(msgspec.json.encode([split, file.name, file.stamp]))
     return hasher.hexdigest()
 

@@ -2,14 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 import datasets
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
 from corpora.core.arrays import utf8_strings
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError
@@ -18,14 +17,22 @@ from corpora.hf.builder import SourceBuilder, configs
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
-from corpora.pipeline import Tokenizing
+from corpora.routing import Tokenizing
 from corpora.sources.base import NOT_IN_SETTINGS, Source
+from corpora.steps.cleaning import Cleaning
 
 UNIT_ROWS = 1 << 16
 _READ_ROWS = 256
 # 3.6 fails to batch a stream whose column is null in some rows.
 _STREAM_ROWS = 1 if datasets.__version__.startswith("3.") else _READ_ROWS
-_OPTIONS = [*option_names(Tokenizing), *option_names(Packing), "on_error", "token", "trust_remote_code"]
+_OPTIONS = [
+    *option_names(Cleaning),
+    *option_names(Tokenizing),
+    *option_names(Packing),
+    "on_error",
+    "token",
+    "trust_remote_code",
+]
 # The steps of a stream that give the same rows shard by shard as they do whole. `take` and `skip`, for two, do not.
 _ROW_BY_ROW = {
     "ArrowExamplesIterable",
@@ -95,6 +102,10 @@ class DatasetRows(Source[int]):
         return pa.schema([("text", pa.string())])
 
     @property
+    def text_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(["text", self.text_column]))
+
+    @property
     def is_local(self) -> bool:
         return True  # it has no files, so there is no host to ask
 
@@ -109,12 +120,11 @@ class DatasetRows(Source[int]):
             return range(self.dataset.num_shards if self._is_read_by_shard else 1)
         return range(math.ceil(len(self.dataset) / UNIT_ROWS))
 
-    def files(self, unit: int, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: int) -> Sequence[File]:
         return []
 
-    def read(self, unit: int, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        for rows, texts in batched(self._records(unit, self.reader(ledger))):
-            ledger.documents_read += len(rows)
+    def read(self, unit: int, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        for rows, texts in batched(self._records(unit, reader)):
             yield Documents.of_file(pa.Table.from_arrays([utf8_strings(texts)], ["text"]), "dataset", rows)
 
     def _records(self, unit: int, reader: Reader) -> Iterator[tuple[int, bytes, int]]:

@@ -107,7 +107,7 @@ class RangeMarks:
     def add(self, unit: Any) -> None:
         # The unit tells which piece of a file is read. A unit that is a file holds an address, which may differ.
         place = None if isinstance(unit, File) else repr(unit)
-        if not (files := self._pipeline.files(unit)):
+        if not (files := self._pipeline.source.files(unit)):
             return
         for file in files:
             mark = digest([place, file.name, self._version(file)])[:_MARK_LENGTH]

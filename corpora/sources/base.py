@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -11,10 +11,12 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger
-from corpora.core.documents import Documents
+from corpora.core.arrays import type_at
+from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import require_positive
 from corpora.core.ragged import Eos
+from corpora.core.step import Step
 from corpora.io.locations import File, absolute, is_local
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
@@ -49,7 +51,9 @@ class Source(ABC, Generic[Unit]):
     """
 
     text_field: ClassVar[str | None] = "text"
-    """The column that a tokenizer reads. None: the source has no such text, and takes no tokenizer options."""
+    """What its default rows call the text. None: it has no such text, and takes no steps or tokenizer options."""
+    known_languages: ClassVar[tuple[str, ...]] = ()
+    """If its files are divided by language, all the languages. A rule can then be given for one of them."""
     variant_option: ClassVar[str | None] = None
     """The option that the part after the colon sets in a name such as `c4:realnewslike`."""
     credit: ClassVar[Credit] = Credit("Your own files", license="unknown")
@@ -76,7 +80,21 @@ class Source(ABC, Generic[Unit]):
     @property
     @abstractmethod
     def schema(self) -> pa.Schema:
-        """The columns of its rows when there is no tokenizer."""
+        """Every column that it can supply. Its text is called `text` here, and the pipeline adds `doc_id`."""
+
+    @property
+    def default_columns(self) -> list[str]:
+        """The columns of its rows when the user names none."""
+        return self.schema.names
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        """Every name that its text answers to."""
+        return () if self.text_field is None else tuple(dict.fromkeys([TEXT, self.text_field]))
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        """None if it has no such column. A dot reaches into a nested field."""
+        return type_at(self.schema, name)
 
     @abstractmethod
     def splits(self) -> Sequence[str]:
@@ -87,37 +105,59 @@ class Source(ABC, Generic[Unit]):
         """The units of a split, in order. The sequence may be lazy."""
 
     @abstractmethod
-    def files(self, unit: Unit, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: Unit) -> Sequence[File]:
         """The files that `read` opens for a unit."""
 
     @abstractmethod
-    def read(self, unit: Unit, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        """A unit's documents, in batches of a few MB, after counting them as read, and counting those it drops.
+    def read(self, unit: Unit, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        """All of a unit's documents, in batches of a few MB. Only the pipeline calls this, and it does the counting.
 
-        With `text_only`, a tokenizer follows: only the text column is needed, which is never null.
+        A batch holds at least `columns`, or for a nested field the column around it. Its text is never null.
         """
 
-    def tables(self, unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
-        """A unit's rows when there is no tokenizer."""
-        for documents in self.read(unit, ledger):
-            ledger.documents_written += len(documents.rows)
-            yield documents.table
+    def with_own_steps(self, filters: list[Step], steps: list[Step]) -> list[Step]:
+        """The user's filters and steps in order, with the steps that the source's own options stand for among them."""
+        return filters + steps
 
-    def review(self, *, text_only: bool) -> None:
+    def narrowed(self, columns: Set[str], step_columns: Set[str], steps: Sequence[Step]) -> "Source[Unit]":
+        """The source that the pipeline keeps, for a source whose files or units depend on what is needed of it.
+
+        `columns` are all that will be read, and `step_columns` those of them that `steps` need.
+        """
+        return self
+
+    def validate(self) -> None:
         """Refuse, or warn about, what can be told before anything is read. It is called once, in the user's process."""
+
+    def take_training_split(self) -> None:
+        """Before train is read to be trained on, warn of held-out splits that the user may not know of."""
+
+    @property
+    def row_schema(self) -> pa.Schema | None:
+        """The columns that `rows` makes, for a source that overrides it."""
+        return None
+
+    def rows(self, batches: Iterator[Documents], unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
+        """The rows of a unit's documents. A source without text may make its own, and then counts their tokens."""
+        return (documents.table for documents in batches if documents.size)
 
     def stream_units(self, split: str) -> Sequence[Unit]:
         """The same documents as `units`, for a source that can start sooner by including units that prove empty."""
         return self.units(split)
 
-    def stamped_inputs(self, split: str, *, text_only: bool = False) -> Iterator[File]:
+    def stamped_inputs(self, split: str) -> Iterator[File]:
         """The files whose versions decide a split's rows, with their stamps. No other version is read after this."""
-        files = (file for unit in self.units(split) for file in self.files(unit, text_only=text_only))
+        files = (file for unit in self.units(split) for file in self.files(unit))
         while batch := list(islice(files, _FILES_AT_ONCE)):
             yield from self.storage.stamped(batch)
 
-    def locate(self, units: Iterable[Unit]) -> None:
+    def index_units(self, units: Iterable[Unit]) -> None:
         """Find where these units start, if that takes reading, so that the workers need not each do it."""
+
+    @property
+    def selected_languages(self) -> Sequence[str]:
+        """Those of `known_languages` that its options leave."""
+        return self.known_languages
 
     @property
     def default_eos(self) -> Eos:
@@ -128,17 +168,17 @@ class Source(ABC, Generic[Unit]):
         """Whether its files are on this machine, where listing them is cheap and their sizes and times are known."""
         return self.data_dir is not None and is_local(self.data_dir)
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         """About how much preparing a split downloads, worked out without reading its files."""
         return 0
 
-    def stratum(self, file: str) -> str:
+    def group_of(self, file: str) -> str:
         """The part of the source that a document's file belongs to, for reporting shares: a snapshot and language."""
         return ""
 
     def settings(self) -> dict[str, Any]:
         """The options that decide its rows, as JSON values, without local paths or secrets."""
-        fields = (each for each in dataclasses.fields(self) if each.metadata != NOT_IN_SETTINGS)
+        fields = (each for each in dataclasses.fields(self) if not each.metadata.get("private"))
         values = {each.name: getattr(self, each.name) for each in fields}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
@@ -154,10 +194,10 @@ class Source(ABC, Generic[Unit]):
         return Reader(self.storage, ledger, self.on_error == "skip", self.max_line_bytes)
 
 
-def refuse_large(splits: Sequence[tuple[Source[Any], str]], ways_on: str, *, text_only: bool = False) -> None:
+def refuse_large(splits: Sequence[tuple[Source[Any], str]], hint: str) -> None:
     """Stop before a download that would take days, and that the user may not have meant."""
     remote = [(source, split) for source, split in splits if not source.is_local]
-    sizes = [(f"{source.name} {split}", source.remote_bytes(split, text_only=text_only)) for source, split in remote]
+    sizes = [(f"{source.name} {split}", source.remote_bytes(split)) for source, split in remote]
     if (size := sum(size for _, size in sizes)) > LARGE_BYTES:
         each = ", ".join(f"{name}: {size / 1e9:,.1f} GB" for name, size in sizes)
-        raise OptionError(f"This would download about {size / 1e9:,.0f} GB ({each}). {ways_on}")
+        raise OptionError(f"This would download about {size / 1e9:,.0f} GB ({each}). {hint}")

@@ -1,19 +1,18 @@
 """C4, the Colossal Clean Crawled Corpus, with its variants and the languages of mC4."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
 from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.core.errors import unknown
 from corpora.io.formats import read_records
 from corpora.io.locations import File
-from corpora.io.records import batched
+from corpora.io.records import Reader, batched
 from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES
 from corpora.sources.sharded import Published, ShardedSource
@@ -88,17 +87,16 @@ class C4(ShardedSource):
     def schema(self) -> pa.Schema:
         return pa.schema(dict.fromkeys(_Page.__struct_fields__, pa.string()))
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         if self.subset in _LANGUAGES and self.data_dir is None:  # their sizes are not in our table
             return sum(file.size or 0 for file in self.units(split))
         return super().remote_bytes(split)
 
-    def read(self, unit: File, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        names = ["text"] if text_only else self.schema.names
-        for rows, pages in batched(read_records(self.reader(ledger), unit, _Page)):
-            ledger.documents_read += len(rows)
-            columns = {name: strings(getattr(page, name) for page in pages) for name in names}
-            yield Documents.of_file(pa.table(columns), unit.name, rows)
+    def read(self, unit: File, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        names = [name for name in self.schema.names if name in columns]
+        for rows, pages in batched(read_records(reader, unit, _Page)):
+            table = pa.table({name: strings(getattr(page, name) for page in pages) for name in names})
+            yield Documents.of_file(table, unit.name, rows)
 
     @cached_property
     def _published(self) -> dict[str, Published]:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger
-from corpora.core.documents import Documents
+from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.io.archives import is_data_or_archive, may_be_archive, read_archive
 from corpora.io.cutting import CutFile, count_pieces
@@ -71,7 +71,15 @@ class Files(Source[FileSpan]):
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema({"text": pa.string(), "doc_id": pa.string()})
+        return pa.schema({TEXT: pa.string()})
+
+    @property
+    def default_columns(self) -> list[str]:
+        return [TEXT, DOC_ID]
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([TEXT, self.text_column]))
 
     @cached_property
     def is_local(self) -> bool:
@@ -98,7 +106,7 @@ class Files(Source[FileSpan]):
     def splits(self) -> Sequence[str]:
         return list(self._files)
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
 
     def units(self, split: str) -> Sequence[FileSpan]:
@@ -119,29 +127,26 @@ class Files(Source[FileSpan]):
                 start, size = index + 1, 0
         return units
 
-    def locate(self, units: Iterable[FileSpan]) -> None:
+    def index_units(self, units: Iterable[FileSpan]) -> None:
         """It takes one pass over each cut file, as far as the last of its pieces here."""
         last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
         for file, piece in last_pieces.items():
             self._cut(file).scan(self.reader(Ledger()), _record_type(self.text_column), piece)
 
-    def files(self, unit: FileSpan, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: FileSpan) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
 
-    def read(self, unit: FileSpan, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        for documents in text_batches(self._texts(unit, ledger), ledger):
-            if not text_only:
-                documents = documents._replace(table=documents.table.append_column("doc_id", documents.doc_ids()))
-            yield documents
+    def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        return text_batches(self._texts(unit, reader))
 
     def reader(self, ledger: Ledger) -> Reader:
         return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
 
-    def _texts(self, unit: FileSpan, ledger: Ledger) -> Iterator[Located]:
-        reader, record = self.reader(ledger), _record_type(self.text_column)
+    def _texts(self, unit: FileSpan, reader: Reader) -> Iterator[Located]:
+        record = _record_type(self.text_column)
         for file in self.files(unit):
             if may_be_archive(file.name):
-                for name, row, document, _ in read_archive(reader, file, record, self._dialect):
+                for name, row, document, _ in read_archive(reader, file, record, self._dialect, unit.split):
                     yield name, row, document.text
                 continue
             if unit.piece is None:

@@ -1,7 +1,7 @@
 """HellaSwag and MMLU as rows of `context`, `choices` and `label`, from the Hub's Parquet or the original files."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 import msgspec
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
 from corpora.core.documents import Documents
 from corpora.core.errors import DataError, OptionError, unknown, warn
 from corpora.core.redaction import redact_url
 from corpora.io.formats import format_of, read_records
 from corpora.io.locations import File
-from corpora.io.records import batched
+from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
 from corpora.io.storage import MISSING_FILE
 from corpora.sources.base import Credit
@@ -109,16 +108,16 @@ class MultipleChoice(HubSource[File]):
             raise OptionError(f"{self.place} has no {split!r} split of {self.name}. It has {', '.join(self._files)}.")
         return self._files[split]
 
-    def files(self, unit: File, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: File) -> Sequence[File]:
         return [unit]
 
-    def read(self, unit: File, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        before = ledger.documents_read
-        for rows, records in batched(read_records(self.reader(ledger), unit, *self._layout_of(unit))):
-            ledger.documents_read += len(rows)
-            columns = zip(*(record.parts() for record in records), strict=True)
-            yield Documents.of_file(pa.table(list(map(list, columns)), schema=SCHEMA), unit.name, rows)
-        if ledger.documents_read == before and unit.name not in ledger.skipped:
+    def read(self, unit: File, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        is_empty = True
+        for rows, records in batched(read_records(reader, unit, *self._layout_of(unit))):
+            parts = zip(*(record.parts() for record in records), strict=True)
+            yield Documents.of_file(pa.table(list(map(list, parts)), schema=SCHEMA), unit.name, rows)
+            is_empty = False
+        if is_empty and unit.name not in reader.ledger.skipped:
             warn(f"{redact_url(unit.url)} holds no questions. Fetch it again, or scores will leave its questions out.")
 
     @cached_property

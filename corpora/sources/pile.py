@@ -1,18 +1,19 @@
 """The Pile, in its original layout. By default it comes from a mirror that lacks five of its 22 sets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError, unknown
+from corpora.core.step import Outcome, Step
 from corpora.io.formats import read_records
 from corpora.io.locations import File
-from corpora.io.records import batched
+from corpora.io.records import Reader, batched
 from corpora.sources.base import Credit
 from corpora.sources.hub import REPOSITORIES
 from corpora.sources.sharded import Published, ShardedSource
@@ -23,6 +24,7 @@ _SETS = (
     *("NIH ExPorter", "PhilPapers", "Pile-CC", "PubMed Abstracts", "PubMed Central", "StackExchange"),
     *("USPTO Backgrounds", "Ubuntu IRC", "Wikipedia (en)", *_REMOVED_SETS),
 )
+_SET_NAME = "meta.pile_set_name"
 # Shards, and compressed bytes. Validation and test are each a thousandth of the whole.
 _SIZES = {"train": (30, 335e9), "validation": (1, 335e6), "test": (1, 335e6)}
 
@@ -34,6 +36,24 @@ class _Meta(msgspec.Struct, gc=False):
 class _PileDocument(msgspec.Struct, gc=False):
     text: str
     meta: _Meta
+
+
+@dataclass(frozen=True)
+class _InSets(Step):
+    """The option `pile_sets`."""
+
+    sets: tuple[str, ...]
+
+    name = "pile_sets"
+    only_marks = True
+
+    @property
+    def needs(self) -> Set[str]:
+        return {_SET_NAME}
+
+    def __call__(self, documents: Documents) -> Outcome:
+        is_other = [name not in self.sets for name in documents.column(_SET_NAME).to_pylist()]
+        return Outcome(drops={"not in pile_sets": np.array(is_other, bool)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,20 +96,15 @@ class Pile(ShardedSource):
     def schema(self) -> pa.Schema:
         return pa.schema({"text": pa.string(), "meta": pa.struct({"pile_set_name": pa.string()})})
 
-    def read(self, unit: File, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        for rows, documents in batched(self._kept(unit, ledger)):
+    def read(self, unit: File, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        for rows, documents in batched(read_records(reader, unit, _PileDocument)):
             names = strings(document.meta.pile_set_name for document in documents)
             meta = pa.StructArray.from_arrays([names], ["pile_set_name"])
             table = pa.table({"text": strings(document.text for document in documents), "meta": meta})
             yield Documents.of_file(table, unit.name, rows)
 
-    def _kept(self, unit: File, ledger: Ledger) -> Iterator[tuple[int, _PileDocument, int]]:
-        for row, document, size in read_records(self.reader(ledger), unit, _PileDocument):
-            ledger.documents_read += 1
-            if self.pile_sets is None or document.meta.pile_set_name in self.pile_sets:
-                yield row, document, size
-            else:
-                count(ledger.documents_dropped, "not in pile_sets")
+    def with_own_steps(self, filters: list[Step], steps: list[Step]) -> list[Step]:
+        return [*([_InSets(self.pile_sets)] if self.pile_sets else []), *filters, *steps]
 
     @property
     def _published(self) -> dict[str, Published]:

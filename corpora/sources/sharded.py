@@ -57,10 +57,10 @@ class ShardedSource(HubSource[File]):
             self._units[split] = self._find(split) if has_listings else self._enumerate(split)
         return self._units[split]
 
-    def files(self, unit: File, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: File) -> Sequence[File]:
         return [unit]
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         if self._is_listed_mirror:
             return 0 if self.is_local else sum(file.size or 0 for file in self.units(split))
         published = self._published[split]

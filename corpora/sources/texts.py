@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
 from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.io.records import batched
@@ -14,9 +13,8 @@ Located = tuple[str, int, str]
 """A document's file, row and text."""
 
 
-def text_batches(documents: Iterable[Located], ledger: Ledger) -> Iterator[Documents]:
-    """Counts them as read. A batch runs across files, so that a small file costs no batch of its own."""
+def text_batches(documents: Iterable[Located]) -> Iterator[Documents]:
+    """A batch runs across files, so that a small file costs no batch of its own."""
     for rows, batch in batched((row, (name, text), len(text)) for name, row, text in documents):
         names, texts = zip(*batch, strict=True)
-        ledger.documents_read += len(rows)
         yield Documents(pa.table({"text": strings(texts)}), list(names), np.array(rows, np.int64))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger
-from corpora.core.arrays import lists
+from corpora.core.arrays import lists, to_numpy
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError, warn
 from corpora.core.ragged import Tokens
 from corpora.io.binary import chunks
 from corpora.io.locations import File
 from corpora.io.patterns import split_patterns
+from corpora.io.records import Reader
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.packing.blocks import Packing
 from corpora.sources.base import NOT_IN_SETTINGS, Source
@@ -31,7 +32,6 @@ from corpora.token_files.documents import (
 )
 from corpora.token_files.opening import StoredTokens, open_split, open_tokens
 from corpora.token_files.paths import split_files
-from corpora.token_files.shard import StoredShard
 
 SHARED_UNIT_BYTES = 4 << 20
 CUT_UNIT_BYTES = 16 << 20
@@ -84,6 +84,10 @@ class TokenFiles(Source[Unit]):
 
     @property
     def schema(self) -> pa.Schema:
+        return ROW_SCHEMA
+
+    @property
+    def row_schema(self) -> pa.Schema:
         return ROW_SCHEMA if self._blocks is None else self._blocks.schema
 
     @property
@@ -99,7 +103,7 @@ class TokenFiles(Source[Unit]):
     def splits(self) -> Sequence[str]:
         return list(self._stored)
 
-    def review(self, *, text_only: bool) -> None:
+    def validate(self) -> None:
         for split, stored in self._stored.items():
             stored.require_ids()
             stored.check()
@@ -132,53 +136,49 @@ class TokenFiles(Source[Unit]):
             held += size
         return [Unit(split, tuple(spans)) for spans in units]
 
-    def files(self, unit: Unit, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: Unit) -> Sequence[File]:
         stored = self._stored[unit.split]
         paths = [str(stored.folder / MANIFEST_NAME)] if stored.folder else []
         for shard in (stored.shards[span.shard] for span in unit.spans):
             paths += filter(None, [shard.path, shard.index.path if shard.index else None, shard.table])
         return [File(os.path.basename(path), path) for path in paths]
 
-    def read(self, unit: Unit, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        """The `row` of a document is the token at which it begins."""
-        for shard, start, tokens in self._batches(unit, ledger):
-            ledger.tokens_written += len(tokens.ids)
-            table = pa.Table.from_arrays([lists(*tokens)], schema=ROW_SCHEMA)
-            yield Documents.of_file(table, shard.name, start + tokens.offsets[:-1])
+    def read(self, unit: Unit, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        """The `row` of a document is the token at which it begins.
 
-    def tables(self, unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
-        if self._blocks is None:
-            yield from super().tables(unit, ledger)
-            return
-        before = ledger.documents_read
-        batches = (tokens for _, _, tokens in self._batches(unit, ledger))
-        pad_id, eos_before = self._pad_id(unit.split), self._eos_before(unit.split)
-        yield from self._blocks.tables(batches, ledger, pad_id=pad_id, eos_before=eos_before)
-        ledger.documents_written += ledger.documents_read - before
-
-    def _batches(self, unit: Unit, ledger: Ledger) -> Iterator[tuple[StoredShard, int, Tokens]]:
-        """A unit's tokens, each batch with its shard and its place there.
-
-        Rows and `best_fit` take the whole documents that begin in a span; `concat` takes exactly the span's tokens.
+        Rows and `best_fit` take the whole documents that begin in a span. `concat` takes exactly the span's tokens, so
+        a batch may start with the end of a document of the unit before. Those tokens lie before its first offset.
         """
         separator = self._separators[unit.split]
         for number, start, stop in unit.spans:
             shard = self._stored[unit.split].shards[number]
             if self._blocks is None or self.packing == "best_fit":
-                offsets = offsets_within(shard, separator, start, stop)
-                starts = offsets[:-1]
+                offsets, continues = offsets_within(shard, separator, start, stop), False
             else:
                 starts = starts_within(shard, separator, start, stop)
-                offsets = np.unique(np.concatenate([[start], starts, [stop]]))
-            ledger.files_read += start == 0
-            ledger.documents_read += len(starts)
+                continues = start < stop and start not in starts[:1]
+                offsets = np.concatenate([[start] * continues, starts, [stop]]).astype(np.int64)
+            reader.ledger.files_read += start == 0
             position = offsets.item(0)
             for tokens in read_documents(shard, offsets):
-                ledger.tokens_encoded += len(tokens.ids)
-                # Tokens before the first offset continue a document that began in the unit before.
-                continues = position == offsets[0] and position not in starts[:1]
-                yield shard, position, Tokens(tokens.ids, tokens.offsets[int(continues) :])
-                position += len(tokens.ids)
+                own = tokens.offsets[int(continues) :]
+                table = pa.Table.from_arrays([lists(tokens.ids, own)], schema=ROW_SCHEMA)
+                yield Documents.of_file(table, shard.name, position + own[:-1])
+                position, continues = position + len(tokens.ids), False
+
+    def rows(self, batches: Iterator[Documents], unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
+        def tokens_of(documents: Documents) -> Tokens:
+            ids = documents.column("input_ids")
+            ledger.tokens_encoded += len(ids.values)
+            return Tokens(to_numpy(ids.values, np.int32), to_numpy(ids.offsets, np.int32).astype(np.int64))
+
+        if self._blocks is not None:
+            pad_id, eos_before = self._pad_id(unit.split), self._eos_before(unit.split)
+            yield from self._blocks.tables(map(tokens_of, batches), ledger, pad_id=pad_id, eos_before=eos_before)
+            return
+        for documents in batches:
+            ledger.tokens_written += len(tokens_of(documents).ids)
+            yield documents.table
 
     def _pad_id(self, split: str) -> int | None:
         manifest = self._stored[split].manifest

@@ -1,7 +1,7 @@
 """WikiText-2 and WikiText-103, from the Hub's Parquet files or the original text files, which give the same rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -10,7 +10,6 @@ from typing import Literal
 import msgspec
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError
 from corpora.io.formats import read_records
@@ -71,18 +70,17 @@ class WikiText(HubSource[str]):
     def units(self, split: str) -> Sequence[str]:
         return [split] if split in self._files else []
 
-    def files(self, unit: str, *, text_only: bool = False) -> Sequence[File]:
+    def files(self, unit: str) -> Sequence[File]:
         return self._files[unit]
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         return 0 if self.is_local else sum(file.size or 0 for file in self._files.get(split, ()))
 
-    def read(self, unit: str, ledger: Ledger, *, text_only: bool = False) -> Iterator[Documents]:
-        reader = self.reader(ledger)
+    def read(self, unit: str, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         lines: Iterator[Located] = chain.from_iterable(_lines(reader, file) for file in self.files(unit))
         if self.join is not None:
             lines = _joined(lines, self.join)
-        return text_batches(_articles(lines) if self.articles else lines, ledger)
+        return text_batches(_articles(lines) if self.articles else lines)
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:

@@ -11,8 +11,10 @@ from corpora.core.arrays import type_at
 from corpora.core.documents import DOC_ID, TEXT
 from corpora.core.errors import OptionError
 from corpora.core.step import Step
+from corpora.registry import STEPS
 from corpora.sources.base import Source
 from corpora.steps.recipes import RECIPES
+from corpora.steps.rules import Rules
 
 MAX_LISTED_COLUMNS = 40
 
@@ -23,6 +25,8 @@ class Chain:
 
     steps: tuple[Step, ...]
     schema: pa.Schema
+    added: pa.Schema
+    """The columns that the steps add."""
     step_columns: frozenset[str]
     """What the steps need of the source."""
     source_columns: frozenset[str]
@@ -33,11 +37,12 @@ class Chain:
         """Refuses a name that nothing supplies, and a type that a step cannot use."""
         supply = _Supply(source)
         for step in steps:
-            step.check_types(supply.types(step.needs, f"The step {step.name!r} needs", later=steps))
+            asker = "A rule names" if isinstance(step, Rules) else f"The step {step.name!r} needs"
+            step.check_types(supply.types(sorted(step.needs), asker, later=steps))
             supply.add(step)
         step_columns = frozenset(supply.read)
         schema = pa.schema(supply.types(columns, "The option columns names", later=()))
-        return cls(tuple(steps), schema, step_columns, frozenset(supply.read))
+        return cls(tuple(steps), schema, pa.schema(supply.added), step_columns, frozenset(supply.read))
 
 
 class _Supply:
@@ -47,10 +52,21 @@ class _Supply:
         self.read: set[str] = set()
         """The columns that were asked for and come from the source."""
         self._source = source
-        self._added: dict[str, pa.DataType] = {}
+        self.added: dict[str, pa.DataType] = {}
 
     def add(self, step: Step) -> None:
-        self._added.update({field.name: field.type for field in step.adds})
+        for field in step.adds:
+            if self.added.setdefault(field.name, field.type) != field.type:
+                raise OptionError(
+                    f"The step {step.name!r} adds {field.name} as {field.type}, but an earlier step added it as "
+                    f"{self.added[field.name]}. Give it one type, or two names."
+                )
+            if field.name in self.read and self._source.column_type(field.name) != field.type:
+                raise OptionError(
+                    f"The step {step.name!r} adds {field.name} as {field.type}, but a step reads the source's "
+                    "column of "
+                    f"that name, which is {self._source.column_type(field.name)}. Give the new column another name."
+                )
 
     def types(self, names: Iterable[str], who_asks: str, later: Sequence[Step]) -> dict[str, pa.DataType]:
         types = {}
@@ -66,7 +82,7 @@ class _Supply:
             return pa.string()
         if name == DOC_ID:
             return pa.string()
-        if (dtype := type_at(pa.schema(self._added), name)) is not None:
+        if (dtype := type_at(pa.schema(self.added), name)) is not None:
             return dtype
         if (dtype := self._source.column_type(name)) is not None:
             self.read.add(name)
@@ -76,9 +92,11 @@ class _Supply:
         start = f"{who_asks} the column {name!r}, which {self._source.name} does not have."
         if adder := next((step for step in later if name in step.adds.names), None):
             return OptionError(f"{start} The step {adder.name!r} adds it later. Put this after it, in steps= (--step).")
-        own = _paths(pa.schema([*self._source.schema, *pa.schema(self._added)]))
+        own = _paths(pa.schema([*self._source.schema, *pa.schema(self.added)]))
         columns = list(dict.fromkeys([*self._source.text_names, DOC_ID, *own]))
-        hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, [*columns, *RECIPES], 1))
+        hint = "".join(
+            f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, [*columns, *RECIPES, *STEPS], 1)
+        )
         more = f", and {len(columns) - MAX_LISTED_COLUMNS} more" if len(columns) > MAX_LISTED_COLUMNS else ""
         return OptionError(f"{start}{hint} Its columns are {', '.join(columns[:MAX_LISTED_COLUMNS])}{more}.")
 

@@ -38,7 +38,7 @@ class BlockDomains(Step):
     name = "block_domains"
 
     @classmethod
-    def read(cls, location: str, storage: Storage) -> "BlockDomains":
+    def from_argument(cls, location: str, storage: Storage) -> "BlockDomains":
         """From a file of a domain a line. Comments, addresses and the lines of a hosts file are understood."""
         if not location:
             raise OptionError("block_domains needs a file of domains. Write it as block_domains:blocklist.txt.")
@@ -86,7 +86,8 @@ def _domains(lines: Iterator[str], file: File) -> Iterator[str]:
             host = _host(word.strip('",').lstrip("*."))
             if not _ANY_HOST.fullmatch(host) or _has_path(word):
                 raise DataError(
-                    f"{redact_url(file.url)}, line {number}: {line.strip()[:60]!r} is not a domain such as example.com. "
+                    f"{redact_url(file.url)}, line {number}: {line.strip()[:60]!r} is not a domain such as "
+                    "example.com. "
                     "Correct or remove the line, and save the file as UTF-8."
                 )
             yield host

@@ -14,7 +14,7 @@ from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError, StepError
 from corpora.core.step import FAILS, Outcome, Step
 from corpora.steps.identity import OpaqueValue, function_identity
-from corpora.steps.shipping import StepFile, pack_function
+from corpora.steps.shipping import StepFile, import_step, pack_function
 
 Self = TypeVar("Self", bound="UserStep")
 Columns = dict[str, list[Any]]
@@ -41,6 +41,7 @@ class UserStep(Step):
         self._name = name or _name_of(function)
         self._identity = ""
         self._file: StepFile | None = None
+        """Where it was loaded from, if it was named as FILE.py:NAME."""
 
     @property
     def name(self) -> str:
@@ -50,10 +51,10 @@ class UserStep(Step):
     def needs(self) -> Set[str]:
         return dict.fromkeys([TEXT, DOC_ID, *self._needs]).keys()
 
-    def placed(self: Self, position: int, file: StepFile | None = None) -> Self:
+    def placed(self: Self, position: int) -> Self:
         """A copy for one run, where it is step number `position`, with the identity that its function has now."""
         step = copy.copy(self)
-        step._name, step._file = self._name or f"step {position}", file
+        step._name = self._name or f"step {position}"
         try:
             step._identity = function_identity(self.function, with_values=self.version is None)
         except (OpaqueValue, RecursionError) as error:
@@ -266,9 +267,23 @@ class Filter(UserStep):
         verdicts = self._one_for_each(results, "its verdicts", given[DOC_ID])
         for doc_id, verdict in zip(given[DOC_ID], verdicts, strict=True):
             # These are nearly always true, so a function that returns them by mistake would keep everything.
-            if isinstance(verdict, Mapping | list | tuple) or getattr(verdict, "ndim", 0):
+            if isinstance(verdict, Mapping | list | tuple) or getattr(verdict, "ndim", False):
                 raise self._wrong(f"{verdict!r:.60}", [doc_id], "Return True to keep a document, and False to drop it")
         return Outcome(drops={f"{FAILS}{self.name}": np.array([not verdict for verdict in verdicts], bool)})
+
+
+def load_user_step(place: str, name: str) -> UserStep:
+    """The `Map` or `Filter` called `name` in a file that ends in `.py`, or else in a module."""
+    file = StepFile.read(place, name) if place.endswith(".py") else None
+    found = file.load() if file else import_step(place, name)
+    if not isinstance(found, UserStep):
+        raise OptionError(
+            f"{name} in {place} is a {type(found).__name__}, not a step. "
+            f"Define one there, as in `step = corpora.Map({name})` or `corpora.Filter({name})`, and name that."
+        )
+    step = copy.copy(found)
+    step._file = file
+    return step
 
 
 def _name_of(function: Any) -> str | None:

@@ -204,7 +204,7 @@ def _is_library(module: str) -> bool:
 
 def _is_importable(function: types.FunctionType) -> bool:
     """Whether its name stands for it: it is no closure, and no wrapper around a function of another file."""
-    module = sys.modules.get(function.__module__)
+    module: Any = sys.modules.get(function.__module__)
     is_named = functools.reduce(
         lambda owner, name: getattr(owner, name, None), function.__qualname__.split("."), module
     )

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 
 from corpora.core.arrays import is_true, strings, to_arrow
 from corpora.core.documents import TEXT, Documents
+from corpora.core.errors import OptionError
 from corpora.core.step import Outcome, Step
+from corpora.io.storage import Storage
 
 EMAIL_MASK = "email@example.com"
 IP_MASK = "192.0.2.1"
@@ -39,12 +41,15 @@ class MaskPii(Step):
     name = "mask_pii"
     changes_text = True
 
+    @classmethod
+    def from_argument(cls, argument: str, storage: Storage) -> "MaskPii":
+        if argument:
+            raise OptionError(f"The step mask_pii takes no argument. Leave out ':{argument}'.")
+        return cls()
+
     @property
     def needs(self) -> Set[str]:
         return {TEXT}
-
-    def settings(self) -> list[str]:
-        return [self.name]
 
     def __call__(self, documents: Documents) -> Outcome:
         # Most documents hold no address, and Arrow's regular expressions find those that may without leaving C++.

@@ -1,7 +1,7 @@
 """Rules, and the step that applies them."""
 
-from collections.abc import Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -52,6 +52,9 @@ class Rules(Step):
     """Rules that follow each other are one step, so that the signals of all of them come from one scan of the text."""
 
     rules: tuple[Rule, ...]
+    unresolved: Mapping[str, str] = field(default_factory=dict)
+    """For each language that the report had no quantile for, the error that its documents raise."""
+
     only_marks = True
 
     @property
@@ -72,6 +75,12 @@ class Rules(Step):
             except OptionError as error:
                 raise OptionError(f"Cannot apply the rule {str(rule)!r}: {error}") from None
 
+    def check_languages(self, languages: Iterable[str]) -> None:
+        for language in languages:
+            if language in self.unresolved:
+                raise OptionError(self.unresolved[language])
+
     def __call__(self, documents: Documents) -> Outcome:
+        self.check_languages([documents.language or ""])
         applied = (rule for rule in self.rules if rule.applies_to(documents.language))
         return Outcome(drops={rule.reason: ~rule.holds(documents) for rule in applied})

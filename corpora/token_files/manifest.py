@@ -70,6 +70,9 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     eos: str | None
     selection: dict[str, Any]
 
+    def renamed(self, name: str) -> "SourceRecord":
+        return msgspec.structs.replace(self, name=name)
+
 
 class Share(msgspec.Struct, frozen=True, kw_only=True):
     source: str

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from corpora.core.errors import OptionError, unknown
-from corpora.core.options import from_options, option_names, refuse_unknown
+from corpora.core.options import from_options, refuse_unknown
 from corpora.registry import BUILDERS, WIKITEXT_NAMES, resolve
 
 if TYPE_CHECKING:
-    from corpora.sources.base import Source
     from corpora.training.block_loader import BlockLoader, Feeding
 
 Location = str | os.PathLike[str]
@@ -98,7 +97,7 @@ def build_dataloader(
         raise OptionError(
             f"A dataloader needs torch, but {error.name} is not installed. Run pip install torch."
         ) from None
-    from corpora.pipeline import Pipeline
+    from corpora.routing import make_pipeline, pipeline_options
     from corpora.sources.catalog import parse_source, refuse_other_name, source_class
     from corpora.training.streamed_blocks import StreamedBlocks, StreamLoader
 
@@ -112,39 +111,28 @@ def build_dataloader(
     kind, implied = parse_source(source) if isinstance(source, str | os.PathLike) else ("files", {"data_files": source})
     if source_class(kind).text_field is None:
         raise OptionError(f"{kind} holds no text to tokenize. Read token files with corpora.TokenLoader.")
-    refuse_unknown(options, [*Pipeline.option_names(source_class(kind)), *_PREPARING_OPTIONS, *_FEEDING_OPTIONS])
+    refuse_unknown(options, [*pipeline_options(source_class(kind)), *_PREPARING_OPTIONS, *_FEEDING_OPTIONS])
     preparing = {name: options.pop(name, None) for name in _PREPARING_OPTIONS}
     options = {"name": kind, **implied, **options, "tokenizer": tokenizer, "seq_len": seq_len}
     refuse_other_name(kind, options["name"])
     if streaming or (streaming is None and kind == "pile"):
-        pipeline = Pipeline.create(source_class(kind), options)
-        _review_split(pipeline.source, str(split))
+        pipeline = make_pipeline(source_class(kind), options)
+        if str(split).partition("[")[0] == "train":
+            pipeline.source.take_training_split()
         return StreamLoader(StreamedBlocks(pipeline, str(split), feeding), feeding)
     options.update(cache_dir=cache_dir and os.fspath(cache_dir), allow_large=preparing["allow_large"])
     return _prepared_loader(kind, options, str(split), feeding, preparing["num_proc"])
-
-
-def _review_split(source: "Source[Any]", split: str) -> None:
-    from corpora.sources.files import Files
-
-    if isinstance(source, Files) and split.partition("[")[0] == "train":
-        source.take_training_split()
 
 
 def _prepared_loader(
     kind: str, options: dict[str, Any], split: str, feeding: "Feeding", num_proc: int | None
 ) -> "BlockLoader":
     from corpora.hf.ledgers import attach_ledger, ledger
-    from corpora.sources.files import Files
     from corpora.training.block_loader import BlockLoader
     from corpora.training.prepared_blocks import BlockOrder, PreparedBlocks
 
     if options["name"] in BUILDERS:
         del options["name"]  # which leaves the builder's default
-    if kind == "files":  # before the builder, which would refuse a folder without train in less helpful words
-        source = from_options(Files, {name: options.get(name) for name in option_names(Files)})
-        if source.is_local:  # listing a remote folder would fail offline, where the cache can still be loaded
-            _review_split(source, split)
     builder_class = resolve(BUILDERS.get(kind, BUILDERS["corpora"]))
     builder = builder_class(splits=split.partition("[")[0], **options)
     builder.download_and_prepare(num_proc=num_proc)

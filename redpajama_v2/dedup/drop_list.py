@@ -17,9 +17,10 @@ from corpora.core.ragged import Array
 from corpora.core.versioned import decode_versioned
 from corpora.io.atomic import Writing
 from corpora.io.unfinished import WORK_FOLDER
+from corpora.steps.rule_parser import parse_filters
+from corpora.steps.rules import Rule
 from corpora.token_files.manifest import StoredFile
 from redpajama_v2.catalog import BUCKETS, PARTITIONS, Group, Tag, Tags
-from redpajama_v2.rules import Rule, parse_filters
 
 FORMAT_VERSION = 1
 SUMMARY_NAME = "dedup.json"

@@ -32,7 +32,7 @@ class Inputs(RedPajama):
             )
         super().review(text_only=text_only)
 
-    def remote_bytes(self, split: str, *, text_only: bool = False) -> int:
+    def remote_bytes(self, split: str) -> int:
         # A signatures file has a column for each similarity, of nearly one size, and only one is read.
         return self.typical_bytes(["minhash"]) // len(BANDS) + self.typical_bytes(self._screened_by)
 

@@ -10,10 +10,10 @@ import xxhash
 
 from corpora.core.documents import doc_id
 from corpora.core.ragged import Array
+from corpora.steps.rules import Rule
 from redpajama_v2.catalog import Tag
 from redpajama_v2.report.measuring import Measured
 from redpajama_v2.report.subject import Subject
-from redpajama_v2.rules import Rule
 
 SAMPLE_SIZE = 4000
 NUM_EXAMPLES = 3

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from corpora.steps.recipes import RECIPES
+from corpora.steps.rule_parser import parse_filters
+from corpora.steps.rules import Rule
 from redpajama_v2.report.measuring import MARKS
 from redpajama_v2.report.saved import Report
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally
 from redpajama_v2.report.texts import Texts
-from redpajama_v2.rules import Rule, parse_filters
 
 _STYLES = ("page.css", "explorer.css", "narrow.css")
 _SCRIPTS = ("elements.js", "meanings.js", "filters.js", "overview.js", "chart.js", "explorer.js", "page.js")

@@ -16,6 +16,8 @@ from corpora.io.atomic import atomic_path
 from corpora.io.locations import absolute, is_local
 from corpora.jobs.executors import Executor, make_executor
 from corpora.sources.base import refuse_large
+from corpora.steps.rules import Rule
+from corpora.steps.terms import Term
 from redpajama_v2.catalog import LANGUAGES
 from redpajama_v2.report.choosing import Side
 from redpajama_v2.report.domains import DomainCounts
@@ -26,7 +28,6 @@ from redpajama_v2.report.scan import TalliedUnit, scan
 from redpajama_v2.report.subject import Subject
 from redpajama_v2.report.tally import Tally
 from redpajama_v2.report.texts import Texts, fetch_texts
-from redpajama_v2.rules import Rule, Term
 from redpajama_v2.source import TOO_LARGE_HINT
 
 

@@ -7,8 +7,9 @@ from corpora.core.errors import OptionError
 from corpora.core.redaction import redact_url
 from corpora.io.locations import is_http
 from corpora.steps.recipes import RECIPES
+from corpora.steps.rule_parser import parse_filters
+from corpora.steps.terms import Measure, Term
 from redpajama_v2.catalog import Component
-from redpajama_v2.rules import Measure, Term, parse_filters
 from redpajama_v2.shard import Needs
 from redpajama_v2.signals import LINE_SIGNALS, SIGNALS
 from redpajama_v2.source import RedPajama

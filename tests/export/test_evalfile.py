@@ -15,7 +15,7 @@ from corpora import DataError, llmc
 from corpora.export.evalfile import write_questions
 from corpora.tokenization.tokenizer import load_tokenizer
 
-EXAMPLE = Path(__file__).parent.parent / "examples/score_multiple_choice.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/score_multiple_choice.py"
 
 
 def examples_of(rows, gpt2):

@@ -16,7 +16,7 @@ import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.core.accounting import imbalances
 from corpora.hf.builder import unit_ranges
-from corpora.pipeline import Pipeline
+from corpora.routing import make_pipeline
 from redpajama_v2.source import RedPajama
 
 
@@ -97,7 +97,7 @@ def test_the_ledger_balances_for_every_combination_of_options(tmp_path, small):
         ledger = corpora.Ledger()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", CorporaWarning)
-            pipeline = Pipeline.create(RedPajama, {"name": "default", **SELECTION, **options})
+            pipeline = make_pipeline(RedPajama, {"name": "default", **SELECTION, **options})
             rows = [
                 r for tag in pipeline.source.units("train") for t in pipeline.tables(tag, ledger) for r in t.to_pylist()
             ]

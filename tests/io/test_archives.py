@@ -165,3 +165,10 @@ def test_nesting_has_a_limit(tmp_path):
         data = tar({"a.tar": data})
     with pytest.raises(DataError, match="within 8 other archives"):
         texts_of(write(tmp_path / "a.tar", data))
+
+
+def test_a_tar_gives_the_split_that_it_is_named_for(tmp_path):
+    path = str(write(tmp_path / "a.tar", tar({"train.txt": "one", "test.txt": "two"})))
+    source = Files(name="files", data_files={"test": path})
+    with pytest.warns(CorporaWarning, match="Only the test split"):
+        assert [row["text"] for row in read_units(source, source.units("test"))[0]] == ["two"]

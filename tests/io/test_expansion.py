@@ -10,6 +10,7 @@ from kit.records import texts_of
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
 from corpora.io import expansion, parquet_pages
+from corpora.pipeline import Pipeline
 from corpora.sources.files import Files
 
 LONG = "many words " * 20_000
@@ -49,7 +50,7 @@ def assert_read_in_little_memory(path):
     before, peak, num_bytes = pa.total_allocated_bytes(), 0, 0
     tracemalloc.start()
     try:
-        for table in source.tables(source.units("train")[0], Ledger()):
+        for table in Pipeline.of(source).tables(source.units("train")[0], Ledger()):
             peak = max(peak, pa.total_allocated_bytes() - before + tracemalloc.get_traced_memory()[1])
             num_bytes += sum(map(len, table["text"].to_pylist()))
     finally:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from corpora.core.accounting import Ledger, imbalances
 from corpora.core.options import from_options
+from corpora.pipeline import Pipeline
 from corpora.sources.catalog import parse_source, source_class
 
 COMPRESSORS = {
@@ -89,7 +90,7 @@ def write(path, data):
 def read_units(source, units):
     """The rows of some units, and their ledger, which must balance."""
     ledger = Ledger()
-    rows = [row for unit in units for table in source.tables(unit, ledger) for row in table.to_pylist()]
+    rows = [row for unit in units for table in Pipeline.of(source).tables(unit, ledger) for row in table.to_pylist()]
     assert not imbalances(ledger)
     assert ledger.documents_written == len(rows)
     return rows, ledger

@@ -12,8 +12,8 @@ import click
 from corpora.cli.main import cli
 from corpora.core.options import option_names
 from corpora.hf.builder import Preparing
-from corpora.pipeline import Pipeline
 from corpora.registry import BUILDERS, resolve
+from corpora.routing import pipeline_options
 from corpora.training.block_loader import BlockLoader
 from corpora.training.plan import RunDescription, SourcePlan
 from corpora.training.tracing import TracedSpan
@@ -67,7 +67,7 @@ def dataset_options():
             defaults = {field.name: field.default for field in dataclasses.fields(kind)}
             options = [
                 f"{each}={defaults[each]!r}" if each in defaults else each
-                for each in Pipeline.option_names(kind)
+                for each in pipeline_options(kind)
                 if each != "name"
             ]
             yield f"load_dataset({path!r}, {name!r}): {' '.join(sorted(options))}"

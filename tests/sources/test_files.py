@@ -10,6 +10,7 @@ from kit.records import encode, ids_of, read_files, read_units, write
 from corpora.core.accounting import Ledger
 from corpora.core.errors import CorporaWarning, OptionError
 from corpora.io import records
+from corpora.pipeline import Pipeline
 from corpora.sources.files import Files
 
 MIB = 1 << 20
@@ -37,7 +38,7 @@ def test_many_small_files_share_a_unit_and_a_batch(tmp_path):
         write(tmp_path / f"{number // 100:02}/{number:04}.txt", str(number))
     source = Files(name="files", data_dir=str(tmp_path))
     (unit,) = source.units("train")
-    (documents,) = source.read(unit, Ledger(), text_only=True)
+    (documents,) = Pipeline.of(source).documents(unit, Ledger())
     assert documents.table.to_pydict() == {"text": list(map(str, range(2000)))}
     assert documents.doc_ids()[1234].as_py() == "12/1234.txt/0"
 
@@ -79,7 +80,7 @@ def test_memory_does_not_follow_the_size_of_a_file(tmp_path, monkeypatch, name):
     monkeypatch.setattr(records, "BATCH_BYTES", 1 << 16)
     source = Files(name="files", data_files=write(tmp_path / name, encode(name, ["words " * 1000] * 2000)))
     tracemalloc.start()
-    num_rows = sum(len(table) for unit in source.units("train") for table in source.tables(unit, Ledger()))
+    num_rows = sum(len(table) for unit in source.units("train") for table in Pipeline.of(source).tables(unit, Ledger()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert num_rows == 2000
@@ -95,7 +96,7 @@ import sys
 from corpora.core.accounting import Ledger
 from corpora.sources.files import Files
 source = Files(name="files", data_dir=sys.argv[1])
-print(sum(map(len, source.tables(*source.units("train"), Ledger()))))
+print(sum(map(len, Pipeline.of(source).tables(*source.units("train"), Ledger()))))
 print(*{"pandas", "fsspec", "requests", "huggingface_hub", "datasets"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split() == ["5"]

@@ -9,12 +9,18 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, Ledger, OptionError
+from corpora.pipeline import Pipeline
 from corpora.sources.multiple_choice import MMLU_SUBJECTS
 
 
 def rows_of(name, split, **options):
     source = make_source(name, options)
-    return [row for unit in source.units(split) for table in source.tables(unit, Ledger()) for row in table.to_pylist()]
+    return [
+        row
+        for unit in source.units(split)
+        for table in Pipeline.of(source).tables(unit, Ledger())
+        for row in table.to_pylist()
+    ]
 
 
 @pytest.mark.parametrize("mirror", [questions.hellaswag_original, questions.hellaswag_parquet])

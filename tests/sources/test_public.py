@@ -104,7 +104,7 @@ def test_wikitext_from_the_original_files(tmp_path, name, path, content):
     assert texts(name, "validation", data_dir=data_dir) == LINES
     source = make_source(name, {"data_dir": data_dir, "articles": True})
     assert source.splits() == ["validation"]
-    (documents,) = source.read(*source.units("validation"), Ledger())
+    (documents,) = Pipeline.of(source).documents(*source.units("validation"), Ledger())
     assert documents.doc_ids().to_pylist() == [f"{path}/1", f"{path}/12"]
 
 

@@ -11,6 +11,7 @@ from kit.token_files import index_bytes, patch, write_llmc, write_pair, write_sp
 import corpora
 from corpora import CorporaWarning, DataError, Ledger, OptionError
 from corpora.core.accounting import imbalances
+from corpora.pipeline import Pipeline
 from corpora.sources import tokens
 from corpora.sources.tokens import TokenFiles
 
@@ -28,7 +29,9 @@ def ids(dataset):
 def read(**options):
     """The rows of each unit, and their ledger."""
     source, ledger = TokenFiles(name="tokens", **options), Ledger()
-    units = [flat(table.to_pylist() for table in source.tables(unit, ledger)) for unit in source.units("train")]
+    units = [
+        flat(table.to_pylist() for table in Pipeline.of(source).tables(unit, ledger)) for unit in source.units("train")
+    ]
     assert not imbalances(ledger)
     return units, ledger
 
@@ -122,7 +125,7 @@ def test_the_last_document_of_a_large_file():
     write_sparse("a.bin", 2**33 + 4, end=b"\7\0\x08\0")
     Path("a.idx").write_bytes(index_bytes([2**30] * 4 + [2]))
     source = TokenFiles(name="tokens", data_files="a")
-    [table] = source.tables(source.units("train")[-1], Ledger())
+    [table] = Pipeline.of(source).tables(source.units("train")[-1], Ledger())
     assert table.to_pylist() == [{"input_ids": [7, 8]}]
 
 

@@ -13,7 +13,7 @@ LIST = "\ufeff# ads\r\nBad.example\r\n\r\n0.0.0.0 hosts.example # why\r*.star.ex
 
 def step_of(content, name="list.txt"):
     Path(name).write_bytes(content)
-    return BlockDomains.read(name, Storage())
+    return BlockDomains.from_argument(name, Storage())
 
 
 def test_a_listed_host_and_those_below_it_are_blocked():

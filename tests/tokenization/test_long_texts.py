@@ -6,7 +6,7 @@ from kit.inputs import GPT2
 
 from corpora.core.accounting import Ledger, imbalances
 from corpora.core.errors import CorporaWarning, DataError
-from corpora.pipeline import Pipeline
+from corpora.routing import make_pipeline
 from corpora.sources.catalog import source_class
 from corpora.tokenization import tokenizer as tokenizer_module
 from corpora.tokenization.tokenizer import load_tokenizer
@@ -25,7 +25,7 @@ def read(tmp_path, monkeypatch):
         path = tmp_path / "long.jsonl"
         path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
         options = {"name": "files", "data_files": path, "tokenizer": tokenizer, "max_line_bytes": 256_000, **options}
-        pipeline, ledger = Pipeline.create(source_class("files"), options), Ledger()
+        pipeline, ledger = make_pipeline(source_class("files"), options), Ledger()
         tables = pipeline.tables(pipeline.source.units("train")[0], ledger)
         return [row for table in tables for row in table.to_pylist()], ledger
 

@@ -10,7 +10,7 @@ from tokenizers import AddedToken
 from corpora.core.accounting import Ledger
 from corpora.core.arrays import strings
 from corpora.core.errors import CorporaWarning
-from corpora.pipeline import Pipeline
+from corpora.routing import make_pipeline
 from corpora.sources.catalog import source_class
 from corpora.tokenization.documents import encode_documents
 from corpora.tokenization.engines import ReferenceEngine
@@ -27,7 +27,7 @@ def notes_of(tokenizer, texts):
 
 
 def first_ids(kind, **options):
-    pipeline = Pipeline.create(source_class(kind), {"name": kind, "tokenizer": GPT2, "eos": "none", **options})
+    pipeline = make_pipeline(source_class(kind), {"name": kind, "tokenizer": GPT2, "eos": "none", **options})
     (table,) = pipeline.tables(pipeline.source.units("train")[0], Ledger())
     return table["input_ids"][0].as_py()
 

@@ -10,8 +10,8 @@ from kit.reports import TWO_LANGUAGES, in_language, make_report, score
 
 import corpora
 from corpora import OptionError
+from corpora.steps.rule_parser import parse_rule
 from corpora.token_files.manifest import read_manifest
-from redpajama_v2.rules import parse_rule
 from redpajama_v2.source import RedPajama
 
 RULE = "ccnet_perplexity < p30"

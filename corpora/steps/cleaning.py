@@ -1,0 +1,102 @@
+"""The options that clean a source's documents and choose their columns, and the steps that they stand for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from corpora.core.errors import OptionError, unknown
+from corpora.core.step import Step
+from corpora.io.storage import Storage
+from corpora.registry import STEPS, resolve
+from corpora.sources.base import Source
+from corpora.steps.quantiles import Quantiles
+from corpora.steps.rule_parser import parse_filters
+from corpora.steps.rules import Rule, Rules
+
+_IN_FILE = re.compile(r"(.+\.py):(\w+)")
+_IN_MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaning:
+    """The options that every text source takes. Documents meet `filters` first, and then `steps`."""
+
+    filters: tuple[str, ...] = ()
+    steps: tuple[Any, ...] = ()
+    report: str | None = None
+    columns: tuple[str, ...] | None = None
+    dropped: bool = False
+
+    def __post_init__(self) -> None:
+        if self.columns == ():
+            raise OptionError("The list of columns is empty. Name at least one, or leave it out to get the usual ones.")
+
+    def steps_for(self, source: Source[Any]) -> tuple[list[Step], dict[str, Any]]:
+        """The steps in order, the source's own among them, and the settings of those options that are set."""
+        filters = _merged([Rules(parse_filters(self.filters))])
+        steps = _merged(load_steps(self.steps, source.storage))
+        rules = [rule for step in filters + steps if isinstance(step, Rules) for rule in step.rules]
+        for rule in rules:
+            _check_language(rule, source)
+        quantiles = Quantiles.open(self.report, rules)
+        filters, steps = (
+            [quantiles.resolve(step, source) if isinstance(step, Rules) else step for step in each]
+            for each in (filters, steps)
+        )
+        settings = {
+            "filters": [each for step in filters for each in step.settings()],
+            "steps": [each for step in steps for each in step.settings()],
+            "columns": list(self.columns or ()),
+            "dropped": self.dropped,
+        }
+        arranged = source.with_own_steps(filters, steps)
+        if self.dropped and not arranged:
+            raise OptionError("dropped=True shows what filters and steps drop, and there are none. Give some.")
+        return arranged, {name: value for name, value in settings.items() if value}
+
+
+def load_steps(items: Iterable[Any], storage: Storage) -> list[Step]:
+    """A step for each item of the option `steps`. Steps stay as they are, so several sources can share the result."""
+    return [_load_step(item, position, storage) for position, item in enumerate(items, 1)]
+
+
+def _load_step(item: Any, position: int, storage: Storage) -> Step:
+    if isinstance(item, Step):
+        return item.placed(position)
+    if not isinstance(item, str):
+        remedy = "Wrap it in corpora.Map or corpora.Filter" if callable(item) else "Give a rule, a name, Map or Filter"
+        raise OptionError(f"Step {position} is a {type(item).__name__}, which is no step. {remedy}.")
+    name, _, argument = item.strip().partition(":")
+    if name in STEPS:
+        return resolve(STEPS[name]).from_argument(argument, storage)
+    if target := _IN_FILE.fullmatch(item) or _IN_MODULE.fullmatch(item):
+        from corpora.steps.functions import load_user_step  # which only runs with users' functions pay for importing
+
+        return load_user_step(target[1], target[2]).placed(position)
+    if item.endswith(".py"):
+        raise OptionError(f"Name the step in {item} too, as in {item}:my_step.")
+    return Rules(parse_filters([item]))
+
+
+def _merged(steps: Iterable[Step]) -> list[Step]:
+    """The same steps, with the rules that follow each other as one, and each of those rules once."""
+    merged: list[Step] = []
+    for are_rules, group in groupby(steps, lambda step: isinstance(step, Rules)):
+        if not are_rules:
+            merged += group
+        elif rules := tuple(dict.fromkeys(rule for step in group if isinstance(step, Rules) for rule in step.rules)):
+            merged.append(Rules(rules))
+    return merged
+
+
+def _check_language(rule: Rule, source: Source[Any]) -> None:
+    if rule.language is None or rule.language in source.known_languages:
+        return
+    if source.known_languages:
+        raise unknown("language", rule.language, source.known_languages)
+    raise OptionError(
+        f"The rule {str(rule)!r} is for one language of RedPajama-V2, and {source.name} is not divided by language. "
+        f"""Leave out "{rule.language}:", or use a column: 'language != "{rule.language}" or {rule.condition}'."""
+    )
