@@ -18,12 +18,19 @@ CORPORA = {
     "mmlu": "corpora.sources.multiple_choice:Mmlu",
 }
 SOURCES = {**CORPORA, "redpajama_v2": "redpajama_v2.source:RedPajama"}
+
+
+def family_of(source: str) -> str:
+    """What help and messages call a source. The four WikiTexts share one name."""
+    return "wikitext" if source in WIKITEXT_NAMES else source
+
+
 # Who takes the options of each class, for the error about an option that is given to another source.
 OPTION_OWNERS = [
     ("the text sources", "corpora.steps.cleaning:Cleaning"),
     ("the text sources", "corpora.routing:Tokenizing"),
     ("the text sources", "corpora.packing.blocks:Packing"),
-    *(("wikitext" if name in WIKITEXT_NAMES else name, target) for name, target in SOURCES.items()),
+    *((family_of(name), target) for name, target in SOURCES.items()),
     ("coconut_data", "coconut_data.source:CoconutSource"),
 ]
 # The built-in steps. Each class has `from_argument(text after the colon, storage)`.

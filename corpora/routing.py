@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corpora.core.errors import OptionError, unknown
-from corpora.core.options import from_options, option_names, refuse_unknown, refuse_without, take_options
+from corpora.core.options import from_options, option, option_names, refuse_unknown, refuse_without, take_options
 from corpora.core.ragged import Eos
 from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
@@ -29,11 +29,15 @@ _USE_SOURCES = (
 class Tokenizing:
     """The options that turn text into ids."""
 
-    tokenizer: Any = None
-    add_special_tokens: bool = True
-    split_special_tokens: bool | None = None
-    eos: Eos | None = None
-    eos_token: str | None = None
+    tokenizer: Any = option(
+        None, "A Hub name, a folder or a file. The default of a build is openai-community/gpt2.", metavar="NAME"
+    )
+    add_special_tokens: bool = option(True, "Apply the tokenizer's template, which may add a BOS.")
+    split_special_tokens: bool | None = option(
+        None, "Read a literal <|endoftext|> as ordinary text. That is the default, except for WikiText."
+    )
+    eos: Eos | None = option(None, "Where a document's EOS goes. By default after it, except for WikiText's lines.")
+    eos_token: str | None = option(None, "The EOS, for a tokenizer that names none.", metavar="TEXT")
 
     def load(self, token: str | bool | None = None) -> Tokenizer:
         return load_tokenizer(
@@ -49,9 +53,9 @@ class Tokenizing:
 class Use:
     """The options that a command with several sources takes for each, beside the source's own and `Cleaning`."""
 
-    split: str = "train"
+    split: str = option("train", "The split of each source.", metavar="NAME")
     eos: Eos | None = None
-    label: str | None = None
+    label: str | None = option(None, "The source's name in the manifest and the ledger.", flag=False)
 
 
 def pipeline_options(kind: type[Source[Any]]) -> list[str]:

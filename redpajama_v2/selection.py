@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from corpora.core.errors import DataError, OptionError, unknown, warn
-from corpora.core.options import require_positive
+from corpora.core.options import option, require_positive
 from corpora.core.ragged import Array
 from corpora.core.redaction import redact_url
 from redpajama_v2.catalog import (
@@ -29,12 +29,16 @@ from redpajama_v2.mirror import Mirror
 class Selection:
     """A selection narrows a sample. Snapshots and languages are read in the order given."""
 
-    name: str = "default"
-    snapshots: tuple[str, ...] | None = None
-    languages: tuple[str, ...] | None = None
-    partition: Literal["all", "head_middle", "tail"] = "all"
-    num_shards: int | None = None
-    shards: tuple[int, ...] | None = None
+    name: str = option(
+        "default", "The config: default, sample, sample-10B, sample-100B, sample-1T or demo.", flag=False
+    )
+    snapshots: tuple[str, ...] | None = option(None, "Only these snapshots, such as 2023-06.")
+    languages: tuple[str, ...] | None = option(None, "Only these of en, de, fr, es and it.")
+    partition: Literal["all", "head_middle", "tail"] = option(
+        "all", "The part of the corpus. Only the head and the middle have published signals."
+    )
+    num_shards: int | None = option(None, "Only the first N shards of each snapshot.")
+    shards: tuple[int, ...] | None = option(None, "Only the shards with these numbers.")
 
     def check_selection(self) -> None:
         for what, given, valid in (

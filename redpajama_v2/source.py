@@ -12,6 +12,7 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger
 from corpora.core.documents import Documents
 from corpora.core.errors import NetworkError, OptionError, warn
+from corpora.core.options import option
 from corpora.core.redaction import redact_url
 from corpora.core.step import Step
 from corpora.io.locations import File, absolute
@@ -57,9 +58,15 @@ class RedPajama(Selection, Source[Tag]):
     credit: ClassVar[Credit] = CREDIT
     known_languages: ClassVar[tuple[str, ...]] = LANGUAGES
 
-    dedup: bool = field(default=False, metadata={"drops_documents": True})
-    exclude: str | None = field(default=None, metadata={"drops_documents": True, **NOT_IN_SETTINGS})
-    typed: bool = False
+    dedup: bool = option(False, "Drop the published exact duplicates.", drops_documents=True)
+    exclude: str | None = option(
+        None,
+        "Drop the near duplicates that `corpora redpajama dedup` found.",
+        metavar="DIR",
+        drops_documents=True,
+        private=True,
+    )
+    typed: bool = option(False, "Without a tokenizer: give every field and signal as a column of its own.")
     # These three are no options. `narrowed` sets them, since they decide which files are opened.
     _columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
     _step_columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
@@ -225,7 +232,7 @@ class RedPajama(Selection, Source[Tag]):
         """A mirror may have been made without side files. That gives nulls, unless a step depends on them."""
         sides: dict[Component, str] = {"quality_signals": "filters", "duplicates": "dedup"}
         lacking = []
-        for folder, option in sides.items():
+        for folder, needed_by in sides.items():
             if (
                 folder in components_for(self._columns)
                 and self.mirror.lacks(folder)
@@ -233,8 +240,8 @@ class RedPajama(Selection, Source[Tag]):
             ):
                 if folder in components_for(self._step_columns):
                     raise OptionError(
-                        f"{option} needs {folder}/, which {redact_url(self.mirror.root)} does not have. "
-                        f"Fetch it with `corpora redpajama download`, or leave out {option}."
+                        f"{needed_by} needs {folder}/, which {redact_url(self.mirror.root)} does not have. "
+                        f"Fetch it with `corpora redpajama download`, or leave out {needed_by}."
                     )
                 lacking.append(f"{folder}/")
         if lacking and "head_middle" in self.partitions:

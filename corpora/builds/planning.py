@@ -15,7 +15,7 @@ from corpora.builds.listing import Listing
 from corpora.builds.sources import build_inputs
 from corpora.core.documents import TEXT
 from corpora.core.errors import OptionError, warn
-from corpora.core.options import from_options, option_names, require_positive, take_options
+from corpora.core.options import from_options, option, option_names, require_positive, take_options
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import permutation
 from corpora.io.unfinished import VALIDATION_SPLITS
@@ -37,11 +37,13 @@ MAX_LLMC_SHARD_SIZE = 1_000_000_000  # its header counts in int32, and the last 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings:
-    format: Format = "megatron"
-    shard_size: int = 100_000_000
-    validation: float | None = None
-    max_tokens: int | None = None
-    seed: int = 0
+    format: Format = option("megatron", "The format of the shards.")
+    shard_size: int = option(100_000_000, "The tokens in a shard, or without a tokenizer its bytes of text.")
+    validation: float | None = option(
+        None, "Hold out this share of the documents, as a second build.", metavar="FRACTION"
+    )
+    max_tokens: int | None = option(None, "At most this many tokens, shared among the sources by their sizes.")
+    seed: int = option(0, "The seed of the order in which max_tokens takes units.")
 
     def __post_init__(self) -> None:
         require_positive(shard_size=self.shard_size, max_tokens=self.max_tokens)

@@ -5,12 +5,13 @@ from typing import Any
 import click
 
 from corpora.cli import flags
-from corpora.cli.building import build_flags, library_arguments
+from corpora.cli.building import build_arguments, build_flags, library_arguments
+from corpora.cli.topics import TopicCommand
 
 
-@click.command(short_help="Estimate a build from a small sample.")
+@click.command(cls=TopicCommand, more_flags=build_flags, short_help="Estimate a build from a small sample.")
 @click.option("--out", metavar="DIR", help="Compare the disk that is needed with what is free there.")
-@build_flags
+@build_arguments
 @click.option("--allow-large", "--overwrite", is_flag=True, expose_value=False, help="Accepted from a build's command.")
 @flags.executor_flags
 @flags.json_flag

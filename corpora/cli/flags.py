@@ -2,25 +2,14 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
+from corpora.cli.topics import Count, TopicFlag, split_at_commas
+
 Decorator = Callable[[Any], Any]
-
-
-class Count(click.ParamType):  # type: ignore[type-arg]
-    """A whole number, which may be written as 1e9, 100M or 2.5B."""
-
-    name = "count"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from corpora.core.options import parse_count
-
-        number = parse_count(str(value))
-        if number is None:
-            self.fail(f"{value!r} is not a count such as 50000, 1e9, 100M or 2.5B.", param, ctx)
-        return number
 
 
 def together(*flags: Decorator) -> Decorator:
@@ -34,14 +23,7 @@ def together(*flags: Decorator) -> Decorator:
 
 def several(*names: str, help: str, item: Callable[[str], Any] = str) -> Decorator:
     """A flag for a list: repeat it, or separate the values with commas."""
-
-    def split(_context: click.Context, _flag: click.Parameter, values: tuple[str, ...]) -> list[Any] | None:
-        try:
-            return [item(part.strip()) for value in values for part in value.split(",")] or None
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return click.option(*names, multiple=True, callback=split, metavar="A,B", help=help)
+    return click.option(*names, multiple=True, callback=split_at_commas(item), metavar="A,B", help=help)
 
 
 def switch(*names: str, help: str) -> Decorator:
@@ -105,22 +87,19 @@ filter_flags = together(
     ),
     switch("--dedup", help="Drop RedPajama-V2's published exact duplicates."),
 )
+_running = partial(click.option, cls=TopicFlag, topic="Workers and Slurm")
 executor_flags = together(
-    click.option("--workers", type=int, help="Processes here, or in each job.  [default: every core; on Slurm, 1]"),
-    click.option(
+    _running("--workers", type=int, help="Processes here, or in each job.  [default: every core; on Slurm, 1]"),
+    _running(
         "--executor",
         type=click.Choice(["local", "slurm"]),
         default="local",
         help="Where the tasks run.  [default: local]",
     ),
-    click.option("--slurm-partition", metavar="NAME", help="The jobs' partition."),
-    click.option("--slurm-account", metavar="NAME", help="The account to charge."),
-    click.option(
-        "--slurm-time", metavar="TIME", help="Each job's time limit: minutes, or [D-]HH:MM:SS.  [default: 240]"
-    ),
-    click.option("--slurm-memory", metavar="SIZE", help="Each job's memory, such as 4G."),
-    click.option("--slurm-jobs", type=int, help="The most jobs at once.  [default: 64]"),
-    click.option(
-        "--slurm-option", "slurm_options", multiple=True, metavar="KEY=VALUE", help="Any other sbatch option."
-    ),
+    _running("--slurm-partition", metavar="NAME", help="The jobs' partition."),
+    _running("--slurm-account", metavar="NAME", help="The account to charge."),
+    _running("--slurm-time", metavar="TIME", help="Each job's time limit: minutes, or [D-]HH:MM:SS.  [default: 240]"),
+    _running("--slurm-memory", metavar="SIZE", help="Each job's memory, such as 4G."),
+    _running("--slurm-jobs", type=int, help="The most jobs at once.  [default: 64]"),
+    _running("--slurm-option", "slurm_options", multiple=True, metavar="KEY=VALUE", help="Any other sbatch option."),
 )

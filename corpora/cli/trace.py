@@ -10,6 +10,7 @@ import click
 
 from corpora.cli import flags
 from corpora.cli.terminal import print_lines
+from corpora.cli.topics import Count
 
 if TYPE_CHECKING:
     from corpora.training.run import TrainingRun
@@ -22,7 +23,7 @@ EXCERPT = 60
 @click.option("--step", type=int, help="Show the documents and the text of this step.")
 @click.option("--find", "doc_id", metavar="DOC_ID", help="Show the steps that hold this document.")
 @click.option("--plan", is_flag=True, help="Show each source's share, tokens and epochs.")
-@click.option("--steps", type=flags.Count(), help="With --plan: the length of the run.  [default: one epoch]")
+@click.option("--steps", type=Count(), help="With --plan: the length of the run.  [default: one epoch]")
 @click.option("--epoch", type=int, help="With --find: the epoch of its source.  [default: 0]")
 @click.option("--source", metavar="PATH", help="With --find: its source, where ids collide.")
 @click.option("--rank", type=int, help="With --step: only this rank's slice.")
@@ -138,7 +139,7 @@ def _change(text: str, names: Collection[str]) -> tuple[int, dict[str, float]]:
     weights = listed.split(",")
     if len(weights) != len(names):
         raise click.UsageError(f"--weights-at {text} needs a token count, =, and {len(names)} weights.")
-    return flags.Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
+    return Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
 
 
 def _has_weight(source: str) -> bool:

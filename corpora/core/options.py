@@ -23,6 +23,21 @@ _SCALES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}
 _COUNT = re.compile(r"([+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:E[+-]?\d{1,2})?) ?([KMBGT]?)", re.ASCII)
 
 
+def option(default: Any, help: str, **details: Any) -> Any:
+    """A field of a dataclass that is an option. Its flag and its entry in the reference are made from it.
+
+    The `details` are:
+
+    - `metavar`: what help calls its value, such as `DIR`.
+    - `flag`: its flag, where that is not its name with hyphens. False if it has none.
+    - `holds_commas`: a list whose items may hold commas, so the flag is repeated and never split.
+    - `holds_escapes`: on the command line, `\\n` and `\\t` in it stand for a newline and a tab.
+    - `private`: it says where the data is or how to reach it, so it stays out of manifests, cards and reprs.
+    - `drops_documents`: in a command with several sources, all of them must take it.
+    """
+    return dataclasses.field(default=default, metadata={"help": help, **details}, repr=not details.get("private"))
+
+
 def option_names(kind: Any) -> list[str]:
     """The fields of a dataclass, without the private ones and the inherited ones that it lists in `unused_options`."""
     unused = getattr(kind, "unused_options", ())
@@ -42,17 +57,17 @@ def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
         raise unknown("option", name, valid)
 
 
-def _sources_taking(option: str) -> list[str]:
+def _sources_taking(name: str) -> list[str]:
     """This imports every source, so it is for error messages only."""
-    owners = (owner for owner, target in OPTION_OWNERS if option in option_names(resolve(target)))
+    owners = (owner for owner, target in OPTION_OWNERS if name in option_names(resolve(target)))
     return list(dict.fromkeys(owners))
 
 
 def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any]) -> None:
     """`needed` is absent, so the options of `kind` have no effect: a mistake, unless they spell out their defaults."""
-    for option in dataclasses.fields(kind):
-        if given.get(option.name, option.default) != option.default:
-            raise OptionError(f"The option {option.name} needs {needed}. Add {example}, or leave {option.name} out.")
+    for field in dataclasses.fields(kind):
+        if given.get(field.name, field.default) != field.default:
+            raise OptionError(f"The option {field.name} needs {needed}. Add {example}, or leave {field.name} out.")
 
 
 def take_options(kind: Any, options: dict[str, Any]) -> dict[str, Any]:

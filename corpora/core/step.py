@@ -36,8 +36,8 @@ class Step(ABC):
     changes_text: ClassVar[bool] = False
     """Whether it may return a new `text`. Signals are then computed again for the steps that follow."""
     only_marks: ClassVar[bool] = False
-    """Whether it is quick, returns no columns, and takes any document. The pipeline then also shows it the documents that
-    earlier steps have dropped, which saves copying the batch to remove them."""
+    """Whether it is quick, returns no columns, and takes any document. The pipeline then also shows it the
+    documents that earlier steps have dropped, which saves copying the batch to remove them."""
 
     @property
     @abstractmethod

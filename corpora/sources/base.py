@@ -14,7 +14,7 @@ from corpora.core.accounting import Ledger
 from corpora.core.arrays import type_at
 from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
-from corpora.core.options import require_positive
+from corpora.core.options import option, require_positive
 from corpora.core.ragged import Eos
 from corpora.core.step import Step
 from corpora.io.locations import File, absolute, is_local
@@ -62,13 +62,22 @@ class Source(ABC, Generic[Unit]):
     splits_special_tokens: ClassVar[bool] = True
     """The default of `split_special_tokens`: whether a `</s>` in its documents is ordinary text, and not the token."""
 
-    name: str
-    on_error: Literal["raise", "skip"] = "raise"
-    max_line_bytes: int = 256 << 20
-    revision: str | None = None
-    data_dir: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
-    token: str | bool | None = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
-    storage_options: Any = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
+    name: str = field(metadata={"flag": False})
+    on_error: Literal["raise", "skip"] = option(
+        "raise", "What to do about a bad file or row: stop, or skip and count it."
+    )
+    max_line_bytes: int = option(256 << 20, "The longest row of a text format that is read.")
+    revision: str | None = option(None, "The branch, tag or commit of the source's Hub repository.", metavar="NAME")
+    data_dir: str | None = option(
+        None,
+        "A folder or URL that mirrors the source's layout. For files, where their paths start.",
+        metavar="DIR",
+        private=True,
+    )
+    token: str | bool | None = option(None, "The access token for the Hub.", flag=False, private=True)
+    storage_options: Any = option(
+        None, "fsspec's options for a bucket, or the `headers` of HTTP requests.", flag=False, private=True
+    )
 
     def __post_init__(self) -> None:
         require_positive(max_line_bytes=self.max_line_bytes)

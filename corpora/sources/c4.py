@@ -10,6 +10,7 @@ import pyarrow as pa
 from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.core.errors import unknown
+from corpora.core.options import option
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
@@ -76,7 +77,7 @@ class C4(ShardedSource):
 }""",
     )
 
-    subset: str = "en"
+    subset: str = option("en", "The variant or config, such as realnewslike, or a language of mC4.", metavar="NAME")
 
     def __post_init__(self) -> None:
         if self.subset not in _VARIANTS and self.subset not in _LANGUAGES:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError
+from corpora.core.options import option
 from corpora.io.archives import is_data_or_archive, may_be_archive, read_archive
 from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import read_records, require_format
@@ -49,14 +50,28 @@ class Files(Source[FileSpan]):
 
     unused_options = ("revision",)  # it belongs in the address, as in hf://datasets/user/name@v1/*.jsonl
 
-    data_files: Any = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
-    text_column: str = "text"
-    encoding: str = "utf-8"
-    file_format: Format | None = None
-    sample_by: SampleBy = "document"
-    delimiter: str | None = None
-    quoting: bool | None = None
-    field: str | None = None
+    data_files: Any = option(
+        None, "A path, folder, glob or URL; a list of them; or a dict of splits to either.", flag=False, private=True
+    )
+    text_column: str = option(
+        "text", "The column that holds the text. A dot reaches into a nested field.", metavar="NAME"
+    )
+    encoding: str = option("utf-8", "The encoding of JSON, CSV, TSV and text files.", metavar="NAME")
+    file_format: Format | None = option(None, "The format of the files, in place of what their extensions say.")
+    sample_by: SampleBy = option(
+        "document", "What a document of a text file is: the whole file, a paragraph or a line."
+    )
+    delimiter: str | None = option(
+        None,
+        "What separates the cells of CSV and TSV. By default, what the header uses.",
+        metavar="CHAR",
+        holds_escapes=True,
+    )
+    quoting: bool | None = option(
+        None,
+        "Whether quotation marks enclose the cells of CSV and TSV. By default they do, unless that may merge rows.",
+    )
+    field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
     _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
     """Not an option: a build tells its own files, since its folder may lie among its inputs."""
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from corpora.core.documents import Documents
 from corpora.core.errors import DataError, OptionError, unknown, warn
+from corpora.core.options import option
 from corpora.core.redaction import redact_url
 from corpora.io.formats import format_of, read_records
 from corpora.io.locations import File
@@ -182,7 +183,7 @@ class Mmlu(MultipleChoice):
     known_splits = ("test", "validation", "dev", "auxiliary_train")
     scored_split = "test"
 
-    subjects: tuple[str, ...] | None = None
+    subjects: tuple[str, ...] | None = option(None, "Only these subjects.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,6 +10,7 @@ import pyarrow as pa
 from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError, unknown
+from corpora.core.options import option
 from corpora.core.step import Outcome, Step
 from corpora.io.formats import read_records
 from corpora.io.locations import File
@@ -74,7 +75,7 @@ class Pile(ShardedSource):
 }""",
     )
 
-    pile_sets: tuple[str, ...] | None = None
+    pile_sets: tuple[str, ...] | None = option(None, "Only these of its sets, such as Github.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

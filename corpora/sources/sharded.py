@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from corpora.core.errors import OptionError, warn
-from corpora.core.options import require_positive
+from corpora.core.options import option, require_positive
 from corpora.io.locations import File, is_http
 from corpora.sources.hub import HubSource
 
@@ -24,8 +24,8 @@ class Published(NamedTuple):
 class ShardedSource(HubSource[File]):
     """`num_shards` and `shards` apply to each split, and a split that has none of the chosen shards is not offered."""
 
-    num_shards: int | None = None
-    shards: tuple[int, ...] | None = None
+    num_shards: int | None = option(None, "Only the first N shards of each split or snapshot.")
+    shards: tuple[int, ...] | None = option(None, "Only the shards with these numbers.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError
+from corpora.core.options import option
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import Reader
@@ -48,8 +49,13 @@ class WikiText(HubSource[str]):
 }""",
     )
 
-    articles: bool = False
-    join: str | None = None
+    articles: bool = option(False, "Make a document of each article, and not of each line.")
+    join: str | None = option(
+        None,
+        "Make one document of the whole split, with this text between its lines.",
+        metavar="TEXT",
+        holds_escapes=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from corpora.core.errors import OptionError, unknown
+from corpora.core.options import option
 from corpora.core.step import Step
 from corpora.io.storage import Storage
 from corpora.registry import STEPS, resolve
@@ -23,11 +24,27 @@ _IN_MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 class Cleaning:
     """The options that every text source takes. Documents meet `filters` first, and then `steps`."""
 
-    filters: tuple[str, ...] = ()
-    steps: tuple[Any, ...] = ()
-    report: str | None = None
-    columns: tuple[str, ...] | None = None
-    dropped: bool = False
+    filters: tuple[str, ...] = option(
+        (),
+        "A recipe such as gopher, or a rule such as 'score >= 3'. Give as many as you like.",
+        flag="--filter",
+        metavar="RULE",
+        holds_commas=True,
+    )
+    steps: tuple[Any, ...] = option(
+        (),
+        "A rule, a recipe, a built-in step, or your own Map or Filter as FILE.py:NAME. They run in the order given.",
+        flag="--step",
+        metavar="STEP",
+        holds_commas=True,
+    )
+    report: str | None = option(
+        None, "A saved report, page or JSON, for rules with quantiles such as p30.", metavar="FILE"
+    )
+    columns: tuple[str, ...] | None = option(None, "Without a tokenizer: the columns of the result, in this order.")
+    dropped: bool = option(
+        False, "Without a tokenizer: give the dropped documents in place of the kept ones, each with its reason."
+    )
 
     def __post_init__(self) -> None:
         if self.columns == ():

@@ -74,8 +74,8 @@ def dataset_options():
 
 
 def flags(command=cli, path="corpora"):
-    context = click.Context(command)
-    names = sorted(name for each in command.params for name in (*each.opts, *each.secondary_opts))
+    context = click.Context(command, help_option_names=[])
+    names = sorted(name for each in command.get_params(context) for name in (*each.opts, *each.secondary_opts))
     yield " ".join([f"{path}:", *names])
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from flags(command.get_command(context, name), f"{path} {name}")

@@ -39,7 +39,7 @@ def test_many_small_files_share_a_unit_and_a_batch(tmp_path):
     source = Files(name="files", data_dir=str(tmp_path))
     (unit,) = source.units("train")
     (documents,) = Pipeline.of(source).documents(unit, Ledger())
-    assert documents.table.to_pydict() == {"text": list(map(str, range(2000)))}
+    assert documents.table.to_pydict()["text"] == list(map(str, range(2000)))
     assert documents.doc_ids()[1234].as_py() == "12/1234.txt/0"
 
 
@@ -94,6 +94,7 @@ def test_local_files_import_nothing_heavy(tmp_path):
     program = """
 import sys
 from corpora.core.accounting import Ledger
+from corpora.pipeline import Pipeline
 from corpora.sources.files import Files
 source = Files(name="files", data_dir=sys.argv[1])
 print(sum(map(len, Pipeline.of(source).tables(*source.units("train"), Ledger()))))

@@ -13,6 +13,7 @@ from kit.server import serve
 import corpora
 from corpora.core.accounting import Ledger
 from corpora.core.errors import CorporaWarning, DataError, NetworkError, OptionError
+from corpora.pipeline import Pipeline
 
 WIKI = "wikitext-2-raw-v1"
 ARTICLES = [
