@@ -19,8 +19,6 @@ from corpora.io.storage import MISSING_FILE, Storage
 
 Patterns = dict[str, list[str]]
 
-_SPLIT_WORDS = {"train": "train", "test": "test", **dict.fromkeys(("validation", "valid", "val", "dev"), "validation")}
-
 
 def split_patterns(data_files: Any, data_dir: str | None = None) -> Patterns:
     """The absolute paths, globs and URLs of each split. It touches no file, and its result is a valid `data_files`.
@@ -68,7 +66,7 @@ def resolve_splits(
     look_up_addresses(storage, (pattern for patterns in patterns_by_split.values() for pattern in patterns))
     for split, patterns in patterns_by_split.items():
         for pattern in patterns:
-            matches = _matches(storage, pattern, wanted, is_output)
+            matches = match_pattern(storage, pattern, wanted, is_output)
             if matches.is_folder and not isinstance(data_files, Mapping):
                 for told, files in splits_in_folder(storage, matches.found, matches.data).items():
                     found[told] += files
@@ -104,9 +102,15 @@ class _Matches(NamedTuple):
     """The pattern is the plain path of one folder, and the files are named from there."""
 
 
-def _matches(
-    storage: Storage, pattern: str, wanted: Callable[[str], bool], is_output: Callable[[str], bool] | None
+def match_pattern(
+    storage: Storage,
+    pattern: str,
+    wanted: Callable[[str], bool],
+    is_output: Callable[[str], bool] | None,
+    *,
+    keep_work_files: bool = False,
 ) -> _Matches:
+    """The files of one absolute pattern, by the rules that `resolve_splits` describes."""
     sizes, folders = expand_local(pattern) if is_local(pattern) else expand_remote(storage, pattern)
     names = relative_names(sizes)
     named = [File(names[url], url, size) for url, size in sizes.items()]
@@ -120,7 +124,7 @@ def _matches(
         if is_output(pattern) and not (named or any(contents)):  # a shell's `data/*` names the output on a second run
             return _Matches([], [], is_folder=False)
     found = named + [file for files in contents for file in files]
-    sifted = (file for files in contents for file in without_work_files(storage, files))
+    sifted = (file for files in contents for file in (files if keep_work_files else without_work_files(storage, files)))
     data = {file.url: file for file in (*named, *(file for file in sifted if wanted(file.url.partition("::")[0])))}
     _report_left_out(pattern, [file.url for file in found], data.keys())
     return _Matches(found, [data[url] for url in sorted(data)], is_folder=folders == [pattern])
