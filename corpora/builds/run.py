@@ -3,11 +3,14 @@
 import dataclasses
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from corpora.builds.comparison import other_inputs
 from corpora.builds.cuts import lay_out
@@ -24,13 +27,16 @@ from corpora.builds.sources import SourceSpec
 from corpora.builds.stages import require_record, seal_shards
 from corpora.builds.versions import InputVersions
 from corpora.core.accounting import Ledger, empty_result
-from corpora.core.errors import BuildError, InputChanged, warn
+from corpora.core.errors import BuildError, CorporaWarning, InputChanged, warn
 from corpora.core.ragged import Array
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.jobs.executors import Executor, make_executor
 from corpora.token_files.manifest import FORMAT_VERSION, LISTING_NAME, Manifest, read_manifest, write_manifest
 from corpora.token_files.writing import shard_name
 from corpora.tokenization.special_tokens import SpecialTokenWatch
+
+_MAX_RESUMES = 3
+"""How often one run goes on after its inputs were touched. More often, and something is still writing to them."""
 
 
 def build(
@@ -61,7 +67,9 @@ def build(
     if recorded and tokenizer is not None and not has_chosen:
         options["split_special_tokens"] = recorded["settings"].get("split_special_tokens")
     version = min(recorded["format_version"], FORMAT_VERSION) if recorded else FORMAT_VERSION
-    plan = BuildPlan.create(sources, tokenizer, options, workspace.owns, version)
+    sources = list(sources) if isinstance(sources, Iterator) else sources  # they may be needed twice
+    make_plan = partial(BuildPlan.create, sources, tokenizer, options, workspace.owns, version)
+    plan = make_plan()
     plan = dataclasses.replace(plan, estimated_tokens=_estimates(plan, recorded))
     # A limited build that has begun was accepted then, and judging it again would read another sample.
     if not (allow_large or (recorded and plan.settings.max_tokens)):
@@ -69,13 +77,17 @@ def build(
     listing = list_inputs(plan.inputs, plan.version)
     header, folders = plan.header(listing.digest), [workspace.out / split for split in plan.splits]
     with claim_folder(workspace, header, listing, folders, overwrite=overwrite) as work:
-        tasks = Tasks(plan, listing)
-        parts = Parts(plan, tasks, InputVersions(plan, tasks, listing), work)
         is_finished = all((folder / MANIFEST_NAME).exists() for folder in folders)
-        try:
-            manifests = (repair if is_finished else _make)(runner, parts, folders, listing)
-        except InputChanged as error:
-            raise _changed_while_building(parts, folders[0], error) from None
+        for resumes_left in range(_MAX_RESUMES, -1, -1):
+            tasks = Tasks(plan, listing)
+            parts = Parts(plan, tasks, InputVersions(plan, tasks, listing), work)
+            try:
+                manifests = (repair if is_finished else _make)(runner, parts, folders, listing)
+                break
+            except InputChanged as error:
+                if not (resumes_left and (anew := _plan_after_touch(plan, listing, make_plan))):
+                    raise _changed_while_building(parts, folders[0], error) from None
+                plan, listing = anew
         remove_leftovers(workspace.own_files(), folders, manifests)
         # The training split's comes last, so that it never opens while the other is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
@@ -84,6 +96,23 @@ def build(
     if plan.tokenizer and not (has_chosen or is_finished):
         SpecialTokenWatch().check(*(manifest.counts() for manifest in manifests))
     return manifests[0].counts()
+
+
+def _plan_after_touch(
+    plan: BuildPlan, listing: Listing, make_plan: Callable[[], BuildPlan]
+) -> tuple[BuildPlan, Listing] | None:
+    """A new plan and listing, if local inputs have other times or inodes and all else is the same.
+
+    The build then resumes as a second run would, so the hashes of its finished tasks decide whether it can go on.
+    """
+    now = list_inputs(plan.inputs, plan.version)
+    if now.digest != listing.digest or np.array_equal(now.marks, listing.marks):
+        return None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CorporaWarning)  # the first plan gave them
+        anew = dataclasses.replace(make_plan(), estimated_tokens=plan.estimated_tokens)
+        now = list_inputs(anew.inputs, anew.version)
+    return (anew, now) if anew.header(now.digest) == plan.header(listing.digest) else None
 
 
 def _estimates(plan: BuildPlan, recorded: dict[str, Any] | None) -> list[int] | None:

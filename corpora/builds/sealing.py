@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import xxhash
 
 from corpora.builds.parts import DamagedPart, Parts
 from corpora.io.atomic import write_atomically
@@ -43,6 +44,12 @@ class Target(NamedTuple):
         return [task for task, _, _ in self.spans]
 
 
+class _SealedFrom(msgspec.Struct):
+    """The field that a shard's record has beside those of `Shard`."""
+
+    versions: str = ""
+
+
 @dataclass(frozen=True)
 class Sealing:
     parts: Parts
@@ -59,10 +66,12 @@ class Sealing:
     def is_done(self, task: int) -> bool:
         try:
             shard = self.shard(task)
+            sealed_from = msgspec.json.decode(self._record_path(task).read_bytes(), type=_SealedFrom)
         except (FileNotFoundError, msgspec.DecodeError):
             return False
         target = self.targets[task]
-        return shard.cut == target.cut and is_intact(target.folder, shard, self._record_path(task))
+        is_same = shard.cut == target.cut and sealed_from.versions == self._versions(task)
+        return is_same and is_intact(target.folder, shard, self._record_path(task))
 
     def run(self, task: int) -> None:
         split, folder, name, cut, spans = self.targets[task]
@@ -74,7 +83,15 @@ class Sealing:
             if self.is_done(task):  # another run of this task ended first, and so the parts have gone
                 return
             raise
-        write_atomically(self._record_path(task), msgspec.json.encode(shard))
+        record = {**msgspec.to_builtins(shard), "versions": self._versions(task)}
+        write_atomically(self._record_path(task), msgspec.json.encode(record))
+
+    def _versions(self, task: int) -> str:
+        """A digest of the input versions in a shard. If a task's record was lost, its rerun may have read others."""
+        if self.parts.plan.version == 1:
+            return ""
+        records = map(self.parts.record, self.targets[task].tasks)
+        return xxhash.xxh3_64_hexdigest(b"".join(each.seen["version"].tobytes() for each in records if each))
 
     def _record_path(self, task: int) -> Path:
         return self.folder / f"{self.targets[task].split}-{self.targets[task].name}.json"

@@ -150,21 +150,58 @@ def test_a_repair_never_takes_from_a_changed_input(data):
     assert not Path("out/shard-00000.parquet").exists()
 
 
-def test_a_touch_during_a_run_stops_it_and_loses_no_work(data, monkeypatch):
-    build(out="whole")
+def before_each_task(monkeypatch, action):
+    """Returns the list of the tasks that were started, which is also what `action` is given."""
     real, ran = Parts.run, []
 
-    def touch_once(parts, task):
+    def run(parts, task):
         ran.append(task)
-        if ran == [0, 1, 2]:
-            os.utime(data / "large.jsonl", (1e9, 1e9))
+        action(ran)
         real(parts, task)
 
-    monkeypatch.setattr(Parts, "run", touch_once)
-    with pytest.raises(BuildError, match="large.jsonl was changed, moved or touched"):
+    monkeypatch.setattr(Parts, "run", run)
+    return ran
+
+
+@pytest.mark.parametrize(
+    "touch",
+    [
+        lambda path: os.utime(path, (1e9, 1e9)),
+        lambda path: path.chmod(0o400),
+        lambda path: os.link(path, "backup"),
+        lambda path: os.replace(shutil.copyfile(path, "copy"), path),
+    ],
+)
+def test_a_touch_during_a_run_neither_stops_it_nor_loses_work(data, monkeypatch, touch):
+    build(out="whole")
+    ran = before_each_task(monkeypatch, lambda ran: ran == [0, 1, 2] and touch(data / "large.jsonl"))
+    build(iter(["data"]))
+    assert ran[:5] == [0, 1, 2, 2, 3]
+    assert files_of(Path("out")) == files_of(Path("whole"))
+
+
+def test_an_edit_during_a_run_of_what_was_read_is_refused_by_name(data, monkeypatch):
+    before_each_task(monkeypatch, lambda ran: ran == [0, 1, 2] and edit_unseen(data / "large.jsonl"))
+    with pytest.raises(BuildError, match="input large.jsonl: has changed"):
         build()
-    build()
-    assert ran[3] == 2
+
+
+def test_a_file_that_keeps_being_written_stops_the_run(data, monkeypatch):
+    before_each_task(monkeypatch, lambda ran: os.utime(data / "a.jsonl", (len(ran), len(ran))))
+    with pytest.raises(BuildError, match="a.jsonl was changed, moved or touched"):
+        build()
+
+
+def test_a_sealed_shard_is_not_kept_if_its_lost_task_reads_another_version(data, monkeypatch):
+    def seal_only_the_first(sealing, task, real=Sealing.run):
+        return refuse_to_run() if task else real(sealing, task)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Sealing, "run", seal_only_the_first)
+        build(tokenizer=None)
+    next(Path("out").rglob("00000.record")).write_bytes(b"damaged")
+    edit_unseen(data / "a.jsonl")
+    build(tokenizer=None), build(out="whole", tokenizer=None)
     assert files_of(Path("out")) == files_of(Path("whole"))
 
 
