@@ -124,7 +124,7 @@ class RangeMarks:
         if file.url.startswith(storage.versions.immutable_roots) or not (version := storage.version(file.url)):
             return None
         if not is_local(file.url) or (version.size or 0) > MAX_HASHED_BYTES:
-            return version.stamp or version.size
+            return version.stamp or storage.stamped([file])[0].stamp  # which hashes a file that has no validator
         if file.url not in self._hashes:
             self._hashes[file.url] = content_hash(storage, file.url)
         return self._hashes[file.url]

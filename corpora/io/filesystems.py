@@ -1,6 +1,8 @@
 """Files that fsspec reaches, such as those in buckets. No error from here quotes a secret."""
 
+import errno
 import re
+import socket
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -17,36 +19,35 @@ from corpora.io.stamps import Version, etag_stamp
 
 T = TypeVar("T")
 
-# What the file systems of S3, Google Cloud, Azure, SFTP, FTP, WebHDFS and memory call these, in lower case.
-_TAGS = ("etag", "generation", "md5hash")
+# What the file systems of S3, Google Cloud, Azure, SFTP, FTP, WebHDFS, the Hub and memory call these, in lower case.
+_TAGS = ("etag", "generation", "md5hash", "blob_id")
 _TIMES = ("lastmodified", "last_modified", "mtime", "updated", "modified", "modify", "modificationtime", "created")
-_TRANSIENT_NAME = re.compile("Connect|Timeout|Disconnected|Payload|IncompleteRead|ResponseStreaming")
+_TRANSIENT_NAME = re.compile("Connect|Timeout|Disconnected|Payload|IncompleteRead|ResponseStreaming|ServiceRequest")
+# s3fs gives EBUSY for a busy server.
+_TRANSIENT_ERRNOS = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.EBUSY)
 
 
 class FsspecOrigin:
-    """One file of a file system. `locate` gives the file system and the path within it."""
+    """One file of a file system. `call` calls its argument with the file system and the path within it."""
 
     def __init__(
         self,
         url: str,
-        locate: Callable[[str], tuple[Any, str]],
+        call: Callable[[Callable[[Any, str], Any]], Any],
         options: Mapping[str, Any],
         read_version: Callable[[Mapping[str, Any]], Version],
     ) -> None:
-        self.url, self._locate, self._options, self._read_version = url, locate, options, read_version
+        self.url, self._call, self._options, self._read_version = url, call, options, read_version
 
     def version(self) -> Version:
-        filesystem, path = self._guarded(lambda: self._locate(self.url))
-        filesystem.invalidate_cache(path)  # fsspec keeps listings for the life of the process
-        details = self._guarded(lambda: filesystem.info(path))
+        details = self._call(details_of)
         if details["type"] == "directory":
             raise FileNotFoundError("it is a folder")
         return self._read_version(details)
 
     def request(self, start: int, end: int | None) -> Reply:
         version = self.version()
-        filesystem, path = self._guarded(lambda: self._locate(self.url))
-        stream = self._guarded(lambda: filesystem.open(path, "rb"))
+        stream = self._call(lambda filesystem, path: filesystem.open(path, "rb"))
         self._guarded(lambda: stream.seek(start))
         fetched = None
 
@@ -67,6 +68,11 @@ class FsspecOrigin:
 
     def _guarded(self, action: Callable[[], T]) -> T:
         return guarded(self.url, self._options, action)
+
+
+def details_of(filesystem: Any, path: str) -> dict[str, Any]:
+    filesystem.invalidate_cache(path)  # fsspec keeps listings for the life of the process
+    return filesystem.info(path)
 
 
 def list_below(filesystem: Any, path: str, *, recursive: bool) -> dict[str, Any]:
@@ -108,7 +114,7 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
         failure = DataError(f"{redact_url(url)}: the archive is cut or corrupt ({error}). Fetch or write it again.")
     except Exception as error:
         kind = type(error).__name__
-        if isinstance(error, ConnectionError | TimeoutError) or _TRANSIENT_NAME.search(kind) or kind == "FileExpired":
+        if _may_pass(error):
             failure = Transient(kind)
         else:
             cause = _without_secrets(str(error), url, options).strip().rstrip(".")
@@ -119,6 +125,17 @@ def guarded(url: str, options: Mapping[str, Any], action: Callable[[], T]) -> T:
                 remedy = "Install the package that it names"
             failure = NetworkError(f"{redact_url(url)} cannot be opened ({kind}: {cause}). {remedy}.")
     raise failure  # outside the handler, so that the library's error is not chained to it
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the host was out of reach or busy, as opposed to refusing the request."""
+    kind = type(error).__name__
+    return (
+        isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+        or getattr(error, "errno", None) in _TRANSIENT_ERRNOS
+        or bool(_TRANSIENT_NAME.search(kind))
+        or kind == "FileExpired"
+    )
 
 
 def _without_secrets(text: str, url: str, options: Mapping[str, Any]) -> str:

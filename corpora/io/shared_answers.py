@@ -2,11 +2,12 @@
 
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from huggingface_hub import constants
 
@@ -14,10 +15,20 @@ from corpora.core.errors import Unreachable
 from corpora.io.locations import digest
 from corpora.io.retries import QUICK_CHECK_SECONDS, is_quick_check
 
-MAX_START_SECONDS = 30.0
-"""How far apart processes may ask and still count as starting together."""
+TOGETHER_SECONDS = 2.0
+"""Children of one parent start together if they were created within this time of each other."""
+MAX_AGE_SECONDS = 5.0
+"""How old an answer may be for a process that started together with the one that got it."""
 
 _asked_before: set[str] = set()
+
+
+class _ProcessStart(NamedTuple):
+    parent: int
+    time: float
+
+    def is_together_with(self, other: "_ProcessStart") -> bool:
+        return self.parent == other.parent and abs(self.time - other.time) <= TOGETHER_SECONDS
 
 
 def lasting(question: str, ask: Callable[[], Any]) -> Any:
@@ -39,26 +50,39 @@ def saved(question: str) -> Any:
 def current(question: str, ask: Callable[[], str]) -> str:
     """An answer that may change. Another process's answer is used only if it was asked for after this call began.
 
-    The ranks of a job reach this point some seconds apart. So a process's first call also takes the answer that
-    another child of the same parent got while this process was starting.
+    The ranks of a job reach this point a little apart. So a process's first call also takes the recent answer to the
+    first call of a process that started together with it, provided that both were running by then.
     """
     path, began = _path(question), time.time()
-    # A thread is at least as old as the CPU time that it has used.
-    started = began if question in _asked_before else began - min(time.thread_time(), MAX_START_SECONDS)
+    start = None if question in _asked_before else _process_start()
     _asked_before.add(question)
     with _locked(path):
-        record = _load(path)
-        if record and (started if record["parent"] == os.getppid() else began) < record["time"] <= time.time():
+        record = _load(path) or {}
+        oldest = began
+        if start and record.get("start") and start.is_together_with(_ProcessStart(*record["start"])):
+            oldest = max(began - MAX_AGE_SECONDS, start.time)
+        if record and oldest < record["time"] <= time.time():
             if "answer" in record:
                 return record["answer"]
             if is_quick_check():
                 raise Unreachable(record["failure"])
         asked = time.time()
         try:
-            return _save(path, {"parent": os.getppid(), "time": asked, "answer": ask()})["answer"]
+            return _save(path, {"start": start, "time": asked, "answer": ask()})["answer"]
         except Unreachable as error:  # tell those who wait for the lock, or each would wait for the host in turn
-            _save(path, {"parent": None, "time": time.time(), "failure": str(error)})
+            _save(path, {"time": time.time(), "failure": str(error)})
             raise
+
+
+def _process_start() -> _ProcessStart:
+    """Who created this process, and when. The time may be too late, which only costs a request, but not too early."""
+    age = time.thread_time()  # a lower bound, for systems that do not tell
+    if sys.platform == "linux":
+        with suppress(OSError):
+            # Field 22 is the start in ticks since boot, rounded down. Some sandboxes always give 0.
+            if ticks := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19]):
+                age = time.clock_gettime(time.CLOCK_BOOTTIME) - (ticks + 1) / os.sysconf("SC_CLK_TCK")
+    return _ProcessStart(os.getppid(), time.time() - age)
 
 
 def _path(question: str) -> Path:

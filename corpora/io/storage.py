@@ -16,7 +16,7 @@ from corpora.core.errors import DataError, NetworkError, OptionError, Unreachabl
 from corpora.core.redaction import redact_url
 from corpora.io.local import LocalFile, walk_local
 from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join
-from corpora.io.retries import retrying
+from corpora.io.retries import is_quick_check, retrying, timeout_seconds
 from corpora.io.stamps import Version, Versions, local_version
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Storage:
     _archives: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _signed: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     _downloaded: dict[str, bytes] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _hosts_heard: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Storage, (self.token, self.options, self.versions)  # the rest is of use to this process alone
@@ -159,13 +160,28 @@ class Storage:
 
     def ask(self, url: str, question: Callable[[Any, str], T]) -> T:
         """Call `question` with fsspec's file system for `url` and the path within it, with retries and our errors."""
-        from corpora.io.filesystems import guarded
-
-        return retrying(url, lambda: guarded(url, self.options, lambda: question(*self._filesystem(url))))
+        return retrying(url, lambda: self._call_filesystem(url, question))
 
     def note_listed(self, url: str, details: Mapping[str, Any]) -> int | None:
         """Remember the version in an entry of one of fsspec's listings, and return the file's size."""
         return self.versions.note(url, self._listed_version(url, details)).size
+
+    def _call_filesystem(self, url: str, question: Callable[[Any, str], T]) -> T:
+        """One try. A file system has its own timeouts and retries, so a quick check limits the wait for its host."""
+        from corpora.io.deadline import unless_silent
+        from corpora.io.filesystems import details_of, guarded
+
+        def call(action: Callable[[Any, str], Any]) -> Any:
+            return guarded(url, self.options, lambda: action(*self._filesystem(url)))
+
+        if not is_quick_check() or self._hub_address(url) or _archive_of(url):  # we make those requests ourselves
+            return call(question)
+        host = "/".join(redact_url(url).split("/")[:3])
+        if host in self._hosts_heard:
+            return call(question)
+        answer = unless_silent(partial(call, question), partial(call, details_of), timeout_seconds())
+        self._hosts_heard.add(host)
+        return answer
 
     def _list(self, root: str, folder: str, *, recursive: bool) -> Iterator[File]:
         top, prefix = (join(root, folder), f"{folder}/") if folder else (root, "")
@@ -257,7 +273,9 @@ class Storage:
         if not is_http(url) and not self._hub_address(url):
             from corpora.io.filesystems import FsspecOrigin
 
-            return FsspecOrigin(url, self._filesystem, self.options, partial(self._listed_version, url))
+            return FsspecOrigin(
+                url, partial(self._call_filesystem, url), self.options, partial(self._listed_version, url)
+            )
         from corpora.io import hub
         from corpora.io.http_origin import HttpOrigin
 
@@ -323,6 +341,9 @@ class Storage:
             return None
         from corpora.io import hub
 
+        endpoint = self._options_for(url).get("endpoint") if url.startswith("hf://") else None
+        if endpoint and not hub.is_on_hub(join(endpoint, "")):  # another Hub, which the client's file system reads
+            return None
         return hub.parse_address(url)
 
 

@@ -101,3 +101,13 @@ def test_so_does_a_streamed_dataloader(small, num_workers):
     write_texts(Path("a.jsonl"), make_texts(6))
     with pytest.raises(InputChanged, match=r"a\.jsonl"):
         list(loader)
+
+
+def test_a_stream_refuses_a_file_of_the_same_size_from_a_server_without_validators(tmp_path):
+    write_texts(tmp_path / "a.jsonl", ["a1", "a2", "a3"])
+    with serve(tmp_path, etags=False) as server:
+        state = state_after(stream(f"{server.url}/a.jsonl"), 2)
+        assert [row["text"] for row in resumed(stream(f"{server.url}/a.jsonl"), state)] == ["a3"]
+        write_texts(tmp_path / "a.jsonl", ["b1", "b2", "b3"])
+        with pytest.raises(InputChanged, match=r"a\.jsonl"):
+            resumed(stream(f"{server.url}/a.jsonl"), state)
