@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from huggingface_hub import constants
 
 from corpora.core.errors import Unreachable
@@ -29,6 +30,16 @@ class _ProcessStart(NamedTuple):
 
     def is_together_with(self, other: "_ProcessStart") -> bool:
         return self.parent == other.parent and abs(self.time - other.time) <= TOGETHER_SECONDS
+
+
+class _Check(NamedTuple):
+    """The last time that a process asked a question of `current`."""
+
+    time: float
+    start: _ProcessStart | None
+    """Of that process, if it asked for the first time."""
+    answer: str
+    failure: str | None
 
 
 def lasting(question: str, ask: Callable[[], Any]) -> Any:
@@ -53,25 +64,36 @@ def current(question: str, ask: Callable[[], str]) -> str:
     The ranks of a job reach this point a little apart. So a process's first call also takes the recent answer to the
     first call of a process that started together with it, provided that both were running by then.
     """
-    path, began = _path(question), time.time()
+    path, began = _path(f"the last check of {question}"), time.time()
     start = None if question in _asked_before else _process_start()
     _asked_before.add(question)
     with _locked(path):
-        record = _load(path) or {}
-        oldest = began
-        if start and record.get("start") and start.is_together_with(_ProcessStart(*record["start"])):
-            oldest = max(began - MAX_AGE_SECONDS, start.time)
-        if record and oldest < record["time"] <= time.time():
-            if "answer" in record:
-                return record["answer"]
-            if is_quick_check():
-                raise Unreachable(record["failure"])
+        if last := _last_check(path):
+            oldest = began
+            if start and last.start and start.is_together_with(last.start):
+                oldest = max(began - MAX_AGE_SECONDS, start.time)
+            if oldest < last.time <= time.time():
+                if last.failure is None:
+                    return last.answer
+                if is_quick_check():
+                    raise Unreachable(last.failure)
         asked = time.time()
         try:
-            return _save(path, {"start": start, "time": asked, "answer": ask()})["answer"]
+            answer = ask()
         except Unreachable as error:  # tell those who wait for the lock, or each would wait for the host in turn
-            _save(path, {"time": time.time(), "failure": str(error)})
+            _save(path, _Check(time.time(), None, "", str(error))._asdict())
             raise
+        _save(path, _Check(asked, start, answer, None)._asdict())
+        return answer
+
+
+def _last_check(path: Path) -> _Check | None:
+    """A record of another shape, as another release may write, counts as absent."""
+    record = _load(path) or {}
+    try:
+        return msgspec.convert([record[name] for name in _Check._fields], _Check)
+    except (KeyError, TypeError, msgspec.ValidationError):
+        return None
 
 
 def _process_start() -> _ProcessStart:

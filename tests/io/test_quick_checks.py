@@ -12,7 +12,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from kit.hub import fake_hub
 
 from corpora.core.errors import Unreachable
-from corpora.io import retries
+from corpora.io import retries, shared_answers
 from corpora.io.patterns import resolve_files
 from corpora.io.storage import Storage
 
@@ -82,6 +82,13 @@ def test_an_earlier_process_does_not_take_the_answer_of_a_sibling_that_started_l
         subprocess.Popen([sys.executable, "-c", code], **options).communicate("\n")
         commit = hub.seed("team/web", {"a.txt": b"new"})
         assert earlier.communicate("\n")[0].strip() == commit
+
+
+@pytest.mark.parametrize("record", ["[1]", '{"answer": "old"}', '{"time": "", "start": 1, "answer": 1, "failure": 1}'])
+def test_a_record_of_another_shape_counts_as_absent(tmp_path, monkeypatch, record):
+    (tmp_path / "record.json").write_text(record)
+    monkeypatch.setattr(shared_answers, "_path", lambda question: tmp_path / "record.json")
+    assert shared_answers.current("question", lambda: "new") == "new"
 
 
 @pytest.mark.parametrize("is_nested", [True, False])
