@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from corpora.io.retries import Transient
 
@@ -19,7 +19,7 @@ def unless_silent(action: Callable[[], T], probe: Callable[[], object], seconds:
     """
     result = _in_background(action)
     if not wait([result], seconds / 5).done:
-        answer = _in_background(probe)
+        answer: Future[Any] = _in_background(probe)
         if not wait([result, answer], seconds * 4 / 5, FIRST_COMPLETED).done:
             raise Transient("Timeout")
         if not result.done() and isinstance(failure := answer.exception(), Transient):
