@@ -53,9 +53,9 @@ class Curriculum:
 
     def __post_init__(self) -> None:
         for name in ("epochs_per_stage", "num_epochs"):
-            whole_number(name, getattr(self, name), least=1)
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least=1))
         for name in ("c_thought", "max_latent_stage", "first_stage", "resume"):
-            whole_number(name, getattr(self, name), least=0, most=_MAX_COUNT)
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least=0, most=_MAX_COUNT))
         if not 0 <= self.uniform_prob <= 1:
             raise OptionError(f"uniform_prob must be from 0 to 1, but it is {self.uniform_prob}.")
         if self.no_thoughts:

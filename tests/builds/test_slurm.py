@@ -13,7 +13,7 @@ from kit.command import BIN, corpora
 from kit.mirrors import path_of, write_mirror
 from kit.server import FileHandler, serve
 
-from corpora import BuildError, OptionError, build
+from corpora import BuildError, Map, OptionError, build
 from corpora.jobs import slurm
 
 on_slurm = pytest.mark.skipif("CORPORA_TEST_SLURM" not in os.environ, reason="needs .ci/with-slurm")
@@ -206,3 +206,16 @@ def test_jobs_that_outlast_their_cancelling_are_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "CANCEL_SECONDS", 0.1)
     with pytest.raises(BuildError, match="stuck were cancelled, but do not end"):
         slurm.cancel_jobs(tmp_path)
+
+
+@on_slurm
+def test_a_lambda_and_a_blocklist_run_in_the_jobs(tmp_path):
+    rows = write_mirror(tmp_path / "mirror")
+    (tmp_path / "blocked.txt").write_text(rows[0]["source_domain"])
+    ending = "!"
+    steps = [f"block_domains:{tmp_path}/blocked.txt", Map(lambda row: {"text": row["text"] + ending})]
+    options = {"data_dir": tmp_path / "mirror", "partition": "head_middle", "tokenizer": None, "steps": steps}
+    here = build("redpajama_v2", tmp_path / "here", workers=1, **options)
+    build("redpajama_v2", tmp_path / "there", executor="slurm", slurm={"jobs": 1, "time": 10}, **options)
+    assert here.documents_dropped["blocked domain"]
+    assert files_of(tmp_path / "there") == files_of(tmp_path / "here")

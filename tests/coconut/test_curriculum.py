@@ -86,6 +86,7 @@ def test_mistakes_are_named():
         Curriculum.preset("gsm_coconut", c_thoughts=1)
     with pytest.raises(OptionError, match="epoch must be a whole number of at least 0"):
         Curriculum().stage(-1)
-    for c_thought in ("2", -1, 10**20):
+    assert Curriculum(c_thought="2") == Curriculum(c_thought=2)
+    for c_thought in ("two", -1, 10**20):
         with pytest.raises(OptionError, match=f"c_thought must be a whole number from 0 .* it is {c_thought!r}"):
             Curriculum(c_thought=c_thought)

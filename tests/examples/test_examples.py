@@ -57,3 +57,12 @@ def test_perplexity_equals_the_recipe_with_masked_labels(run_example, tmp_path, 
     found = re.search(r"perplexity (\S+) over (\d+)", run_example("wikitext_perplexity.py", *arguments))
     assert int(found[2]) == num_scored > 64
     assert float(found[1]) == pytest.approx(math.exp(loss / num_scored), rel=1e-4)
+
+
+def test_a_fasttext_model_keeps_the_prose(run_example):
+    output = run_example("fasttext_quality.py")
+    assert re.findall(r"^[01]\.\d\d  (.*)", output, re.MULTILINE) == [
+        "The mill was built near the river.",
+        "It depends on the method.",
+    ]
+    assert re.search(r"fails score >= 0.5 +2\n", output)

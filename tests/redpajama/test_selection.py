@@ -45,7 +45,7 @@ def test_a_selection_narrows(tmp_path, name, options, expected):
         ({"name": "small"}, "sample-1T"),
         ({"partition": "tail", "filters": "gopher"}, "no signals"),
         ({"partition": "tail", "dedup": True}, "no signals"),
-        ({"columns": ["url"]}, "typed=True"),
+        ({"columns": ["urll"]}, "Did you mean 'url'"),
         ({"filter": "gopher"}, "Did you mean 'filters'"),
         ({"seq_len": 8}, "needs tokenizer"),
     ],
