@@ -11,8 +11,8 @@ from corpora.core.progress import progress_bar
 from corpora.core.redaction import redact_url
 from corpora.io.compression import open_decompressed
 from redpajama_v2.catalog import Tag
-from redpajama_v2.report.choosing import Pick
-from redpajama_v2.report.subject import Subject
+from corpora.reports.choosing import Pick
+from corpora.reports.subject import Subject
 
 EXCERPT_LENGTH = 700
 _LABEL_LENGTH = 200

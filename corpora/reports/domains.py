@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from redpajama_v2.report.saved import Domain
+from corpora.reports.saved import Domain
 
 NUM_TOP = 15
 

@@ -8,7 +8,7 @@ from kit.browser import chromium, emulate
 from kit.mirrors import TAGS, edit_lines, path_of, write_mirror
 from kit.reports import TWO_LANGUAGES, make_report
 
-from redpajama_v2.report import choosing
+from corpora.reports import choosing
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys

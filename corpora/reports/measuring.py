@@ -9,7 +9,7 @@ from corpora.core.accounting import Ledger
 from corpora.core.ragged import Array
 from redpajama_v2.catalog import Tag
 from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, Exclusions
-from redpajama_v2.report.subject import Subject
+from corpora.reports.subject import Subject
 from redpajama_v2.shard import TagRows, read_tag
 from redpajama_v2.source import FAILS
 

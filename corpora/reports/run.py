@@ -19,15 +19,15 @@ from corpora.sources.base import refuse_large
 from corpora.steps.rules import Rule
 from corpora.steps.terms import Term
 from redpajama_v2.catalog import LANGUAGES
-from redpajama_v2.report.choosing import Side
-from redpajama_v2.report.domains import DomainCounts
-from redpajama_v2.report.measuring import reasons
-from redpajama_v2.report.page import explorer_data, render
-from redpajama_v2.report.saved import Example, Language, Removal, Report, Threshold
-from redpajama_v2.report.scan import TalliedUnit, scan
-from redpajama_v2.report.subject import Subject
-from redpajama_v2.report.tally import Tally
-from redpajama_v2.report.texts import Texts, fetch_texts
+from corpora.reports.choosing import Side
+from corpora.reports.domains import DomainCounts
+from corpora.reports.measuring import reasons
+from corpora.reports.page import explorer_data, render
+from corpora.reports.saved import Example, Language, Removal, Report, Threshold
+from corpora.reports.scan import TalliedUnit, scan
+from corpora.reports.subject import Subject
+from corpora.reports.tally import Tally
+from corpora.reports.texts import Texts, fetch_texts
 from redpajama_v2.source import TOO_LARGE_HINT
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from corpora.core.accounting import Ledger
 from corpora.core.progress import progress_bar
 from corpora.jobs.executors import Executor, WorkerKilled
-from redpajama_v2.report.measuring import measure
-from redpajama_v2.report.subject import Subject
-from redpajama_v2.report.tally import Tally
+from corpora.reports.measuring import measure
+from corpora.reports.subject import Subject
+from corpora.reports.tally import Tally
 
 # An executor holds some memory for each task that it was given, and each result waits on disk until it is added.
 _TASKS_AT_ONCE = 512

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from corpora.core.accounting import Ledger
 from corpora.core.tables import table_lines
-from redpajama_v2.report.saved import Domain, Language, Report
+from corpora.reports.saved import Domain, Language, Report
 
 _HEADLINE_SIGNALS = ("rps_doc_word_count", "ccnet_perplexity", "rps_doc_frac_no_alph_words")
 

@@ -26,9 +26,9 @@ def report(out: str, workers: int | None, allow_large: bool, as_json: bool, **op
     import msgspec
 
     from corpora.core.options import from_options
-    from redpajama_v2.report.run import write_report
-    from redpajama_v2.report.subject import Subject
-    from redpajama_v2.report.terminal import summary
+    from corpora.reports.run import write_report
+    from corpora.reports.subject import Subject
+    from corpora.reports.terminal import summary
 
     result = write_report(from_options(Subject, flags.given(options)), out, workers=workers, allow_large=allow_large)
     if as_json:

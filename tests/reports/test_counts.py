@@ -12,8 +12,8 @@ from kit.server import serve
 
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
-from redpajama_v2.report import choosing, scan
-from redpajama_v2.report.distribution import Distribution
+from corpora.reports import choosing, scan
+from corpora.reports.distribution import Distribution
 
 CHECKS = {
     "40 <= rps_doc_word_count <= 80": lambda row: 40 <= score(row, "rps_doc_word_count") <= 80,

@@ -12,11 +12,11 @@ import msgspec
 from corpora.steps.recipes import RECIPES
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule
-from redpajama_v2.report.measuring import MARKS
-from redpajama_v2.report.saved import Report
-from redpajama_v2.report.subject import Subject
-from redpajama_v2.report.tally import Tally
-from redpajama_v2.report.texts import Texts
+from corpora.reports.measuring import MARKS
+from corpora.reports.saved import Report
+from corpora.reports.subject import Subject
+from corpora.reports.tally import Tally
+from corpora.reports.texts import Texts
 
 _STYLES = ("page.css", "explorer.css", "narrow.css")
 _SCRIPTS = ("elements.js", "meanings.js", "filters.js", "overview.js", "chart.js", "explorer.js", "page.js")
@@ -74,4 +74,4 @@ def _embedded(value: Any) -> str:
 
 
 def _asset(name: str) -> str:
-    return files("redpajama_v2.report").joinpath(name).read_text(encoding="utf-8")
+    return files("corpora.reports").joinpath(name).read_text(encoding="utf-8")

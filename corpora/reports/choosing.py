@@ -12,8 +12,8 @@ from corpora.core.documents import doc_id
 from corpora.core.ragged import Array
 from corpora.steps.rules import Rule
 from redpajama_v2.catalog import Tag
-from redpajama_v2.report.measuring import Measured
-from redpajama_v2.report.subject import Subject
+from corpora.reports.measuring import Measured
+from corpora.reports.subject import Subject
 
 SAMPLE_SIZE = 4000
 NUM_EXAMPLES = 3

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from corpora.core.ragged import Array
-from redpajama_v2.report.choosing import Picks, Sample, choose
-from redpajama_v2.report.distribution import Distribution
-from redpajama_v2.report.measuring import Measured
-from redpajama_v2.report.subject import Subject
+from corpora.reports.choosing import Picks, Sample, choose
+from corpora.reports.distribution import Distribution
+from corpora.reports.measuring import Measured
+from corpora.reports.subject import Subject
 
 
 class Counts(NamedTuple):

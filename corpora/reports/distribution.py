@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corpora.core.ragged import Array
-from redpajama_v2.report.saved import Histogram, Signal
+from corpora.reports.saved import Histogram, Signal
 
 # Scores share a bucket if they agree in four significant digits. No bucket then straddles a histogram's edge.
 _DIGITS = np.arange(1000, 10000.0)
