@@ -1,7 +1,7 @@
 """The one path from a source's units to rows: read, run the steps, count, tokenize, pack. Every job goes through it."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from corpora.core.arrays import column_at, lists, string_offsets, strings, to_ar
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.ragged import Array, Eos, Tokens
+from corpora.core.step import Step
 from corpora.io.records import Reader
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
@@ -27,6 +28,9 @@ DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), (DOC_ID, pa.st
 REASON = "reason"
 NOT_DROPPED = "kept, and so left out by dropped=True"
 NOTHING_TO_CLEAN = Cleaning()
+
+Rearrange = Callable[[Source[Any], Cleaning, list[Step]], tuple[list[Step], list[str]]]
+"""Lets a job add steps of its own to the user's. It returns all the steps, and the columns of the result."""
 
 
 class Verdicts(NamedTuple):
@@ -68,6 +72,7 @@ class Pipeline:
         tokenizer: Tokenizer | None = None,
         eos: Eos = "none",
         packing: Packing | None = None,
+        rearrange: Rearrange | None = None,
     ) -> "Pipeline":
         """Check all that can be checked before the work starts. Call it once, in the user's process, since it warns."""
         columns = list(dict.fromkeys(cleaning.columns or source.default_columns))
@@ -83,6 +88,8 @@ class Pipeline:
         if cleaning.dropped:
             columns = [name for name in columns if name != REASON]
         steps, settings = cleaning.steps_for(source)
+        if rearrange is not None:
+            steps, columns = rearrange(source, cleaning, steps)
         chain = Chain.of(source, steps, columns)
         source = source.narrowed(chain.source_columns, chain.step_columns, chain.steps)
         source.validate()
@@ -156,18 +163,23 @@ class Pipeline:
             yield documents, tokens
         self._check_balance(unit, ledger)
 
-    def verdicts(self, unit: Any, ledger: Ledger) -> Iterator[Verdicts]:
-        """Every document of a unit with what the steps said of it. The ledger gets the counts of the kept ones."""
-        for read in self._read(unit, self.source.reader(ledger)):
+    def verdicts(self, unit: Any, ledger: Ledger, limit: int | None = None) -> Iterator[Verdicts]:
+        """Every document of a unit, or the first `limit`, with what the steps said of it."""
+        for read in self._read(unit, self.source.reader(ledger), limit):
             verdicts = self._judge(read, ledger)
             ledger.documents_written += int(verdicts.kept.sum())
             yield verdicts
         self._check_balance(unit, ledger)
 
-    def _read(self, unit: Any, reader: Reader) -> Iterator[Documents]:
+    def _read(self, unit: Any, reader: Reader, limit: int | None = None) -> Iterator[Documents]:
         for documents in self.source.read(unit, self.chain.source_columns, reader):
+            if limit is not None:
+                documents = documents.where(np.arange(documents.size) < limit)
+                limit -= documents.size
             reader.ledger.documents_read += documents.size
             yield documents
+            if limit == 0:
+                return
 
     def _documents(self, unit: Any, ledger: Ledger) -> Iterator[Documents]:
         for read in self._read(unit, self.source.reader(ledger)):

@@ -38,6 +38,8 @@ STEPS = {
     "mask_pii": "corpora.steps.pii:MaskPii",
     "block_domains": "corpora.steps.domains:BlockDomains",
 }
+# The sources that a report treats in a way of their own. Each class is a `corpora.reports.survey.Survey`.
+SURVEYS = {"redpajama_v2": "redpajama_v2.survey:RedPajamaSurvey"}
 BUILDERS = {
     "corpora": "corpora.builder:Corpora",
     "redpajama_v2": "redpajama_v2.builder:RedPajamaV2",

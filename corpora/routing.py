@@ -11,7 +11,7 @@ from corpora.core.options import from_options, option, option_names, refuse_unkn
 from corpora.core.ragged import Eos
 from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
-from corpora.pipeline import Pipeline
+from corpora.pipeline import Pipeline, Rearrange
 from corpora.sources.base import Source
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.steps.cleaning import Cleaning, load_steps
@@ -144,6 +144,7 @@ def make_inputs(
     *,
     other_options: Iterable[str] = (),
     adapt: Callable[[Source[Any]], Source[Any]] = lambda source: source,
+    rearrange: Rearrange | None = None,
 ) -> list[Input]:
     """The inputs of a command. A `shared` option goes to each source that takes it, unless its mapping sets it.
 
@@ -163,7 +164,7 @@ def make_inputs(
             inherited.pop("data_dir", None)  # it names the other source's mirror
         try:
             refuse_unknown(entry.options, taken[entry.kind])
-            each = _make_input(entry, inherited, tokenizer, adapt)
+            each = _make_input(entry, inherited, tokenizer, adapt, rearrange)
         except OptionError as error:
             if len(entries) == 1:
                 raise
@@ -198,6 +199,7 @@ def _make_input(
     inherited: Mapping[str, Any],
     tokenizer: Tokenizer | None,
     adapt: Callable[[Source[Any]], Source[Any]],
+    rearrange: Rearrange | None,
 ) -> Input:
     options = {"name": entry.kind, **inherited, **entry.options}
     use, cleaning = (
@@ -211,7 +213,7 @@ def _make_input(
     if use.eos and tokenizer is None:
         raise OptionError("The option eos needs a tokenizer. Leave out eos, or --no-tokenizer.")
     eos = (use.eos or source.default_eos) if tokenizer else None
-    pipeline = Pipeline.of(source, cleaning, tokenizer, eos or "none")
+    pipeline = Pipeline.of(source, cleaning, tokenizer, eos or "none", rearrange=rearrange)
     if use.split == "train":
         pipeline.source.take_training_split()
     if use.split not in pipeline.source.splits():

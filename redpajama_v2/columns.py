@@ -26,6 +26,7 @@ SCHEMA = pa.schema(
         **{name: dtype for name, dtype in TYPED_COLUMNS.items() if name not in UPSTREAM_COLUMNS},
         **dict.fromkeys(("meta", "quality_signals"), pa.string()),
         "has_signals": pa.bool_(),
+        "signals_domain": pa.string(),  # `source_domain`, as the signals file repeats it
     }
 )
 _MARKS = {mark: b'"is_duplicate":%s}' % msgspec.json.encode(mark) for mark in (True, False, None)}
@@ -40,6 +41,8 @@ def _column(rows: TagRows, name: str) -> pa.Array:
         return strings(document.raw_content for document in rows.documents)
     if name == "has_signals":
         return to_arrow(np.array([signals is not None for signals in rows.signals], bool))
+    if name == "signals_domain":
+        return strings((signals and signals.domain) or "" for signals in rows.signals)
     if name == "partition":
         return strings([rows.tag.partition] * len(rows.numbers))
     if name == "meta":

@@ -40,7 +40,7 @@ DOCUMENT_FIELDS = {
 LISTED_AS_MISSING = "listed as missing"
 META_FIELDS = ("url", "language", "source_domain", "date_download", "digest")
 _COLUMNS_OF: dict[Component, set[str]] = {
-    "quality_signals": {"quality_signals", "has_signals", *SIGNALS},
+    "quality_signals": {"quality_signals", "has_signals", "signals_domain", *SIGNALS},
     "duplicates": {"quality_signals", "is_duplicate"},
 }
 _SIDE_FILES = tuple(_COLUMNS_OF)
