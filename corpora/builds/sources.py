@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from corpora.io.patterns import split_patterns
 from corpora.routing import Input, SourceEntry, SourceSpec, make_inputs, parse_sources
 from corpora.sources.base import Source
 from corpora.sources.files import Files
@@ -27,9 +26,7 @@ def build_inputs(
     def adapt(source: Source[Any]) -> Source[Any]:
         if not isinstance(source, Files):
             return source
-        if version == 1 and source.data_files:  # version 1 read all of a folder, as a mapping of splits still does
-            source = dataclasses.replace(source, data_files=split_patterns(source.data_files))
-        return dataclasses.replace(source, _is_output=is_output)
+        return dataclasses.replace(source, _is_output=is_output, _is_version_1=version == 1)
 
     entries = parse_sources(specs)
     if version == 1 and any(entry.kind == _REDPAJAMA for entry in entries):

@@ -26,6 +26,7 @@ from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
 from corpora.io.tars import is_tar_name
 from corpora.io.unfinished import refuse_unfinished
+from corpora.io.version_1 import is_data_in_version_1, resolve_version_1_splits
 from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.sources.texts import Located, text_batches
 from corpora.token_files.manifest import describes_build
@@ -74,6 +75,8 @@ class Files(Source[FileSpan]):
     field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
     _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
     """Not an option: a build tells its own files, since its folder may lie among its inputs."""
+    _is_version_1: bool = dataclasses.field(default=False, metadata=NOT_IN_SETTINGS)
+    """Not an option: a version 1 build finds its files by the rules of that version."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,7 +118,7 @@ class Files(Source[FileSpan]):
 
     def take_training_split(self) -> None:
         """Warn of the splits that a folder holds beside train, or refuse a folder that has no train."""
-        if not isinstance(self.data_files, Mapping):
+        if not isinstance(self.data_files, Mapping) and not self._is_version_1:
             training_split(self._patterns["train"], self._files)
 
     def splits(self) -> Sequence[str]:
@@ -173,7 +176,8 @@ class Files(Source[FileSpan]):
 
     def _is_data(self, path: str) -> bool:
         """Whether a file that lies in a folder of data is to be read."""
-        return not describes_build(path) and (self.file_format is not None or is_data_or_archive(path))
+        has_data_name = is_data_in_version_1 if self._is_version_1 else is_data_or_archive
+        return not describes_build(path) and (self.file_format is not None or has_data_name(path))
 
     def _cut(self, file: File) -> CutFile:
         if file not in self._cut_files:
@@ -195,9 +199,8 @@ class Files(Source[FileSpan]):
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:
-        splits = resolve_splits(
-            self.storage, self.data_files, self.data_dir, wanted=self._is_data, is_output=self._is_output
-        )
+        resolve = resolve_version_1_splits if self._is_version_1 else resolve_splits
+        splits = resolve(self.storage, self.data_files, self.data_dir, wanted=self._is_data, is_output=self._is_output)
         files = [file for each in splits.values() for file in each]
         for file in files:
             if not may_be_archive(file.name):
