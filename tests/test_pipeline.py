@@ -151,8 +151,8 @@ def test_every_name_of_redpajamas_text_follows_a_step(tmp_path):
 
 def test_a_rule_on_a_documents_field_needs_no_signals(tmp_path):
     rows = write_mirror(tmp_path, ["2023-06/0000/en_head", "2023-06/0000/en_tail"])
-    found = load(tmp_path, partition="all", filters=f'url != "{rows[0]["document"]["url"]}"')
-    assert ids_of(found) == ids_of([row for row in rows if row["document"]["url"] != rows[0]["document"]["url"]])
+    found = load(tmp_path, partition="all", filters=f'url != "{rows[0]["meta"]["url"]}"')
+    assert ids_of(found) == ids_of([row for row in rows if row["meta"]["url"] != rows[0]["meta"]["url"]])
 
 
 @pytest.mark.parametrize(
