@@ -47,7 +47,10 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
     estimate = estimate_source(plan, source)
     if not estimate.tokens:
         return math.inf
-    fraction = quota / estimate.tokens
+    # A task knows nothing of the quota. So the last unit is read to its end, or until it alone has reached the limit.
+    num_units = len(source.units)
+    whole_units = math.floor(quota / estimate.tokens * num_units)
+    fraction = whole_units / num_units + min(1 / num_units, (plan.settings.max_tokens or 0) / estimate.tokens)
     return fraction * estimate.input_bytes + _bytes_scanned(source, fraction, plan.settings.seed)
 
 

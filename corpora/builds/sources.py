@@ -26,12 +26,18 @@ def build_inputs(
     def adapt(source: Source[Any]) -> Source[Any]:
         if not isinstance(source, Files):
             return source
-        return dataclasses.replace(source, _is_output=is_output, _is_version_1=version == 1)
+        # Version 1 found a folder's files by other rules, and quotation marks enclosed cells by default.
+        quoting = source.quoting is not False if version == 1 else source.quoting
+        return dataclasses.replace(source, quoting=quoting, _is_output=is_output, _is_version_1=version == 1)
 
     entries = parse_sources(specs)
     if version == 1 and any(entry.kind == _REDPAJAMA for entry in entries):
         entries, shared = _routed_as_in_version_1(entries, shared)
-    return make_inputs(entries, shared, tokenizer, other_options=build_options, adapt=adapt)
+    inputs = make_inputs(entries, shared, tokenizer, other_options=build_options, adapt=adapt)
+    for each in inputs:
+        if version == 1 and isinstance(each.source, Files):  # version 1 recorded only true or false
+            each.record.selection["quoting"] = each.source.quoting
+    return inputs
 
 
 def _routed_as_in_version_1(

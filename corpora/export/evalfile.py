@@ -14,6 +14,7 @@ from corpora.core.redaction import redact_url
 from corpora.llmc.evalfiles import write_evalfile
 from corpora.pipeline import Pipeline
 from corpora.sources.multiple_choice import MultipleChoice
+from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.tokenizer import Tokenizer
 
 
@@ -36,7 +37,11 @@ def write_questions(source: MultipleChoice, split: str | None, tokenizer: Tokeni
                             f"{redact_url(file.url)}, row {row}, has no label, so it cannot be scored. "
                             f"Choose a split with labels, such as {source.scored_split}."
                         )
-                yield from _encoded(questions, plain, ledger)
+                try:
+                    yield from _encoded(questions, plain, ledger)
+                except StretchTooLong as error:
+                    row = np.repeat(documents.rows, [1 + len(each["choices"]) for each in questions])[error.text_index]
+                    raise DataError(f"{redact_url(file.url)}, row {row}: {error}", error.reason) from None
         if not ledger.documents_written:
             raise empty_result(f"The {split} split of {source.name}", ledger)
 

@@ -124,6 +124,14 @@ def test_the_guard_counts_what_the_limit_will_read(monkeypatch):
         assert corpora.build(urls, "out", max_tokens=whole * 3 // 10, workers=1).tokens_written > whole // 4
 
 
+def test_the_guard_counts_that_each_source_may_be_read_up_to_the_whole_limit(monkeypatch):
+    paths = [write_texts(Path(f"{name}.jsonl"), make_texts(400)) for name in "abcd"]
+    limit = corpora.build(paths[0], "one", workers=1).tokens_written
+    monkeypatch.setattr(downloads, "LARGE_BYTES", 2 * paths[0].stat().st_size)
+    with serve(Path.cwd()) as server, pytest.raises(OptionError, match="would download"):
+        corpora.build([{"source": f"{server.url}/{path}"} for path in paths], "out", max_tokens=limit)
+
+
 def test_the_guard_counts_the_way_to_a_piece_of_a_large_file(monkeypatch):
     monkeypatch.setattr(cutting, "PIECE_BYTES", 4000)
     monkeypatch.setattr(downloads, "LARGE_BYTES", write_texts(Path("a.jsonl"), make_texts(400)).stat().st_size / 2)
