@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from corpora.chat.labelling import LABELLED_SCHEMA, Labelling
+from corpora.chat.steps import keeping_text
 from corpora.core.accounting import Ledger, count, imbalances
 from corpora.core.arrays import column_at, lists, string_offsets, strings, to_arrow
 from corpora.core.documents import DOC_ID, TEXT, Documents
@@ -17,6 +19,7 @@ from corpora.core.step import Step
 from corpora.io.records import Reader
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
+from corpora.sources.conversations import CONVERSATION, conversations_of
 from corpora.steps.chain import Chain
 from corpora.steps.cleaning import Cleaning
 from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
@@ -63,6 +66,8 @@ class Pipeline:
     tokenizer: Tokenizer | None = None
     eos: Eos = "none"
     packing: Packing | None = None
+    labelling: Labelling | None = None
+    """How conversations get their labels. None for plain text."""
 
     @classmethod
     def of(
@@ -73,6 +78,7 @@ class Pipeline:
         eos: Eos = "none",
         packing: Packing | None = None,
         rearrange: Rearrange | None = None,
+        labelling: Labelling | None = None,
     ) -> "Pipeline":
         """Check all that can be checked before the work starts. Call it once, in the user's process, since it warns."""
         columns = list(dict.fromkeys(cleaning.columns or source.default_columns))
@@ -84,22 +90,25 @@ class Pipeline:
             require_eos(tokenizer, eos)
             if packing is not None:
                 packing.require_padding(tokenizer.padding_id)
-            columns = [TEXT]
+            columns = [TEXT if labelling is None else CONVERSATION]
         if cleaning.dropped:
             columns = [name for name in columns if name != REASON]
         steps, settings = cleaning.steps_for(source)
+        if conversations := conversations_of(source):
+            steps = keeping_text(steps, {*source.text_names, *conversations.conversation_columns})
         if rearrange is not None:
             steps, columns = rearrange(source, cleaning, steps)
         chain = Chain.of(source, steps, columns)
         source = source.narrowed(chain.source_columns, chain.step_columns, chain.steps)
         source.validate()
-        return cls(source, chain, settings, cleaning.dropped, tokenizer, eos, packing)
+        return cls(source, chain, settings, cleaning.dropped, tokenizer, eos, packing, labelling)
 
     @property
     def schema(self) -> pa.Schema:
         """The columns of what `tables` yields."""
         if self.tokenizer is not None:
-            return DOCUMENT_SCHEMA if self.packing is None else self.packing.schema
+            unpacked = DOCUMENT_SCHEMA if self.labelling is None else LABELLED_SCHEMA
+            return unpacked if self.packing is None else self.packing.schema
         if self.gives_dropped:
             return self.chain.schema.append(pa.field(REASON, pa.string()))
         return self.source.row_schema or self.chain.schema
@@ -135,12 +144,17 @@ class Pipeline:
             "tokenizer": tokenizer and [tokenizer.fingerprint, tokenizer.eos_id, tokenizer.pad_id],
             "eos": self.eos,
             "packing": self.packing and dataclasses.asdict(self.packing),
+            **(self.labelling.settings() if self.labelling else {}),
         }
 
     def tables(self, unit: Any, ledger: Ledger) -> Iterator[pa.Table]:
         """A unit's rows. They depend on nothing but the unit, since packing starts afresh with each."""
         if self.tokenizer is None:
             yield from self.source.rows(self._documents(unit, ledger), unit, ledger)
+        elif self.labelling is not None and (tokenizer := self.document_tokenizer):
+            reader = self.source.reader(ledger)
+            kept = (self._kept(read, ledger) for read in self._read(unit, reader))
+            yield from self.labelling.tables(kept, tokenizer, self.packing, reader)
         elif self.packing is None:
             for documents, tokens in self.encoded(unit, ledger):
                 ids = lists(tokens.ids.astype(np.int32, copy=False), tokens.offsets)

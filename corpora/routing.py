@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from corpora.chat.labelling import Labelling, conversation_packing
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import from_options, option, option_names, refuse_unknown, refuse_without, take_options
 from corpora.core.ragged import Eos
@@ -14,6 +15,7 @@ from corpora.packing.blocks import Packing
 from corpora.pipeline import Pipeline, Rearrange
 from corpora.sources.base import Source
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
+from corpora.sources.conversations import conversations_of
 from corpora.steps.cleaning import Cleaning, load_steps
 from corpora.token_files.manifest import SourceRecord
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
@@ -72,7 +74,10 @@ def make_pipeline(kind: type[Source[Any]], options: Mapping[str, Any]) -> Pipeli
     cleaning = from_options(Cleaning, take_options(Cleaning, rest))
     tokenizing, packing = take_options(Tokenizing, rest), take_options(Packing, rest)
     source = from_options(kind, rest)
+    conversations = conversations_of(source)
     if "tokenizer" not in tokenizing:
+        if conversations and not cleaning.dropped:
+            raise OptionError("Conversations become input_ids and labels, so they need a tokenizer. Add tokenizer=.")
         # Without a tokenizer nothing is split, so split_special_tokens=False is no mistake.
         asked = tokenizing | {"split_special_tokens": tokenizing.get("split_special_tokens") or None}
         refuse_without("tokenizer", _TOKENIZER_EXAMPLE, Tokenizing, asked)
@@ -80,8 +85,15 @@ def make_pipeline(kind: type[Source[Any]], options: Mapping[str, Any]) -> Pipeli
         return Pipeline.of(source, cleaning)
     if "seq_len" not in packing:
         refuse_without("seq_len", "seq_len=1024", Packing, packing)
-    blocks = from_options(Packing, packing) if "seq_len" in packing else None
     settings = from_options(Tokenizing, tokenizing)
+    if conversations:
+        blocks = conversation_packing(conversations, packing)
+        eos = settings.eos or ("none" if conversations.messages_column else "after")
+        labelling, tokenizer = Labelling.of(
+            conversations, settings.tokenizer, settings.load(source.token), eos, source.token
+        )
+        return Pipeline.of(source, cleaning, tokenizer, eos, blocks, labelling=labelling)
+    blocks = from_options(Packing, packing) if "seq_len" in packing else None
     return Pipeline.of(source, cleaning, settings.load(source.token), settings.eos or source.default_eos, blocks)
 
 

@@ -32,6 +32,11 @@ def count_special_tokens(tokenizer: Tokenizer, texts: pa.Array, tokens: Tokens, 
         count(ledger.notes, CONTROL_ID_NOTE, _count_with_control_ids(tokenizer, tokens))
 
 
+def special_token_pattern(tokenizer: Tokenizer) -> re.Pattern[str]:
+    """Matches each of the tokenizer's special tokens, and nothing if it has none."""
+    return re.compile(_any_of(sorted(tokenizer.definition.special_tokens)) or "(?!)")
+
+
 @dataclass
 class SpecialTokenWatch:
     """Warns once if so many documents spell a special token that the text may be templated on purpose."""
@@ -86,15 +91,15 @@ def _searches(special_tokens: tuple[str, ...]) -> tuple[re.Pattern[bytes], dict[
     starts = {word[0]: np.zeros(256, bool) for word in words}
     for word in words:
         starts[word[0]][word[1] if len(word) > 1 else slice(None)] = True
-    return re.compile(_any_of(words)), starts
+    return re.compile(_any_of(sorted(special_tokens)).encode()), starts
 
 
-def _any_of(words: Sequence[bytes]) -> bytes:
+def _any_of(words: Sequence[str]) -> str:
     """A pattern for sorted `words` in the shape of a trie. `re` would try a plain list's hundreds at every `<`."""
-    if len(words) == 1 or not words[0]:
-        return re.escape(words[0])
+    if len(words) <= 1 or not words[0]:
+        return re.escape(words[0]) if words else ""
     groups = groupby(words, lambda word: word[:1])
-    return b"(?:%s)" % b"|".join(re.escape(first) + _any_of([word[1:] for word in group]) for first, group in groups)
+    return f"(?:{'|'.join(re.escape(first) + _any_of([word[1:] for word in group]) for first, group in groups)})"
 
 
 def _count_with_control_ids(tokenizer: Tokenizer, tokens: Tokens) -> int:

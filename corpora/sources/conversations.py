@@ -1,0 +1,161 @@
+"""The options that make a source's rows conversations, or prompts with completions, and the checking of such a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from corpora.core.errors import OptionError
+from corpora.core.options import option
+
+CONVERSATION = "_conversation"
+"""The binary column that carries a row past the steps, as JSON: `[messages, tools]` or `[prompt, completion]`."""
+
+ROLES = ("system", "developer", "user", "assistant", "tool", "ipython")
+_ROLE_OF = {role: role for role in ROLES} | {"human": "user", "gpt": "assistant", "observation": "tool"}
+_SHAREGPT_KEYS = {"from": "role", "value": "content"}
+_encode_json = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConversationOptions:
+    """The options of a source that can read conversations in place of a text column."""
+
+    messages_column: str | None = option(
+        None, "The column of conversations: lists of role and content, or of from and value.", metavar="NAME"
+    )
+    tools_column: str | None = option(
+        None, "With messages_column: the column that lists the tools which a conversation may call.", metavar="NAME"
+    )
+    prompt_column: str | None = option(None, "The column of prompts, which are not trained on.", metavar="NAME")
+    completion_column: str | None = option(None, "The column of completions, which are trained on.", metavar="NAME")
+    chat_template: str | None = option(
+        None, "A chat template's text or file, in place of the tokenizer's.", metavar="FILE", private=True
+    )
+    overlong: Literal["drop", "truncate"] | None = option(
+        None, "What to do with a conversation that is longer than seq_len. By default it is dropped."
+    )
+
+    @cached_property
+    def conversation_columns(self) -> tuple[str, ...]:
+        """The columns whose values `conversation` takes. There are none if the rows are plain text."""
+        names = (self.messages_column, self.tools_column, self.prompt_column, self.completion_column)
+        return tuple(name for name in names if name is not None)
+
+    def check_conversation_options(self, text_column: str | None) -> None:
+        """Refuse options that do not go together. `text_column` is None unless the user has named one."""
+        has_messages = self.messages_column is not None
+        if has_messages and (self.prompt_column is not None or self.completion_column is not None):
+            raise OptionError("Give either messages_column, or prompt_column and completion_column, but not both.")
+        if (self.prompt_column is None) != (self.completion_column is None):
+            raise OptionError("prompt_column and completion_column go together. Give both.")
+        for name in ("tools_column", "chat_template"):
+            if getattr(self, name) is not None and not has_messages:
+                raise OptionError(f"The option {name} needs messages_column. Add it, or leave {name} out.")
+        if self.overlong is not None and not self.conversation_columns:
+            raise OptionError("The option overlong needs messages_column or prompt_column. Add one, or leave it out.")
+        if self.conversation_columns and text_column is not None:
+            raise OptionError("messages_column and prompt_column take the place of text_column. Leave that out.")
+        if len(set(self.conversation_columns)) < len(self.conversation_columns):
+            raise OptionError(f"Two options name the same column, {self.conversation_columns[0]!r}. Give each its own.")
+
+    def conversation(self, values: Sequence[Any]) -> tuple[str, bytes]:
+        """A row's `text` and its `CONVERSATION`, from its `conversation_columns`. A bad row raises `ValueError`."""
+        if self.messages_column is None:
+            for name, value in zip(self.conversation_columns, values, strict=True):
+                if not isinstance(value, str):
+                    raise ValueError(f"{name} must be text, but it is {value!r:.60}")
+            return "\n".join(values), _encode_json(values)
+        messages = _messages(self.messages_column, values[0])
+        tools = None if self.tools_column is None else _tools(self.tools_column, values[1])
+        try:
+            data = _encode_json([messages, tools])
+        except TypeError as error:
+            raise ValueError(f"{self.messages_column} holds a value that is not JSON ({error})") from None
+        return "\n".join([message["content"] for message in messages if "content" in message]), data
+
+
+def conversations_of(source: object) -> ConversationOptions | None:
+    """The source's options, if they make its rows conversations or prompts with completions."""
+    return source if isinstance(source, ConversationOptions) and source.conversation_columns else None
+
+
+def refuse_in_build(source: object) -> None:
+    if conversations_of(source):
+        raise OptionError(
+            "A build cannot store labels, so it takes neither messages_column nor prompt_column. Pass them to "
+            'load_dataset("corpora", ...), whose result can be kept with save_to_disk.'
+        )
+
+
+def without_unset_conversation_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """A source's settings without those of these options that are not set, so that older builds still match."""
+    names = {field.name for field in fields(ConversationOptions)}
+    return {name: value for name, value in settings.items() if value is not None or name not in names}
+
+
+def _messages(column: str, value: Any) -> list[dict[str, Any]]:
+    messages = []
+    for number, turn in enumerate(_list_in(column, value, "turns")):
+        # Most turns are already in their final form, and recognizing that is quicker than making them anew.
+        if type(turn) is dict and len(turn) == 2 and type(turn.get("content")) is str and turn.get("role") in ROLES:
+            messages.append(turn)
+            continue
+        try:
+            messages.append(_message(turn))
+        except ValueError as error:
+            raise ValueError(f"turn {number} of {column} {error}") from None
+    return messages
+
+
+def _message(turn: Any) -> dict[str, Any]:
+    """A turn with a known `role`, text as its `content`, and its other fields as they are."""
+    if not isinstance(turn, dict):
+        raise ValueError(f"must be an object with a role and a content, but it is {turn!r:.60}")
+    # Arrow gives each turn every field that any turn has, as a null. A template would take that for a value.
+    message = {key: value for key, value in turn.items() if value is not None}
+    if "role" not in message:
+        message = {_SHAREGPT_KEYS.get(key, key): value for key, value in message.items()}
+    if "role" not in message:
+        raise ValueError(f"has no role. Its fields are {list(turn)}. Give it role and content, or from and value")
+    if not isinstance(message["role"], str) or message["role"] not in _ROLE_OF:
+        raise ValueError(f"has the unknown role {message['role']!r:.60}. Use one of {', '.join(_ROLE_OF)}")
+    message["role"] = _ROLE_OF[message["role"]]
+    calls = message.get("tool_calls", [])
+    if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
+        raise ValueError(f"must have a list of objects as its tool_calls, but has {calls!r:.60}")
+    if "content" in message:
+        message["content"] = _text_of(message["content"])
+    elif not calls:
+        raise ValueError("has no content. Give it a text, which may be empty")
+    return message
+
+
+def _text_of(content: Any) -> str:
+    """The content is a text, or a list of text parts as OpenAI's API writes them."""
+    if isinstance(content, str):
+        return content
+    parts = content if isinstance(content, list) and content else [None]
+    if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
+        raise ValueError(f"must have text as its content, but has {content!r:.60}")
+    return "".join(part["text"] for part in content)
+
+
+def _tools(column: str, value: Any) -> list[dict[str, Any]] | None:
+    tools = [] if value is None or value == "" else _list_in(column, value, "tools")
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise ValueError(f"{column} must hold an object for each tool, but it is {value!r:.60}")
+    return tools or None
+
+
+def _list_in(column: str, value: Any, what: str) -> list[Any]:
+    """A list, which may be written as JSON text, as it must be in a CSV file."""
+    try:
+        parsed = msgspec.json.decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, list):
+        raise ValueError(f"{column} must be a list of {what}, but it is {value!r:.60}")
+    return parsed
