@@ -4,21 +4,27 @@ import math
 import os
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import datasets
 import pyarrow as pa
 
-from corpora.core.arrays import utf8_strings
-from corpora.core.documents import Documents
+from corpora.core.arrays import type_at
+from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option_names, refuse_unknown
 from corpora.hf.builder import SourceBuilder, configs
+from corpora.io.column_types import ValueTally, common_schema, result_type
+from corpora.io.column_values import value_at
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
 from corpora.routing import Tokenizing
 from corpora.sources.base import NOT_IN_SETTINGS, Source
+from corpora.sources.columns import ColumnReader, result_schema, sampled_type
+from corpora.sources.sampling import SAMPLE_FILES, SAMPLE_ROWS, evenly_spread
 from corpora.steps.cleaning import Cleaning
 
 UNIT_ROWS = 1 << 16
@@ -94,12 +100,20 @@ class DatasetRows(Source[int]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.dataset.column_names is not None and not self._has_transform:
-            self._require_column(self.dataset.column_names)
+        if (schema := self._declared_schema) is not None and type_at(schema, self.text_column) is None:
+            raise self._lacks_text(schema.names)
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([("text", pa.string())])
+        return result_schema(self._sampled_schema, self.text_column)
+
+    @property
+    def default_columns(self) -> list[str]:
+        return [TEXT]
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
+        return None if dtype is None else result_type(dtype)
 
     @property
     def text_names(self) -> tuple[str, ...]:
@@ -124,46 +138,76 @@ class DatasetRows(Source[int]):
         return []
 
     def read(self, unit: int, columns: Set[str], reader: Reader) -> Iterator[Documents]:
-        for rows, texts in batched(self._records(unit, reader)):
-            yield Documents.of_file(pa.Table.from_arrays([utf8_strings(texts)], ["text"]), "dataset", rows)
+        wanted = ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+        for rows, values in batched(self._records(unit, wanted, reader)):
+            yield Documents.of_file(wanted.table(values), "dataset", rows)
 
-    def _records(self, unit: int, reader: Reader) -> Iterator[tuple[int, bytes, int]]:
+    def _records(self, unit: int, wanted: ColumnReader, reader: Reader) -> Iterator[tuple[int, list[Any], int]]:
         name, first = (f"Shard {unit} of the stream", 0) if self._is_stream else ("The dataset", unit * UNIT_ROWS)
-        for row, text in enumerate(self._texts(unit), first):
-            if not isinstance(text, str):
-                cause = f"{self.text_column} is {text!r:.48}, which is not text. Filter such rows out"
-                reader.bad_row(File(name, name), f"row {row}", cause)
-                continue
+        other_values = wanted.row_values()
+        for number, row in enumerate(self._rows(unit, wanted.top_level_names), first):
             try:
-                data = text.encode()
-            except UnicodeEncodeError:  # a lone surrogate, which a generator can yield
-                data = reader.decode_text(text.encode(errors="surrogatepass")).encode()
-            yield row, data, len(data)
+                values = [self._text(row, reader), *other_values(row)]
+            except ValueError as error:
+                reader.bad_row(File(name, name), f"row {number}", str(error))
+            else:
+                yield number, values, len(values[0])
 
-    def _texts(self, unit: int) -> Iterator[Any]:
-        for batch in self._stream_batches(unit) if self._is_stream else self._dataset_batches(unit):
-            self._require_column(list(batch))
-            yield from batch[self.text_column]
+    def _text(self, row: dict[str, Any], reader: Reader) -> str:
+        if not isinstance(text := value_at(row, self.text_column), str):
+            raise ValueError(f"{self.text_column} is {text!r:.48}, which is not text. Filter such rows out")
+        # A generator can yield a lone surrogate.
+        return text if text.isascii() else reader.decode_text(text.encode(errors="surrogatepass"))
 
-    def _dataset_batches(self, unit: int) -> Iterator[dict[str, Any]]:
+    def _rows(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+        """The rows of a unit, with those of the columns in `names` that exist, or else with all."""
+        for batch in self._stream_batches(unit, names) if self._is_stream else self._dataset_batches(unit, names):
+            if not any(f"{self.text_column}.".startswith(f"{name}.") for name in batch):
+                raise self._lacks_text(list(batch))
+            columns = {name: column for name, column in batch.items() if names is None or name in names}
+            yield from (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+
+    def _dataset_batches(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
         # The transform may be what makes the text. Without one, no other column needs decoding.
-        rows = self.dataset if self._has_transform else self.dataset.with_format(None, columns=[self.text_column])
+        rows = self.dataset if self._has_transform else self.dataset.with_format(None, columns=self._present(names))
         for start in range(unit * UNIT_ROWS, min((unit + 1) * UNIT_ROWS, len(rows)), _READ_ROWS):
             yield rows[start : start + _READ_ROWS]
 
-    def _stream_batches(self, unit: int) -> Iterator[dict[str, Any]]:
+    def _stream_batches(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
         rows = self.dataset.shard(self.dataset.num_shards, unit) if self._is_read_by_shard else self.dataset
         if rows.column_names:
-            rows = rows.select_columns([self.text_column])
+            rows = rows.select_columns(self._present(names))
         rows = rows.with_format(None)
         rows.set_epoch(self.dataset.epoch)
-        return rows.iter(_STREAM_ROWS)
+        # `iter` makes a batch from the keys of its first row, so rows of unknown and differing columns come one by one.
+        is_ragged = not rows.column_names and (names is None or len(names) > 1)
+        return rows.iter(1 if is_ragged else _STREAM_ROWS)
 
-    def _require_column(self, found: list[str]) -> None:
-        if self.text_column not in found:
-            raise OptionError(
-                f"The dataset has no column {self.text_column!r}. Its columns are {found}. Name one with text_column=."
-            )
+    def _present(self, names: Sequence[str] | None) -> list[str]:
+        return [name for name in self.dataset.column_names if names is None or name in names]
+
+    def _lacks_text(self, found: list[str]) -> OptionError:
+        return OptionError(
+            f"The dataset has no column {self.text_column!r}. Its columns are {found}. Name one with text_column=."
+        )
+
+    @property
+    def _declared_schema(self) -> pa.Schema | None:
+        """None for a stream without features, and for a dataset with a transform, whose columns only rows can tell."""
+        return None if self.dataset.features is None or self._has_transform else self.dataset.features.arrow_schema
+
+    @cached_property
+    def _sampled_schema(self) -> pa.Schema:
+        if (declared := self._declared_schema) is not None:
+            return common_schema([declared])
+        units, tally = self.units("train"), ValueTally()
+        is_complete = len(units) <= SAMPLE_FILES
+        for unit in evenly_spread(units):
+            rows = list(islice(self._rows(unit, None), SAMPLE_ROWS))
+            is_complete &= len(rows) < SAMPLE_ROWS
+            for row in rows:
+                tally.add(row)
+        return common_schema([tally.schema(is_complete)])
 
     @property
     def _is_stream(self) -> bool:

@@ -14,7 +14,7 @@ from corpora.core.errors import DataError, OptionError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.compression import decompressed, open_decompressed, split_compression
 from corpora.io.folders import is_work_file
-from corpora.io.formats import format_of, is_data_file, read_records, records_before, require_format
+from corpora.io.formats import ReadRecords, format_of, is_data_file, read_records, records_before, require_format
 from corpora.io.globs import is_hidden
 from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
@@ -51,7 +51,12 @@ def is_data_or_archive(path: str) -> bool:
 
 
 def read_archive(
-    reader: Reader, file: File, record: type[msgspec.Struct], dialect: Dialect, split: str = "train"
+    reader: Reader,
+    file: File,
+    record: type[msgspec.Struct],
+    dialect: Dialect,
+    split: str = "train",
+    read: ReadRecords = records_before,
 ) -> Iterator[NamedRecord]:
     """The records of a file for which `may_be_archive` holds. A member's name is the archive's and then its path.
 
@@ -67,7 +72,7 @@ def read_archive(
         require_format(member, dialect)
         request = Request(reader, member, record, dialect, Position(), content)
         try:
-            for row, value, num_bytes in records_before(request, None):
+            for row, value, num_bytes in read(request, None):
                 yield member.name, row, value, num_bytes
         except GeneratorExit:  # the caller has had enough, and the file counts as read
             reader.ledger.files_read += 1

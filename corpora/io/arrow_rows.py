@@ -4,18 +4,19 @@ Reading can start only at a row group or a record batch, so all the rows of one 
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import accumulate, repeat
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import pyarrow as pa
 
 from corpora.io.arrow_messages import CONTINUATION, batch_positions, check_message, check_next_batch
+from corpora.io.column_types import with_children
 from corpora.io.parquet_pages import rows_per_batch
 from corpora.io.records import BATCH_BYTES, parquet_reader
-from corpora.io.rows import Frame, Position, Request, Rows, present_columns
+from corpora.io.rows import Format, Frame, Position, Request, Rows, present_columns
 
 _SLICE_ROWS = 1024
 _SERIAL = pa.ipc.IpcReadOptions(use_threads=False)  # the process may fork
@@ -28,16 +29,35 @@ _SHARING_TYPES = (
 Batches = Iterator[tuple[int, pa.RecordBatch]]
 
 
+class OpenBatches(NamedTuple):
+    schema: pa.Schema
+    columns: list[str]
+    """Those of the record's columns that the file has. A dot reaches into a nested field."""
+    batches: Batches
+    """Each record batch with its offset. Of Parquet, they hold only `columns`."""
+
+
+def open_batches(request: Request, kind: Format) -> AbstractContextManager[OpenBatches]:
+    return (_open_parquet if kind == "parquet" else _open_arrow)(request)
+
+
 @contextmanager
-def open_parquet(request: Request) -> Iterator[Rows]:
+def open_columnar(request: Request, kind: Format) -> Iterator[Rows]:
+    with open_batches(request, kind) as opened:
+        yield Rows(_frames(opened.batches, opened.columns), partial(_decode, request))
+
+
+@contextmanager
+def _open_parquet(request: Request) -> Iterator[OpenBatches]:
     with request.open_seekable() as stream:
         parquet = parquet_reader(stream)
-        columns = present_columns(request, parquet.schema_arrow.names)
-        yield Rows(_frames(_parquet_batches(request, parquet, stream, columns), columns), partial(_decode, request))
+        schema = parquet.schema_arrow
+        columns = present_columns(request, column_paths(schema))
+        yield OpenBatches(schema, columns, _parquet_batches(request, parquet, stream, columns))
 
 
 @contextmanager
-def open_arrow(request: Request) -> Iterator[Rows]:
+def _open_arrow(request: Request) -> Iterator[OpenBatches]:
     with request.open_seekable() as stream:
         magic = stream.read(6)
         is_file_format = magic == b"ARROW1"
@@ -45,9 +65,17 @@ def open_arrow(request: Request) -> Iterator[Rows]:
             raise pa.ArrowInvalid("it is not Arrow")
         stream.seek(0)
         arrow = (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(stream, options=_SERIAL)
-        columns = present_columns(request, arrow.schema.names)
-        batches = (_file_batches if is_file_format else _stream_batches)(request, arrow, stream)
-        yield Rows(_frames(batches, columns), partial(_decode, request))
+        columns = present_columns(request, column_paths(arrow.schema))
+        yield OpenBatches(
+            arrow.schema, columns, (_file_batches if is_file_format else _stream_batches)(request, arrow, stream)
+        )
+
+
+def column_paths(schema: pa.Schema) -> list[str]:
+    """The name of each column, and then those of the fields inside them, such as `meta.score`."""
+    inner = [each for field in schema if pa.types.is_struct(field.type) for each in field.flatten()]
+    paths = column_paths(pa.schema(inner)) if inner else []
+    return schema.names + [path for path in paths if schema.get_field_index(path) < 0]
 
 
 def row_group_starts(request: Request, parquet: Any) -> list[Position]:
@@ -96,7 +124,7 @@ def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
         table = batch.select(columns)
         table.validate()
         for column in table.columns:
-            _validate(column)
+            validate_layout(column)
         is_shared = any(_shares_values(kind) for kind in table.schema.types)
         try:
             for size, values in _rows_one_by_one(table) if is_shared else _rows_in_slices(table):
@@ -105,11 +133,16 @@ def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
             raise pa.ArrowInvalid(f"a column of {table.schema.types} holds a date that Python cannot hold") from None
 
 
-def _validate(column: pa.Array) -> None:
+def validate_layout(column: pa.Array) -> None:
     """Raise for damaged offsets, which would crash the process. Bad UTF-8 in a column of text is left to its row."""
     if pa.types.is_dictionary(column.type):
         column = pa.DictionaryArray.from_arrays(column.indices, _as_bytes(column.dictionary), safe=False)
-    _as_bytes(column).validate(full=True)
+    as_bytes = _bytes_type(column.type)
+    (column if as_bytes == column.type else column.view(as_bytes)).validate(full=True)
+
+
+def _bytes_type(dtype: pa.DataType) -> pa.DataType:
+    return _AS_BYTES.get(dtype) or with_children(dtype, _bytes_type)
 
 
 def _shares_values(kind: pa.DataType) -> bool:
@@ -133,7 +166,7 @@ def _rows_in_slices(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]]
 
 def _rows_one_by_one(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]]]:
     for scalars in zip(*batch.columns, strict=True):
-        values = [_value(scalar) for scalar in scalars]
+        values = [python_value(scalar) for scalar in scalars]
         yield sum(len(value if isinstance(value, bytes) else repr(value)) for value in values), values
 
 
@@ -142,7 +175,7 @@ def _as_bytes(column: pa.Array) -> pa.Array:
     return column.view(_AS_BYTES[column.type]) if column.type in _AS_BYTES else column
 
 
-def _value(scalar: pa.Scalar) -> Any:
+def python_value(scalar: pa.Scalar) -> Any:
     """A Python value, with bytes for a string as in `_as_bytes`."""
     while isinstance(scalar, pa.DictionaryScalar | pa.RunEndEncodedScalar) and scalar.is_valid:
         scalar = scalar.value

@@ -35,10 +35,14 @@ def open_delimited(request: Request, usual_delimiter: str) -> Iterator[Rows]:
             values = {name: cell_text(request, cells[place]) for name, place in places.items()}
             return msgspec.convert(values, request.record, strict=False)
 
+        def all_columns(cells: list[str]) -> dict[str, str]:
+            decode(cells)  # the cells of a bad row may be in the wrong columns
+            return {name: cell for name, cell in zip(header, cells, strict=False) if name}
+
         frames = _frames(request, text, layout)
         if not request.start.offset and request.dialect.header is None:
             next(frames, None)
-        yield Rows(frames, decode)
+        yield Rows(frames, decode, all_columns)
 
 
 def _frames(request: Request, text: OpenText, layout: CsvLayout) -> Iterator[Frame]:

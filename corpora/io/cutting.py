@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from corpora.core.errors import DataError
-from corpora.io.arrow_rows import row_group_starts
+from corpora.io.arrow_rows import column_paths, open_batches, row_group_starts
 from corpora.io.compression import split_compression
-from corpora.io.formats import open_rows, records_before, require_format
+from corpora.io.formats import ReadRecords, open_rows, require_format
 from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request, present_columns
@@ -53,8 +53,10 @@ class CutFile:
         with suppress(DataError):  # the piece that holds the damage will report it
             self._start(Request(reader, self.file, record, self._dialect, Position()), piece)
 
-    def read(self, reader: Reader, record: type[msgspec.Struct], piece: int) -> Iterator[tuple[int, Any, int]]:
-        """As `read_records`. The last piece counts the file as read."""
+    def read(
+        self, reader: Reader, record: type[msgspec.Struct], piece: int, read: ReadRecords
+    ) -> Iterator[tuple[int, Any, int]]:
+        """What `read` gives for a piece. The last piece counts the file as read."""
         request = Request(reader, self.file, record, self._dialect, Position())
         try:
             start = self._start(request, piece)
@@ -66,7 +68,7 @@ class CutFile:
         with reader.reading(self.file, is_whole=is_last):
             stop = None if is_last else self._offset(piece + 1)
             if start is not None and (stop is None or start.offset < stop):
-                self._starts[piece + 1] = yield from records_before(request._replace(start=start), stop)
+                self._starts[piece + 1] = yield from read(request._replace(start=start), stop)
 
     def _offset(self, piece: int) -> int:
         return (self.file.size or 0) * piece // self.num_pieces
@@ -86,9 +88,17 @@ class CutFile:
         return self._starts[piece]
 
     def _row_starts(self, request: Request) -> Iterator[tuple[int, int, int]]:
-        if require_format(self.file, self._dialect) == "parquet":
+        kind = require_format(self.file, self._dialect)
+        if kind == "arrow":
+            with open_batches(request, kind) as opened:
+                row = request.start.row
+                for offset, batch in opened.batches:
+                    yield Position(offset, row)
+                    row += batch.num_rows
+            return
+        if kind == "parquet":
             with request.reader.parquet(self.file) as parquet:
-                present_columns(request, parquet.schema_arrow.names)
+                present_columns(request, column_paths(parquet.schema_arrow))
                 yield from row_group_starts(request, parquet)
             return
         with open_rows(request) as rows:

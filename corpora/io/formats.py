@@ -21,7 +21,7 @@ import msgspec
 
 from corpora.core.errors import DataError, OptionError
 from corpora.core.redaction import redact_url
-from corpora.io.arrow_rows import open_arrow, open_parquet
+from corpora.io.arrow_rows import open_columnar
 from corpora.io.compression import split_compression
 from corpora.io.csv_rows import open_delimited
 from corpora.io.json_rows import open_json
@@ -31,6 +31,8 @@ from corpora.io.rows import Dialect, Format, Position, Request, Rows
 from corpora.io.text_rows import open_plain_text
 
 R = TypeVar("R", bound=msgspec.Struct)
+ReadRecords = Callable[[Request, int | None], Generator[tuple[Any, Any, int], None, Position | None]]
+"""`records_before`, or a function like it that gives a file's content in another form."""
 
 _EXTENSIONS: dict[Format, tuple[str, ...]] = {
     "json": (".jsonl", ".json", ".ndjson", ".jsonlines"),
@@ -43,8 +45,8 @@ _EXTENSIONS: dict[Format, tuple[str, ...]] = {
 _FORMATS = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
 _OPENERS: dict[Format, Callable[[Request], AbstractContextManager[Rows]]] = {
     "json": open_json,
-    "parquet": open_parquet,
-    "arrow": open_arrow,
+    "parquet": partial(open_columnar, kind="parquet"),
+    "arrow": partial(open_columnar, kind="arrow"),
     "csv": partial(open_delimited, usual_delimiter=","),
     "tsv": partial(open_delimited, usual_delimiter="\t"),
     "text": open_plain_text,
@@ -89,9 +91,14 @@ def open_rows(request: Request) -> AbstractContextManager[Rows]:
     return _OPENERS[require_format(request.file, request.dialect)](request)
 
 
-def records_before(request: Request, stop: int | None) -> Generator[tuple[int, Any, int], None, Position | None]:
-    """The records from `request.start` that start before the offset `stop`. Returns where the next one starts."""
-    with open_rows(request) as (frames, decode):
+def records_before(
+    request: Request, stop: int | None, convert: Callable[[Any], Any] | None = None
+) -> Generator[tuple[int, Any, int], None, Position | None]:
+    """The records from `request.start` that start before the offset `stop`. Returns where the next one starts.
+
+    `convert` is applied to each record, and may raise `ValueError` for a bad row.
+    """
+    with open_rows(request) as (frames, decode, _):
         row = request.start.row
         try:
             for offset, line, size, content in frames:
@@ -100,7 +107,7 @@ def records_before(request: Request, stop: int | None) -> Generator[tuple[int, A
                 try:
                     if isinstance(content, DataError):
                         raise content
-                    record = decode(content)
+                    record = convert(decode(content)) if convert else decode(content)
                 except (ValueError, msgspec.ValidationError, DataError) as error:
                     where = f"row {row} (line {line})" if line else f"row {row}"
                     reason = error.reason if isinstance(error, DataError) else BAD_ROW

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -36,11 +36,12 @@ def open_json(request: Request) -> Iterator[Rows]:
                     raise ValueError(f"{cause}. The file seems to be cut; it starts with {text.head[:48]!r}") from None
                 raise ValueError(f"{cause}. The row starts with {data[:48]!r}") from None
 
+        all_columns = partial(request.reader.decode_json, decode=msgspec.json.decode)
         if is_lines:
-            yield Rows(_lines(request, text), decode)
+            yield Rows(_lines(request, text), decode, all_columns)
         else:
             values = JsonValues(request, text)
-            yield Rows(values.frames_under_field() if has_field else values.frames(is_array), decode)
+            yield Rows(values.frames_under_field() if has_field else values.frames(is_array), decode, all_columns)
 
 
 @lru_cache(64)

@@ -81,6 +81,8 @@ class Rows(NamedTuple):
     frames: Iterator[Frame]
     decode: Callable[[Any], Any]
     """From a frame's content to the record. Raises `ValueError` for a bad row."""
+    all_columns: Callable[[Any], Any] | None = None
+    """As `decode`, but to a dict of every column. Only JSON and CSV have it, whose types are found from their rows."""
 
 
 class Request(NamedTuple):

@@ -54,8 +54,15 @@ def lasting(question: str, ask: Callable[[], Any]) -> Any:
 
 
 def saved(question: str) -> Any:
-    """What `lasting` has kept on disk, or None. It asks nobody."""
+    """What `lasting` or `remember` has kept on disk, or None. It asks nobody."""
     return (_load(_path(question)) or {}).get("answer")
+
+
+def remember(question: str, answer: Any) -> None:
+    """Keep a JSON value for `saved`, in place of any earlier one."""
+    if saved(question) != answer:
+        with _locked(path := _path(question)):
+            _save(path, {"answer": answer})
 
 
 def current(question: str, ask: Callable[[], str]) -> str:

@@ -5,21 +5,21 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger
 from corpora.core.documents import DOC_ID, TEXT, Documents
-from corpora.core.errors import OptionError
 from corpora.core.options import option
-from corpora.io.archives import is_data_or_archive, may_be_archive, read_archive
+from corpora.io.archives import is_data_or_archive, may_be_archive
+from corpora.io.column_types import result_type
 from corpora.io.cutting import CutFile, count_pieces
-from corpora.io.formats import read_records, require_format
-from corpora.io.locations import File, is_local
+from corpora.io.formats import require_format
+from corpora.io.locations import File, identity, is_local
 from corpora.io.patterns import Patterns, resolve_splits, split_patterns
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
@@ -28,7 +28,8 @@ from corpora.io.tars import is_tar_name
 from corpora.io.unfinished import refuse_unfinished
 from corpora.io.version_1 import is_data_in_version_1, resolve_version_1_splits
 from corpora.sources.base import NOT_IN_SETTINGS, Source
-from corpora.sources.texts import Located, text_batches
+from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
+from corpora.sources.sampling import remembered_schema, sample_schema
 from corpora.token_files.manifest import describes_build
 
 UNIT_BYTES = 4 << 20
@@ -85,11 +86,15 @@ class Files(Source[FileSpan]):
             object.__setattr__(
                 self, "data_files", patterns if isinstance(self.data_files, Mapping) else patterns["train"]
             )
-        _ = self._dialect, _record_type(self.text_column)  # which check their options
+        _ = self._dialect, record_type(self.text_column)  # which check their options
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema({TEXT: pa.string()})
+        return result_schema(self._sampled_schema, self.text_column)
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
+        return None if dtype is None else result_type(dtype)
 
     @property
     def default_columns(self) -> list[str]:
@@ -149,30 +154,35 @@ class Files(Source[FileSpan]):
         """It takes one pass over each cut file, as far as the last of its pieces here."""
         last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
         for file, piece in last_pieces.items():
-            self._cut(file).scan(self.reader(Ledger()), _record_type(self.text_column), piece)
+            self._cut(file).scan(self.reader(Ledger()), record_type(self.text_column), piece)
 
     def files(self, unit: FileSpan) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
 
     def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
-        return text_batches(self._texts(unit, reader))
+        wanted, files = self._column_reader(columns), self.files(unit)
+        if unit.piece is not None:
+            return wanted.documents(wanted.read_piece(reader, self._cut(files[0]), unit.piece))
+        contents = (wanted.read_file(reader, file, self._dialect, unit.split) for file in files)
+        return wanted.documents(chain.from_iterable(contents))
 
     def reader(self, ledger: Ledger) -> Reader:
         return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
 
-    def _texts(self, unit: FileSpan, reader: Reader) -> Iterator[Located]:
-        record = _record_type(self.text_column)
-        for file in self.files(unit):
-            if may_be_archive(file.name):
-                for name, row, document, _ in read_archive(reader, file, record, self._dialect, unit.split):
-                    yield name, row, document.text
-                continue
-            if unit.piece is None:
-                records = read_records(reader, file, record, self._dialect)
-            else:
-                records = self._cut(file).read(reader, record, unit.piece)
-            for row, document, _ in records:
-                yield file.name, row, document.text
+    def _column_reader(self, columns: Set[str]) -> ColumnReader:
+        return ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+
+    @cached_property
+    def _sampled_schema(self) -> pa.Schema:
+        """It is found only when a column beside the text is asked for, and then travels to the workers."""
+
+        def sample() -> pa.Schema:
+            return sample_schema(self.reader(Ledger()), self._files, record_type(self.text_column), self._dialect)
+
+        if self.is_local:
+            return sample()
+        addresses = {split: list(map(identity, patterns)) for split, patterns in self._patterns.items()}
+        return remembered_schema([addresses, self.settings()], sample)
 
     def _is_data(self, path: str) -> bool:
         """Whether a file that lies in a folder of data is to be read."""
@@ -209,14 +219,3 @@ class Files(Source[FileSpan]):
         for folder in dict.fromkeys(Path(url).parent for url in shards):
             refuse_unfinished(folder)
         return splits
-
-
-@cache
-def _record_type(text_column: str) -> Any:
-    try:
-        return msgspec.defstruct("Document", [("text", str)], rename={"text": text_column}, gc=False)
-    except ValueError:
-        raise OptionError(
-            f"text_column cannot hold a quotation mark, a backslash or a control character, but it is {text_column!r}. "
-            "Give the bare name, or rename the column."
-        ) from None
