@@ -13,7 +13,6 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger
 from corpora.core.errors import CorporaWarning, DataError, Unreachable
 from corpora.core.options import digest
-from corpora.io import hub, shared_answers
 from corpora.io.archives import may_be_archive, read_archive
 from corpora.io.arrow_rows import open_batches
 from corpora.io.column_types import ValueTally, common_schema
@@ -67,6 +66,8 @@ def remembered_schema(question: Any, sample: Callable[[], pa.Schema]) -> pa.Sche
 
     `question` is a JSON value that names the files and the options, and that needs no network.
     """
+    from corpora.io import hub, shared_answers  # which local files need not pay for importing
+
     key = f"columns {digest(question)}"
     saved = shared_answers.saved(key)
     if not (saved and hub.is_offline()):
