@@ -13,9 +13,10 @@ import xxhash
 from corpora.core.errors import OptionError
 from corpora.tokenization.cuts import Cut, find_cut
 from corpora.tokenization.engines import Engine, PythonEngine, ReferenceEngine
-from corpora.tokenization.fast import FastEngine
+from corpora.tokenization.fast import checked_fast_engine
 from corpora.tokenization.probe import PROBE_TEXTS
-from corpora.tokenization.structure import load_backend, read_structure
+from corpora.tokenization.remembering import remembered
+from corpora.tokenization.structure import has_dropout, load_backend, read_structure
 from corpora.tokenization.template import Template, find_template
 from corpora.tokenization.translation import Unsuited
 
@@ -61,6 +62,8 @@ class Definition:
 @dataclass(frozen=True)
 class JsonDefinition(Definition):
     source: bytes = field(repr=False, compare=False)
+    added_tokens: dict[str, int] = field(repr=False, compare=False)
+    """The EOS and the padding are nearly always among these, so finding them does not need `tokenizers`."""
 
     def encoder(self, *, add_special_tokens: bool, split_special_tokens: bool) -> Encoder:
         engine, cut, description = _choose_engine(self, split_special_tokens)
@@ -70,10 +73,11 @@ class JsonDefinition(Definition):
         return load_backend(self.source).decode(ids, skip_special_tokens=False)
 
     def token_id(self, text: str) -> int | None:
-        return load_backend(self.source).token_to_id(text)
+        return self.added_tokens[text] if text in self.added_tokens else load_backend(self.source).token_to_id(text)
 
     def token_text(self, token_id: int) -> str | None:
-        return load_backend(self.source).id_to_token(token_id)
+        added = (text for text, number in self.added_tokens.items() if number == token_id)
+        return next(added, None) or load_backend(self.source).id_to_token(token_id)
 
 
 @dataclass(frozen=True)
@@ -96,12 +100,36 @@ class PythonDefinition(Definition):
         return str(self.original.convert_ids_to_tokens(token_id))
 
 
+class JsonSummary(msgspec.Struct):
+    """What every run needs to know of a `tokenizer.json`. `Definition` explains the fields."""
+
+    content: str
+    vocabulary: str
+    vocab_size: int
+    template: Template | None
+    special_tokens: tuple[str, ...]
+    control_ids: tuple[int, ...]
+    added_tokens: dict[str, int]
+    has_dropout: bool
+
+
+def summarize(source: bytes) -> JsonSummary:
+    """Raises `ValueError` if `source` is no `tokenizer.json`."""
+    return remembered(JsonSummary, source, None, lambda: _summarize(source))
+
+
 def define_json(source: bytes, name: str) -> JsonDefinition:
-    structure = read_structure(source)
-    if structure.template is None:
+    summary = summarize(source)
+    if summary.template is None:
         raise OptionError(
             f"The template of the tokenizer {name} repeats or omits the text. Correct its post_processor."
         )
+    fields = {key: value for key, value in msgspec.structs.asdict(summary).items() if key != "has_dropout"}
+    return JsonDefinition(source=source, **fields)
+
+
+def _summarize(source: bytes) -> JsonSummary:
+    structure = read_structure(source)
     tokens = structure.tokens()
     vocabulary = _digest(tokens)
     merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in structure.merges]
@@ -111,8 +139,16 @@ def define_json(source: bytes, name: str) -> JsonDefinition:
     special = {token.content: token.id for token in structure.added if token.special}
     unknown_id = structure.model.get("unk_id", tokens.get(structure.model.get("unk_token", "")))
     control_ids = tuple(number for number in special.values() if number != unknown_id)
-    vocab_size = max(tokens.values(), default=-1) + 1
-    return JsonDefinition(content, vocabulary, vocab_size, structure.template, tuple(special), control_ids, source)
+    return JsonSummary(
+        content=content,
+        vocabulary=vocabulary,
+        vocab_size=max(tokens.values(), default=-1) + 1,
+        template=structure.template,
+        special_tokens=tuple(special),
+        control_ids=control_ids,
+        added_tokens={token.content: token.id for token in structure.added},
+        has_dropout=has_dropout(source),
+    )
 
 
 def define_python(original: Any, name: str) -> PythonDefinition:
@@ -140,14 +176,14 @@ def define_python(original: Any, name: str) -> PythonDefinition:
 @lru_cache(maxsize=4)
 def _choose_engine(definition: JsonDefinition, split_special_tokens: bool) -> tuple[Engine, Cut | None, str]:
     """Once a process: equal definitions share an engine, however often they are unpickled."""
-    structure, backend = read_structure(definition.source), load_backend(definition.source)
-    cut = find_cut(structure)
+    source = definition.source
     try:
-        reference = ReferenceEngine(backend, threads=False, split_special_tokens=split_special_tokens)
-        return FastEngine(structure, reference, cut, split_special_tokens=split_special_tokens), cut, "gigatoken"
+        reference = ReferenceEngine(source, threads=False, split_special_tokens=split_special_tokens)
+        engine = checked_fast_engine(source, reference, split_special_tokens=split_special_tokens)
+        return engine, engine.cut, "gigatoken"
     except Unsuited as reason:
-        reference = ReferenceEngine(backend, threads=True, split_special_tokens=split_special_tokens)
-        return reference, cut, f"tokenizers ({reason})"
+        reference = ReferenceEngine(source, threads=True, split_special_tokens=split_special_tokens)
+        return reference, find_cut(read_structure(source)), f"tokenizers ({reason})"
 
 
 def _beyond_vocabulary(original: Any, name: str) -> list[str]:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from corpora.core.errors import DataError
 from corpora.core.ragged import Tokens, offsets_of
+from corpora.tokenization.structure import load_backend
 
 _FIRST_PROCESS = os.getpid()
 _BACKEND_LOCKS: dict[int, threading.Lock] = {}
@@ -33,10 +35,14 @@ class Engine(Protocol):
 
 
 class ReferenceEngine:
-    """`tokenizers`, without the template."""
+    """`tokenizers`, without the template. It loads the `tokenizer.json` only when the first text needs it."""
 
-    def __init__(self, backend: Any, *, threads: bool, split_special_tokens: bool) -> None:
-        self._backend, self._threads, self._split_special_tokens = backend, threads, split_special_tokens
+    def __init__(self, source: bytes, *, threads: bool, split_special_tokens: bool) -> None:
+        self._source, self._threads, self._split_special_tokens = source, threads, split_special_tokens
+
+    @cached_property
+    def _backend(self) -> Any:
+        return load_backend(self._source)
 
     def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
         # Engines share a backend, which takes a tenth of a second to load, so each sets its option for each call.

@@ -4,14 +4,17 @@ import mmap
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array, Tokens, offsets_of
-from corpora.tokenization.cuts import Cut, pieces
+from corpora.tokenization.cuts import Cut, find_cut, pieces
 from corpora.tokenization.engines import MAX_UNCUT_BYTES, Engine, refuse_long_stretches
+from corpora.tokenization.guard import Guard
 from corpora.tokenization.probe import PROBE_TEXTS
-from corpora.tokenization.structure import Structure
+from corpora.tokenization.remembering import remembered
+from corpora.tokenization.structure import read_structure
 from corpora.tokenization.translation import Unsuited, translate
 
 REPAIR_BYTES = 256
@@ -24,18 +27,47 @@ UNWATCHED_BYTES = 32 << 20
 """Where memory cannot be watched, the most text that one word cache sees."""
 
 
+class FastSetup(msgspec.Struct):
+    """All that a `FastEngine` is made from: a `Translation`, and how texts may be cut."""
+
+    source: bytes
+    alarm: int
+    guard: dict[str, bool] | None
+    """The arguments of `Guard`."""
+    cut: Cut | None
+
+
+def checked_fast_engine(source: bytes, reference: Engine, *, split_special_tokens: bool) -> "FastEngine":
+    """The engine of a `tokenizer.json`. Raises `Unsuited` unless its structure and a probe both allow one.
+
+    A setup that has passed is remembered, so a later run neither repeats the checks nor loads the reference for them.
+    """
+    probed: list[FastEngine] = []
+
+    def check() -> FastSetup:
+        structure = read_structure(source)
+        translated, alarm, guard = translate(structure, split_special_tokens)
+        setup = FastSetup(translated, alarm, guard and {"nfc": guard.nfc, "digits": guard.digits}, find_cut(structure))
+        probed.append(FastEngine(setup, reference))
+        probed[0].probe([token.content for token in structure.added[:4] + structure.added[-4:]])
+        return setup
+
+    setup = remembered(FastSetup, source, split_special_tokens, check)
+    return probed[0] if probed else FastEngine(setup, reference)
+
+
 class FastEngine:
-    """Gives the reference's ids. Making one raises `Unsuited` unless the structure and a probe both allow it.
+    """Gives the reference's ids. Get one from `checked_fast_engine`.
 
     It encodes a text a call, which holds the GIL and starts no thread, so it survives a fork at any moment. Batches
     would be a tenth faster, but they come as awkward arrays, and importing those costs as much as encoding 30 MB.
     """
 
-    def __init__(self, structure: Structure, reference: Engine, cut: Cut | None, *, split_special_tokens: bool) -> None:
-        self._source, self._alarm, self._guard = translate(structure, split_special_tokens)
-        self._reference, self._cut = reference, cut
+    def __init__(self, setup: FastSetup, reference: Engine) -> None:
+        self._source, self._alarm, self.cut = setup.source, setup.alarm, setup.cut
+        self._guard = None if setup.guard is None else Guard(**setup.guard)
+        self._reference = reference
         self._renew()
-        self._probe([token.content for token in structure.added[:4] + structure.added[-4:]])
 
     def encode(self, texts: Sequence[bytes], max_uncut_bytes: int = MAX_UNCUT_BYTES) -> Tokens:
         refuse_long_stretches(texts, max_uncut_bytes * UNCUT_FACTOR)
@@ -53,14 +85,15 @@ class FastEngine:
         return tokens, sorted(doubtful)
 
     def _repair(self, text: bytes, max_uncut_bytes: int) -> Array:
-        parts = list(pieces(text, REPAIR_BYTES, self._cut))
+        parts = list(pieces(text, REPAIR_BYTES, self.cut))
         if len(parts) == 1:
             return self._reference.encode(parts, max_uncut_bytes).ids
         tokens, doubtful = self._attempt(parts)
         repaired = {index: self._reference.encode([parts[index]], max_uncut_bytes).ids for index in doubtful}
         return _replace(tokens, repaired).ids
 
-    def _probe(self, added: list[str]) -> None:
+    def probe(self, added: list[str]) -> None:
+        """Raise `Unsuited` if the ids differ from the reference's on hard texts, or around these added tokens."""
         texts = [text.encode() for text in (*PROBE_TEXTS, *(f"{token}a {token} b{token}{token}" for token in added))]
         try:
             same = all(map(np.array_equal, self.encode(texts), self._reference.encode(texts)))

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import tokenizers
 
 from corpora.core.errors import OptionError, warn
-from corpora.tokenization.definition import Definition, define_json, define_python
+from corpora.tokenization.definition import Definition, define_json, define_python, summarize
 from corpora.tokenization.folders import TOKENIZER_FILE, named_roles, read_settings, roles_if_unchanged
 from corpora.tokenization.other_forms import explain_file, explain_folder
-from corpora.tokenization.structure import has_dropout, read_structure
+from corpora.tokenization.remembering import remembered
+from corpora.tokenization.structure import read_structure
 from corpora.tokenization.tiktoken_encoding import define_tiktoken
 
 _ON_THE_WAY_TO_THE_BACKEND = (
@@ -30,6 +31,12 @@ class Loaded(NamedTuple):
     pad_id: int | None = None
     split_special_tokens: bool = False
     eos_choices: tuple[str, ...] = ()
+
+
+class _Roles(NamedTuple):
+    """What `roles_if_unchanged` found."""
+
+    by_role: dict[str, str | None] | None
 
 
 def load(spec: Any, token: str | bool | None) -> Loaded:
@@ -99,7 +106,9 @@ def _from_folder(folder: Path, name: str) -> Loaded | None:
     if not settings.tokenizer.get("tokenizer_class") and not settings.model:
         return _from_file(path, name)
     source = _read(path)
-    roles = roles_if_unchanged(source, read_structure(source), settings)
+    roles = remembered(
+        _Roles, source, settings, lambda: _Roles(roles_if_unchanged(source, read_structure(source), settings))
+    ).by_role
     if roles is None:
         return None
     definition = _define(source, name)
@@ -174,7 +183,7 @@ def _read(path: Path) -> bytes:
     source = b""
     try:
         source = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        read_structure(source)
+        summarize(source)
     except (OSError, ValueError) as error:
         explanation = explain_file(path) or (
             f"It starts with {source[:40]!r}, and reading it fails: {error}. "
@@ -185,7 +194,7 @@ def _read(path: Path) -> bytes:
 
 
 def _define(source: bytes, name: str) -> Definition:
-    if has_dropout(source):
+    if summarize(source).has_dropout:
         warn(f"The tokenizer {name} has BPE dropout, which gives other ids on each run. It is switched off here.")
     return define_json(source, name)
 
