@@ -81,7 +81,7 @@ class ChatMasker:
                 return Masked(tokens, overlapping(tokenizer, texts, spans, tokens), kept, bad)
 
     def _render(self, conversations: list[list[Message]], tools: Tools) -> list[Rendered] | list[None]:
-        """All in one call, which is quicker. If that fails, the caller renders each alone to learn which is at fault."""
+        """Render all in one call, which is quicker. If that fails, the caller renders each alone to find the fault."""
         try:
             return self.template.render_all(conversations, tools)
         except DataError:

@@ -1,4 +1,4 @@
-"""Steps see a conversation's turns joined as `text`. The turns are what is tokenized, so no step may change that text."""
+"""Steps see a conversation's turns joined as `text`. Only the turns are tokenized, so no step may change the text."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -62,5 +62,5 @@ class _GuardedMap(Step):
 def _refusal(step_name: str, column: str) -> OptionError:
     return OptionError(
         f"The step {step_name!r} changes the column {column!r}, but a conversation is tokenized from its turns as they "
-        "were read, so the change would be lost. Change the turns first, as with Dataset.map, and then use corpora.pack."
+        "were read, so the change would be lost. Change the turns first, as with Dataset.map, then use corpora.pack."
     )

@@ -6,10 +6,10 @@ and each turn is checked against its message, which takes no further render. Whe
 calls, the conversation is rendered up to each turn. A turn that still cannot be placed is refused, never guessed.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
 
 from corpora.chat.templates import ChatTemplate, Message, Span, Tools
 from corpora.core.errors import DataError
@@ -158,12 +158,12 @@ def _delimiters(template: ChatTemplate, special_token: re.Pattern[str], system: 
     if prompt == unprompted:  # there is no generation prompt, so all that comes before the content is the header
         opening = before.rstrip(" ")
     else:
-        opening = commonprefix([before, prompt])
+        opening = _shared_start(before, prompt)
         if opening not in (before, prompt):
             opening = _PART_OF_A_TAG.sub("", opening)
-    shared = commonprefix([opening, prompt])
+    shared = _shared_start(opening, prompt)
     # Without a special token, a turn ends with what the template writes after every turn.
-    plain = commonprefix([between, tail])
+    plain = _shared_start(between, tail)
     plain = _through_first_token(plain, special_token) or plain.rstrip() or plain
     closing, last_closing = (
         _through_first_token(after, special_token, at_start=True) or plain for after in (between, tail)
@@ -171,6 +171,10 @@ def _delimiters(template: ChatTemplate, special_token: re.Pattern[str], system: 
     return Delimiters(
         opening, closing, last_closing, tail[len(last_closing) :], prompt[len(shared) :], opening[len(shared) :]
     )
+
+
+def _shared_start(one: str, other: str) -> str:
+    return os.path.commonprefix([one, other])  # noqa: RUF071 (these are no paths)
 
 
 def _through_first_token(text: str, special_token: re.Pattern[str], *, at_start: bool = False) -> str:
