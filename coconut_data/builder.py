@@ -6,7 +6,10 @@ from corpora.hf.builder import SourceBuilder, configs
 
 
 class CoconutData(SourceBuilder):
-    """Coconut's records, their tokenized pieces, or the rows of a stage. docs/coconut.md lists the options."""
+    """Coconut's records, their tokenized pieces, or the rows of a stage. docs/coconut.md lists the options.
+
+    >>> rows = load_dataset("coconut_data", "prosqa", tokenizer="openai-community/gpt2", stage=1)  # doctest: +SKIP
+    """
 
     BUILDER_CONFIGS = configs(*SOURCES)
 

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from coconut_data.records import Texts, convert_trial, read_trials
+from coconut_data.records import RecordColumns, Texts, convert_rows, convert_trial, read_trials
 from coconut_data.source import CoconutSource
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError, OptionError
@@ -84,9 +84,11 @@ class _Supplied(CoconutSource):
     unused_options: ClassVar[tuple[str, ...]] = ("revision",)
 
     data_files: Any = field(default=None, metadata=NOT_IN_SETTINGS)
+    _patterns: dict[str, list[str]] = field(default_factory=dict, init=False, metadata=NOT_IN_SETTINGS, repr=False)
 
     def __post_init__(self) -> None:
-        _ = self._patterns  # while the working folder is the user's
+        # Make relative paths absolute now, since the working folder may change before they are read.
+        object.__setattr__(self, "_patterns", self._make_patterns())
         super().__post_init__()
 
     @property
@@ -96,22 +98,61 @@ class _Supplied(CoconutSource):
     def locations(self) -> Any:
         return self._patterns
 
-    @cached_property
-    def _patterns(self) -> dict[str, list[str]]:
+    def _make_patterns(self) -> dict[str, list[str]]:
         return split_patterns(self.data_files, self.data_dir)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordFiles(_Supplied):
+class _NamedColumns(CoconutSource):
+    """Records whose columns the user can name."""
+
+    question_column: str = field(default="question", metadata=NOT_IN_SETTINGS)
+    steps_column: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
+    answer_column: str = field(default="answer", metadata=NOT_IN_SETTINGS)
+
+    @property
+    def record_columns(self) -> RecordColumns:
+        return RecordColumns(self.question_column, self.steps_column, self.answer_column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetRecords(_NamedColumns):
+    """The rows of a `Dataset` or an `IterableDataset`, as the split `train`."""
+
+    dataset: Any = field(metadata=NOT_IN_SETTINGS, repr=False)
+
+    @property
+    def _files(self) -> dict[str, list[File]]:
+        return {"train": []}
+
+    def _texts(self, split: str, reader: Reader) -> Iterator[tuple[Texts, int]]:
+        rows, found = self.dataset, self.dataset.column_names
+        has_transform = getattr(rows, "format", {}).get("type") == "custom"  # which may be what makes the columns
+        if found is not None and not has_transform:
+            if missing := [name for name in self.record_columns if name is not None and name not in found]:
+                raise OptionError(
+                    f"The dataset has no column {missing[0]!r}. Its columns are {found}. Name the right ones with "
+                    "question_column, steps_column and answer_column."
+                )
+            rows = rows.select_columns([name for name in found if name in (*self.record_columns, "steps")])
+        return convert_rows(reader, rows if has_transform else rows.with_format(None), self.record_columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordFiles(_NamedColumns, _Supplied):
+    """The user's own files of records."""
+
     file_format: Format | None = None
 
-    @cached_property
+    def reader(self, ledger: Ledger) -> Reader:
+        return replace(super().reader(ledger), column_option="question_column, steps_column or answer_column")
+
     def _dialect(self) -> Dialect:
         return Dialect(encoding=self.encoding, file_format=self.file_format)
 
     @cached_property
     def _files(self) -> dict[str, list[File]]:
-        # Only a mapping of the user's own names the splits. Otherwise a folder may tell them.
+        # If the user gave a mapping, it names the splits. Otherwise they are found from the names in a folder.
         patterns = self._patterns if isinstance(self.data_files, Mapping) else self._patterns["train"]
         return resolve_splits(self.storage, patterns, wanted=self._holds_records)
 
@@ -137,8 +178,7 @@ class ProntoQa(_Supplied):
     def _is_cut(self) -> bool:
         return not isinstance(self.data_files, Mapping)
 
-    @cached_property
-    def _patterns(self) -> dict[str, list[str]]:
+    def _make_patterns(self) -> dict[str, list[str]]:
         if self.data_files is None and self.data_dir is None:
             raise OptionError(
                 f"ProntoQA has no public files. Generate them with run_experiment.py of {self.credit.homepage}, and "
@@ -166,7 +206,7 @@ class ProntoQa(_Supplied):
     def _trials(self, files: Sequence[File], reader: Reader) -> Iterator[tuple[File, str, Any]]:
         for file in files:
             with reader.reading(file):
-                for row, (key, trial) in enumerate(read_trials(reader, file, self._dialect).items()):
+                for row, (key, trial) in enumerate(read_trials(reader, file, self._dialect()).items()):
                     yield file, f"row {row} ({key!r})", trial
 
     def _texts(self, split: str, reader: Reader) -> Iterator[tuple[Texts, int]]:

@@ -25,8 +25,15 @@ class LatentCollator:
     """Turns rows into a `BatchEncoding` of int64 tensors, and leaves the rows as they are.
 
     Rows that hold `latent_id` are padded on the left until their first latents line up; then all are padded on the
-    right. Padding has the pad id (else EOS), mask 0, `label_pad_token_id` and position 0. Other keys are kept: one
-    value a token is padded with 0 in the same way, numbers are stacked, and anything else stays a list.
+    right. Padding has mask 0 and position 0. Other keys are kept: a list with a value for each token is padded with 0
+    in the same way, numbers are stacked, and anything else stays a list. A call takes `return_tensors="np"` for numpy.
+
+    Args:
+        tokenizer: Gives the id to pad with: its pad token, or else its EOS.
+        latent_id: The id of `<|latent|>`. Without it, rows are only padded on the right.
+        label_pad_token_id: The label of padding.
+
+    >>> loader = DataLoader(rows, batch_size=32, collate_fn=LatentCollator(tokenizer, latent_id))  # doctest: +SKIP
     """
 
     tokenizer: Any
@@ -74,7 +81,7 @@ class _Layout:
         starts = lengths.cumsum() - lengths
         latents = starts[:0] if latent_id is None else (self.ids == latent_id).nonzero()[0]
         self.has_latents = len(latents) > 0
-        # The first latent at or after each row's start. For the rows after the last one, the end stands in.
+        # Find the first latent at or after each row's start. If there is none, use the end of all the ids.
         first = np.append(latents, len(self.ids))[latents.searchsorted(starts)] - starts
         holds_latent = first < lengths
         left = (first[holds_latent].max(initial=0) - first) * holds_latent
@@ -97,7 +104,7 @@ class _Layout:
         return self.spread(values, fill)
 
     def mask(self, rows: list[Any] | None) -> Array:
-        # Comparing lists takes a tenth of the time of converting them.
+        # Masks are nearly always all ones. Checking for that takes a tenth of the time of converting them.
         if rows is None or (set(map(type, rows)) == {list} and rows == [[1] * length for length in self.lengths]):
             return self._is_token.astype(np.int64)
         return self.pad("attention_mask", rows, 0)
@@ -145,6 +152,6 @@ def _extra(name: str, values: list[Any], layout: _Layout) -> Any:
         return values
     if array.dtype.kind not in "biuf":
         return values
-    # The types that `torch.tensor` gives Python's numbers.
+    # Convert to the types that `torch.tensor` gives Python's numbers.
     array = array.astype({"b": np.bool_, "f": np.float32}.get(array.dtype.kind, np.int64), copy=False)
     return layout.spread(array, 1 if name == "special_tokens_mask" else 0) if is_per_token else array

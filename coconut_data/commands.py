@@ -57,6 +57,10 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
     help="A Hub name, folder or file.",
 )
 @flags.eos_token_flag
+@flags.switch("--chat-template", help="Put each question in the tokenizer's chat template.")
+@click.option("--question-column", metavar="NAME", help="A file's column of questions.  [default: question]")
+@click.option("--steps-column", metavar="NAME", help="A file's column of steps.  [default: steps]")
+@click.option("--answer-column", metavar="NAME", help="A file's column of answers.  [default: answer]")
 @click.option("--seed", type=int, help="Decides which rows --uniform-prob picks.  [default: 0]")
 @click.option("--split", default="train", show_default=True, help="The split of a named source.")
 @click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout.")

@@ -20,7 +20,8 @@ _REQUIRED_IN_FILES = ("c_thought", "epochs_per_stage", "max_latent_stage")
 class Curriculum:
     """The settings of a training run that decide its data, under the names of the original's config files.
 
-    It serves as the `configs` of `get_cot_latent_dataset` and `get_question_latent_dataset`.
+    Pass it as the `configs` of `get_cot_latent_dataset` and `get_question_latent_dataset`. Its arguments are the
+    fields below, all given by keyword.
 
     >>> [Curriculum.preset("gsm_coconut").stage(epoch) for epoch in (3, 5, 6, 12)]
     [1, 1, 2, 4]
@@ -45,7 +46,7 @@ class Curriculum:
     no_thoughts: bool = False
     """Steps are removed stage by stage, and nothing takes their place."""
     first_stage: int = 0
-    """No epoch trains an earlier stage. `max_latent_stage + 1` trains without a curriculum."""
+    """The lowest stage that any epoch trains. Set it to `max_latent_stage + 1` to train without a curriculum."""
     resume: int = 0
     """The first epoch."""
     num_epochs: int = 25
@@ -65,14 +66,29 @@ class Curriculum:
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> "Curriculum":
-        """The paper's settings for a task and a method, such as `prosqa_coconut` or `gsm_no_thoughts`."""
+        """The paper's settings for a task and a method, such as `prosqa_coconut` or `gsm_no_thoughts`.
+
+        Args:
+            name: `gsm`, `prosqa` or `prontoqa`, an underscore, and a method.
+            **changes: Fields that take the place of the preset's.
+
+        >>> Curriculum.preset("prosqa_coconut", c_thought=2).max_latent_stage
+        6
+        """
         if name not in PRESETS:
             raise unknown("preset", name, PRESETS)
         return from_options(cls, {**PRESETS[name], **changes})
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str], **changes: Any) -> "Curriculum":
-        """Read a config file of the original. Keys that do not concern the data, such as `lr`, are ignored."""
+        """Read a config file of the original. Keys that do not concern the data, such as `lr`, are ignored.
+
+        Args:
+            path: The YAML file.
+            **changes: Fields that take the place of the file's.
+
+        >>> curriculum = Curriculum.from_yaml("args/gsm_coconut.yaml", resume=0)  # doctest: +SKIP
+        """
         try:
             with open(path, "rb") as file:
                 found = yaml.safe_load(file)

@@ -7,15 +7,14 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import xxhash
-from datasets import Dataset
+from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
-from coconut_data.catalog import RecordFiles
+from coconut_data.catalog import DatasetRecords, RecordFiles
 from coconut_data.curriculum import Curriculum
 from coconut_data.pieces import Record, mismatches, tokenize
 from coconut_data.seeds import draw_seed
-from coconut_data.source import records_of
+from coconut_data.source import CoconutSource, records_of
 from coconut_data.stages import PIECES, Markers, Stage
-from coconut_data.tokenizer import load_piece_tokenizer
 from corpora.core.accounting import Ledger, empty_result
 from corpora.core.arrays import single, to_numpy
 from corpora.core.errors import DataError, OptionError
@@ -27,27 +26,47 @@ from corpora.pipeline import Pipeline
 
 OnError = Literal["raise", "skip"]
 
-# Part of every stage's fingerprint: raise it if the same arguments come to give other rows.
+# This is part of every stage's fingerprint. Increase it if a change makes the same arguments give other rows.
 _STAGE_VERSION = 1
 _PROMPT_SETTINGS = ("c_thought", "max_latent_stage", "pad_latent_to_max")
 
 
 def get_dataset(
-    path: Location,
+    path: Location | Dataset | IterableDataset,
     tokenizer: Any,
     max_size: int | None = 1000000000,
     *,
     on_error: OnError = "raise",
     encoding: str = "utf-8",
+    question_column: str = "question",
+    steps_column: str | None = None,
+    answer_column: str = "answer",
+    chat_template: bool | str = False,
 ) -> Dataset:
-    """The first `max_size` records of a file as `idx`, `question_tokenized`, `steps_tokenized` and `answer_tokenized`.
+    """Tokenize records into the columns `idx`, `question_tokenized`, `steps_tokenized` and `answer_tokenized`.
 
-    The file may have any form that `load_dataset("coconut_data", "files")` reads. Of a folder that holds splits, only
-    train is read. `tokenizer` is left as it is.
+    Args:
+        path: A `Dataset`, or a file in any form that `load_dataset("coconut_data", "files")` reads. Of a folder that
+            holds splits, only train is read.
+        tokenizer: A Hub name, a folder, a `tokenizer.json` or a tokenizer object, which is not changed.
+        max_size: How many records to read at most.
+        on_error: Whether a bad record stops the call, or is skipped with a warning.
+        encoding: The encoding of the file.
+        question_column: The column of questions.
+        steps_column: The column of steps: a list of texts, or one text with a step on each line. By default it is
+            `steps`, and a record that lacks it takes its steps from the lines before `####` in its answer.
+        answer_column: The column of answers.
+        chat_template: True puts each question in the tokenizer's chat template. A template's text or file is used in
+            place of the tokenizer's.
+
+    >>> base = get_dataset("gsm_train.json", "openai-community/gpt2")  # doctest: +SKIP
+    >>> base = get_dataset(metamath, tokenizer, question_column="query", answer_column="response")  # doctest: +SKIP
     """
-    loaded = load_piece_tokenizer(tokenizer)
-    batches = _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
-    table = pa.concat_tables([tokenize(loaded, records)[0] for records in batches]).combine_chunks()
+    columns = {"question_column": question_column, "steps_column": steps_column, "answer_column": answer_column}
+    reading = {"max_size": max_size, "on_error": on_error, "encoding": encoding}
+    source = _source(path, tokenizer, chat_template=chat_template, **columns, **reading)
+    tables = [tokenize(source.tokenizer, records, source.chat)[0] for records in _records(source, path)]
+    table = pa.concat_tables(tables).combine_chunks()
     content = xxhash.xxh3_64()
     for column in table.columns:
         for buffer in filter(None, single(column).buffers()):
@@ -56,16 +75,29 @@ def get_dataset(
 
 
 def find_mismatches(
-    path: Location, tokenizer: Any, max_size: int | None = None, *, on_error: OnError = "raise", encoding: str = "utf-8"
+    path: Location | Dataset | IterableDataset,
+    tokenizer: Any,
+    max_size: int | None = None,
+    *,
+    on_error: OnError = "raise",
+    encoding: str = "utf-8",
+    question_column: str = "question",
+    steps_column: str | None = None,
+    answer_column: str = "answer",
+    chat_template: bool | str = False,
 ) -> list[int]:
     """The `idx` of each record whose pieces, put together, differ from the tokens of its text as a whole.
 
     Training uses the pieces in any case. A record on this list is cut into tokens in a way that the model would not
-    meet in ordinary text.
+    meet in ordinary text. The arguments are those of `get_dataset`.
+
+    >>> find_mismatches("gsm_train.json", "openai-community/gpt2")  # doctest: +SKIP
+    []
     """
-    loaded = load_piece_tokenizer(tokenizer)
-    batches = _records(path, max_size=max_size, on_error=on_error, encoding=encoding)
-    return [idx for records in batches for idx in mismatches(loaded, records)]
+    columns = {"question_column": question_column, "steps_column": steps_column, "answer_column": answer_column}
+    reading = {"max_size": max_size, "on_error": on_error, "encoding": encoding}
+    source = _source(path, tokenizer, chat_template=chat_template, **columns, **reading)
+    return [idx for records in _records(source, path) for idx in mismatches(source.tokenizer, records, source.chat)]
 
 
 def get_cot_latent_dataset(
@@ -82,9 +114,20 @@ def get_cot_latent_dataset(
 ) -> Dataset:
     """A stage's training rows: `idx`, `input_ids`, `labels`, `attention_mask` and `position_ids`.
 
-    `configs` is any object or mapping with `c_thought`, `max_latent_stage` and `pad_latent_to_max`, and optionally
-    `uniform_prob` and `no_cot`. `seed` decides the mixing and the order. Without it, each call that needs one draws it
-    from Python's `random`, and every rank of `torch.distributed` uses rank 0's.
+    Args:
+        scheduled_stage: How many of a record's first steps are replaced by latents.
+        base_dataset: What `get_dataset` returns.
+        configs: A `Curriculum`, or any object or mapping with `c_thought`, `max_latent_stage` and `pad_latent_to_max`,
+            and optionally `uniform_prob` and `no_cot`.
+        start_id: The id of `<|start-latent|>`.
+        latent_id: The id of `<|latent|>`.
+        end_id: The id of `<|end-latent|>`.
+        no_special_marker: Whether to leave out the start and end markers.
+        shuffle: Whether to shuffle the rows.
+        seed: Decides the order, and which rows `uniform_prob` picks. Without it, a call that needs a seed draws one
+            from Python's `random`, and every rank of `torch.distributed` uses rank 0's.
+
+    >>> rows = get_cot_latent_dataset(1, base, Curriculum(), start_id, latent_id, end_id)  # doctest: +SKIP
     """
     curriculum = _curriculum(configs, "uniform_prob", "no_cot")
     stage = _stage(scheduled_stage, curriculum, start_id, latent_id, end_id, no_special_marker)
@@ -104,18 +147,34 @@ def get_question_latent_dataset(
     end_id: int,
     no_special_marker: bool = False,
 ) -> Dataset:
-    """A stage's generation prompts, which end after the latents and the end marker, and have no `labels`."""
+    """A stage's generation prompts, which end after the latents and the end marker, and have no `labels`.
+
+    The arguments are those of `get_cot_latent_dataset`, and `base_dataset_valid` is its `base_dataset`.
+
+    >>> prompts = get_question_latent_dataset(1, base, Curriculum(), start_id, latent_id, end_id)  # doctest: +SKIP
+    """
     stage = _stage(scheduled_stage, _curriculum(configs), start_id, latent_id, end_id, no_special_marker)
     return _build(dataclasses.replace(stage, prompts=True), base_dataset_valid, *_pieces(base_dataset_valid))
 
 
-def _records(path: Location, **options: Any) -> Iterator[list[Record]]:
-    source = from_options(RecordFiles, {"name": "files", "data_files": path, **options})
+def _source(path: Any, tokenizer: Any, **options: Any) -> CoconutSource:
+    if tokenizer is None:
+        raise OptionError('Give a tokenizer, such as "openai-community/gpt2".')
+    options.update(name="files", tokenizer=tokenizer)
+    if isinstance(path, DatasetDict | IterableDatasetDict):
+        raise OptionError(f"Give one split of the {type(path).__name__}, as in dataset[{next(iter(path), 'train')!r}].")
+    if isinstance(path, Dataset | IterableDataset):
+        return from_options(DatasetRecords, {"dataset": path, **options})
+    source = from_options(RecordFiles, {"data_files": path, **options})
+    training_split(str(path), {split: source.files(split) for split in source.splits()})  # warns of the other splits
+    return source
+
+
+def _records(source: CoconutSource, path: Any) -> Iterator[list[Record]]:
     ledger = Ledger()
-    training_split(str(path), {split: source.files(split) for split in source.splits()})  # warns of the others
     yield from map(records_of, Pipeline.of(source).documents("train", ledger))
     if not ledger.documents_written:
-        raise empty_result(str(path), ledger)
+        raise empty_result("The dataset" if isinstance(source, DatasetRecords) else str(path), ledger)
 
 
 def _curriculum(configs: Any, *optional: str) -> Curriculum:
@@ -131,7 +190,7 @@ def _curriculum(configs: Any, *optional: str) -> Curriculum:
 
 
 def _stage(number: int, curriculum: Curriculum, start: int, latent: int, end: int, no_special_marker: bool) -> Stage:
-    # An id that no row will hold may be None: that is what a tokenizer without the latent tokens gives for it.
+    # Accept None for an id that no row will hold, since a tokenizer without the latent tokens gives None for them.
     markers = Markers(
         start=0 if no_special_marker else whole_number("start_id", start),
         end=0 if no_special_marker else whole_number("end_id", end),
@@ -152,13 +211,13 @@ def _pieces(base: Dataset) -> tuple[pa.Table, Array | None]:
         pieces = base.data.table.select(PIECES.names).cast(PIECES)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise DataError(f"The base dataset's pieces are not lists of token ids: {error}. {remedy}") from None
-    # Reading through the indices, the only public way, takes longer than building the whole stage.
+    # Use the private `_indices`, because reading the rows through the public interface takes longer than the stage.
     rows = None if base._indices is None else to_numpy(base._indices.column(0).cast(pa.int64()), np.int64)
     return pieces, rows
 
 
 def _build(stage: Stage, base: Dataset, pieces: pa.Table, rows: Array | None, *, shuffle: bool = False) -> Dataset:
     tables = list(stage.tables(pieces, rows, shuffle=shuffle)) or [stage.schema.empty_table()]
-    # Left to itself, `datasets` would hash every row.
+    # Give a fingerprint, or `datasets` would hash every row to make one.
     fingerprint = digest([_STAGE_VERSION, base._fingerprint, dataclasses.asdict(stage), shuffle])[:16]
     return Dataset(pa.concat_tables(tables), split=base.split, fingerprint=fingerprint)

@@ -1,13 +1,14 @@
 """The forms in which records come, each read into a question, a list of steps and an answer."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import msgspec
 
 from coconut_data.tokenizer import MARKERS
-from corpora.core.errors import DataError
+from corpora.core.errors import DataError, OptionError
 from corpora.core.redaction import redact_url
 from corpora.io.formats import format_of, read_records
 from corpora.io.locations import File
@@ -17,6 +18,15 @@ from corpora.io.rows import Dialect, Position, Request, open_text
 Texts = tuple[str, list[str], str]
 
 _decode_as_written = msgspec.json.Decoder(float_hook=str).decode
+
+
+class RecordColumns(NamedTuple):
+    """What a file or a dataset calls the parts of a record."""
+
+    question: str = "question"
+    steps: str | None = None
+    """None means `steps`, which a record may lack if its answer holds them."""
+    answer: str = "answer"
 
 
 class _RecordRow(msgspec.Struct, gc=False):
@@ -33,13 +43,19 @@ class _RecordRow(msgspec.Struct, gc=False):
         if self.steps is msgspec.UNSET:  # type: ignore[comparison-overlap]
             reasoning, found, result = self.answer.rpartition("####")
             if not found:
-                raise ValueError('the record has no `steps`. Give it a list of texts, or "steps": [] if it has none')
-            self.steps, self.answer = [line.strip() for line in reasoning.split("\n") if line.strip()], result.strip()
+                raise ValueError(
+                    'the record has no `steps`. Give it a list of texts, or "steps": [] if it has none, or name their '
+                    "column with steps_column"
+                )
+            # The answer ends with its line. MetaMathQA, for one, repeats it on the next as "The answer is: 2".
+            self.steps, self.answer = _lines(reasoning), result.strip().partition("\n")[0].strip()
+        elif isinstance(self.steps, str):  # which only a column named with steps_column may be
+            self.steps = _lines(self.steps)
         _refuse_markers(self.question, self.steps, self.answer)
 
 
 class _JsonRow(_RecordRow):
-    """Keeps a numeric answer's spelling: 4.50 stays "4.50"."""
+    """A row of JSON, which keeps the spelling of a numeric answer: 4.50 stays "4.50"."""
 
     answer: msgspec.Raw
 
@@ -49,7 +65,10 @@ class _JsonRow(_RecordRow):
 
 
 class _Line(msgspec.Struct, gc=False):
-    """A line of GSM8K-Aug, which arrives whole in `question`. As in the original, no steps are one empty step."""
+    """A line of GSM8K-Aug. The reader puts the whole line in `question`, and it is split here.
+
+    A line without steps gets one empty step, as it does in the original.
+    """
 
     question: str
     steps: list[str] = []
@@ -79,13 +98,33 @@ _decode_trials = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_trial = msgspec.json.Decoder(_Trial).decode
 
 
-def read_texts(reader: Reader, file: File, dialect: Dialect) -> Iterator[tuple[Texts, int]]:
-    """Each record of a file, and about its bytes. A name that tells no format means JSON, as in the original."""
+def read_texts(reader: Reader, file: File, dialect: Dialect, columns: RecordColumns) -> Iterator[tuple[Texts, int]]:
+    """Each record of a file, with its approximate size in bytes.
+
+    A file whose name does not tell its format is read as JSON, as the original reads it.
+    """
     file_format = dialect.file_format or format_of(file.name) or "json"
-    kind: Any = {"json": _JsonRow, "text": _Line}.get(file_format, _RecordRow)
+    if file_format == "text" and columns != RecordColumns():
+        raise OptionError(f"{redact_url(file.url)} is a text file, which has no columns. Leave out their names.")
+    kind = _Line if file_format == "text" else _row_type(columns, is_json=file_format == "json")
     dialect = dataclasses.replace(dialect, file_format=file_format, sample_by="line")
     for _, row, size in read_records(reader, file, kind, dialect):
         yield (row.question, row.steps, row.answer), size
+
+
+def convert_rows(
+    reader: Reader, rows: Iterable[Mapping[str, Any]], columns: RecordColumns
+) -> Iterator[tuple[Texts, int]]:
+    """As `read_texts`, for the rows of a dataset."""
+    kind = _row_type(columns, is_json=False)
+    for number, values in enumerate(rows):
+        try:
+            # A dataset fills a column that only some of its rows have with nulls.
+            row = msgspec.convert({name: value for name, value in values.items() if value is not None}, kind)
+        except msgspec.ValidationError as error:
+            reader.bad_row(File("The dataset", "The dataset"), f"row {number}", str(error))
+        else:
+            yield (row.question, row.steps, row.answer), len(row.question) + sum(map(len, row.steps))
 
 
 def read_trials(reader: Reader, file: File, dialect: Dialect) -> dict[str, msgspec.Raw]:
@@ -110,6 +149,28 @@ def convert_trial(reader: Reader, trial: msgspec.Raw) -> Texts:
     texts = f"{proof.question} {proof.query}", steps, proof.answer
     _refuse_markers(*texts)
     return texts
+
+
+@cache
+def _row_type(columns: RecordColumns, *, is_json: bool) -> Any:
+    """The struct that reads a record from these columns."""
+    base = _JsonRow if is_json else _RecordRow
+    if columns == RecordColumns():
+        return base
+    steps = ("steps", list[str], msgspec.UNSET) if columns.steps is None else ("steps", list[str] | str)
+    fields: list[Any] = [("question", str), ("answer", msgspec.Raw if is_json else Any), steps]
+    names = columns._asdict() | {"steps": columns.steps or "steps"}
+    try:
+        return msgspec.defstruct("RenamedRow", fields, bases=(base,), rename=names)
+    except ValueError:
+        raise OptionError(
+            f"The question, the steps and the answer need three different columns with plain names, but they are "
+            f"{', '.join(map(repr, names.values()))}. Correct question_column, steps_column or answer_column."
+        ) from None
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def _refuse_markers(question: str, steps: list[str], answer: str) -> None:

@@ -15,10 +15,10 @@ _draws: WeakKeyDictionary[Any, Counter[str]] = WeakKeyDictionary()
 def draw_seed(purpose: str) -> int:
     """A seed from Python's `random`. Under `torch.distributed`, each rank's nth draw for `purpose` is rank 0's.
 
-    Rank 0 leaves its seed in the process group's key-value store. That is no collective: it needs no device, and rank 0
-    waits for nobody.
+    Rank 0 leaves its seed in the process group's key-value store. Unlike a broadcast, this needs no device, and
+    rank 0 does not wait for the others.
     """
-    seed = random.getrandbits(63)  # on every rank, so that generators that were in step stay so
+    seed = random.getrandbits(63)  # every rank draws, so that ranks with equal generators keep them equal
     rank, world_size = process_group() or (0, 1)
     if world_size == 1:
         return seed
@@ -29,7 +29,7 @@ def draw_seed(purpose: str) -> int:
     store = distributed_c10d._get_default_store()  # older releases have no public way to it
     key = f"coconut_data/{purpose}/{draws[purpose]}"
     if rank == 0:
-        # torchrun's store can outlive the workers that it restarts, and others may have read the old seed already.
+        # Keep a seed that is already there. torchrun's store can outlive a restart, and others may have read that seed.
         store.compare_set(key, "", str(seed))
     try:
         return int(store.get(key))

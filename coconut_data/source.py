@@ -1,13 +1,13 @@
 """Coconut's data sets as sources: records, their pieces, or the rows of a stage.
 
-A split is one unit, since `idx` counts through its files and a shuffle spans them. The largest is 88 MB.
+A whole split is one unit of work, because `idx` counts through all its files and a shuffle mixes them. The largest
+published split has 88 MB.
 """
 
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,18 +16,21 @@ import pyarrow.compute as pc
 
 from coconut_data.curriculum import Curriculum, resolve_curriculum
 from coconut_data.pieces import Record, tokenize
-from coconut_data.records import Texts, read_texts
+from coconut_data.records import RecordColumns, Texts, read_texts
 from coconut_data.stages import PIECES, Markers, Stage
 from coconut_data.tokenizer import MARKERS, latent_tokenizer, load_piece_tokenizer
+from corpora.chat.masks import HOLDS_SPECIAL_TOKEN
+from corpora.chat.templates import ChatTemplate, load_chat_template
 from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import single, to_numpy
 from corpora.core.documents import Documents
-from corpora.core.errors import OptionError
+from corpora.core.errors import DataError, OptionError
 from corpora.core.options import option_names, refuse_without, require_positive, whole_number
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
 from corpora.sources.base import NOT_IN_SETTINGS, Source
+from corpora.tokenization.special_tokens import special_token_pattern
 
 RECORDS = pa.schema({"question": pa.string(), "steps": pa.list_(pa.string()), "answer": pa.string(), "idx": pa.int64()})
 
@@ -42,6 +45,7 @@ class _TokenizerOptions:
 
     eos_token: str | None = None
     stage: int | None = None
+    chat_template: bool | str = field(default=False, metadata=NOT_IN_SETTINGS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +68,10 @@ class _StageOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
-    """Once made, it holds the loaded tokenizer in `tokenizer`, so later changes to the user's do not reach it."""
+    """The base of Coconut's sources.
+
+    Making one replaces `tokenizer` with a loaded copy, so that later changes to the user's object have no effect.
+    """
 
     text_field: ClassVar[str | None] = None
     default_preset: ClassVar[str] = "gsm_coconut"
@@ -72,6 +79,8 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
     max_size: int | None = None
     encoding: str = "utf-8"
     tokenizer: Any = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
+    _stage: Stage | None = field(default=None, init=False, metadata=NOT_IN_SETTINGS, repr=False)
+    _chat: ChatTemplate | None = field(default=None, init=False, metadata=NOT_IN_SETTINGS, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,10 +89,25 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
             refuse_without("tokenizer", 'tokenizer="openai-community/gpt2"', _TokenizerOptions, vars(self))
         if self.stage is None:
             refuse_without("stage", "stage=1", _StageOptions, vars(self))
-        _ = self._dialect, self._stage  # checks their options, and reads the user's tokenizer while it is here
-        if self.tokenizer is not None:
-            loaded = load_piece_tokenizer(self.tokenizer, eos_token=self.eos_token, token=self.token)
-            object.__setattr__(self, "tokenizer", loaded)
+        self._dialect()  # refuses an unknown encoding
+        if self.tokenizer is None:
+            return
+        # The stage's markers and the chat template come from the user's tokenizer, so it is replaced last.
+        object.__setattr__(self, "_stage", self._make_stage())
+        loaded = load_piece_tokenizer(self.tokenizer, eos_token=self.eos_token, token=self.token)
+        if self.chat_template:
+            given = self.chat_template if isinstance(self.chat_template, str) else None
+            object.__setattr__(self, "_chat", load_chat_template(self.tokenizer, loaded, given, self.token))
+        object.__setattr__(self, "tokenizer", loaded)
+
+    @property
+    def chat(self) -> ChatTemplate | None:
+        """The template that questions are put in, if there is one."""
+        return self._chat
+
+    @property
+    def record_columns(self) -> RecordColumns:
+        return RecordColumns()
 
     @property
     @abstractmethod
@@ -114,6 +138,8 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
             **super().settings(),
             "tokenizer": self.tokenizer and [self.tokenizer.fingerprint, self.tokenizer.eos_id],
             "stage": self._stage and dataclasses.asdict(self._stage),
+            **({"chat_template": self._chat.fingerprint} if self._chat else {}),
+            **({"columns": list(self.record_columns)} if self.record_columns != RecordColumns() else {}),
         }
 
     def read(self, unit: str, columns: Set[str], reader: Reader) -> Iterator[Documents]:
@@ -124,7 +150,7 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
         if self.tokenizer is None:
             yield from super().rows(batches, unit, ledger)
             return
-        tables = self._pieces(batches, ledger)
+        tables = self._pieces(batches, unit, ledger)
         if self.shuffle:
             tables = iter([pa.concat_tables([PIECES.empty_table(), *tables])])
         for pieces in tables:
@@ -132,22 +158,38 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
 
     def _texts(self, split: str, reader: Reader) -> Iterator[tuple[Texts, int]]:
         for file in self._files[split]:
-            yield from read_texts(reader, file, self._dialect)
+            yield from read_texts(reader, file, self._dialect(), self.record_columns)
 
     def _numbered(self, split: str, reader: Reader) -> Iterator[tuple[int, Record, int]]:
         """A split's records. `idx` is the position in its files, so a record that the reader skips leaves a gap."""
         skipped, limit = reader.ledger.documents_dropped, self.max_size or float("inf")
         skipped_before = sum(skipped.values())
+        special_token = self._chat and special_token_pattern(self.tokenizer)
         for number, (texts, size) in enumerate(self._texts(split, reader)):
             idx = number + sum(skipped.values()) - skipped_before
-            if idx < limit:
+            if (
+                idx < limit
+                and special_token
+                and (found := special_token.search("\n".join([texts[0], *texts[1], texts[2]])))
+            ):
+                cause = f"it holds {found[0]}, which would be taken for part of the chat template. Remove or reword it"
+                name = self._name_of(split)
+                reader.bad_row(File(name, name), f"record {idx}", cause, reason=HOLDS_SPECIAL_TOKEN)
+                skipped_before += 1  # this record is among those that `number` counts
+            elif idx < limit:
                 yield idx, Record(*texts, idx), size
-            if idx + 1 >= limit:  # without reading on, since the next record may be a bad one
+            if idx + 1 >= limit:  # stop before reading the next record, which may be a bad one
                 return
 
-    def _pieces(self, batches: Iterator[Documents], ledger: Ledger) -> Iterator[pa.Table]:
+    def _name_of(self, split: str) -> str:
+        return ", ".join(file.name for file in self._files[split]) or "The dataset"
+
+    def _pieces(self, batches: Iterator[Documents], split: str, ledger: Ledger) -> Iterator[pa.Table]:
         for records in map(records_of, batches):
-            pieces, num_tokens = tokenize(self.tokenizer, records)
+            try:
+                pieces, num_tokens = tokenize(self.tokenizer, records, self._chat)
+            except DataError as error:
+                raise DataError(f"{self._name_of(split)}: {error}", error.reason) from None
             ledger.tokens_encoded += num_tokens - len(records)
             ledger.tokens_eos += len(records)
             ledger.tokens_written += num_tokens
@@ -155,7 +197,7 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
             yield pieces
 
     def _staged(self, stage: Stage, pieces: pa.Table, ledger: Ledger) -> Iterator[pa.Table]:
-        """Latents and markers count as encoded, and the pieces' tokens that a row leaves out as dropped."""
+        """The stage's rows. The ledger counts latents and markers as encoded, and what a row leaves out as dropped."""
         questions, steps, answers = (pc.list_flatten(column, recursive=True) for column in pieces.columns[1:])
         num_dropped = len(questions) + len(steps) + len(answers)
         for table in stage.tables(pieces, shuffle=self.shuffle):
@@ -169,12 +211,10 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
         ledger.tokens_written -= num_dropped
         count(ledger.tokens_dropped, "after the prompt" if stage.prompts else "steps removed", num_dropped)
 
-    @cached_property
     def _dialect(self) -> Dialect:
         return Dialect(encoding=self.encoding)
 
-    @cached_property
-    def _stage(self) -> Stage | None:
+    def _make_stage(self) -> Stage | None:
         if self.stage is None:
             return None
         whole_number("stage", self.stage, least=0)

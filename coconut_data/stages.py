@@ -28,9 +28,9 @@ TRAINING_ROWS = pa.schema(
 )
 PROMPTS = pa.schema(column for column in TRAINING_ROWS if column.name != "labels")
 
-# Few enough that the temporary arrays stay in the processor's cache.
+# Rows are built this many at a time, so that the temporary arrays stay in the processor's cache.
 _BATCH_ROWS = 1024
-# What a seed is used for. These values decide users' data, and never change.
+# These keep the three uses of a seed apart. Changing them would change users' data, so do not.
 _IS_MIXED, _MIXED_STAGE, _ORDER = range(3)
 
 
@@ -58,20 +58,20 @@ class Stage:
         return PROMPTS if self.prompts else TRAINING_ROWS
 
     def tables(self, pieces: pa.Table, rows: Array | None = None, *, shuffle: bool = False) -> Iterator[pa.Table]:
-        """The stage, in batches, of all of `pieces` or of its `rows`."""
+        """The stage's rows in batches. If `rows` is given, only those rows of `pieces` are used, in that order."""
         if shuffle:
             order = permutation(len(pieces if rows is None else rows), self.seed, _ORDER)
             rows = order if rows is None else rows[order]
         if rows is None:
             yield from map(self._table, pieces.to_batches(_BATCH_ROWS))
             return
-        pieces = pieces.combine_chunks()  # `take` would do so for every batch
+        pieces = pieces.combine_chunks()  # once, since `take` would otherwise combine them for every batch
         for start in range(0, len(rows), _BATCH_ROWS):
             yield self._table(pieces.take(to_arrow(rows[start : start + _BATCH_ROWS])))
 
     def _numbers(self, idx: Array, num_steps: Array) -> Array:
-        """Each row's stage, after mixing."""
-        # All stages after the last are alike, so a number too large for numpy is no error.
+        """Each row's stage. With the chance `uniform_prob`, a row gets a random one in place of `number`."""
+        # All stages after the last give the same rows, so cap the number, which may be too large for numpy.
         numbers = np.full(len(idx), min(self.number, self.curriculum.max_latent_stage + 1))
         if self.prompts or not self.curriculum.uniform_prob:
             return numbers
@@ -130,7 +130,7 @@ def plan(curriculum: Curriculum, stages: Array, num_steps: Array, *, prompts: bo
 
 @cache
 def _ones(num_bits: int) -> Array:
-    """The attention masks of all batches share these, since Arrow never writes to a buffer."""
+    """An array of ones that the attention masks of all batches share, which is safe as Arrow never writes to it."""
     return np.ones(1 << num_bits, np.int8)
 
 

@@ -16,8 +16,16 @@ START, END, LATENT = MARKERS = ("<|start-latent|>", "<|end-latent|>", "<|latent|
 def latent_tokenizer(tokenizer: Any, *, eos_token: str | None = None, token: str | bool | None = None) -> Any:
     """The `transformers` tokenizer whose ids `load_dataset("coconut_data", ..., tokenizer=tokenizer)` gives.
 
-    It is a copy of `tokenizer` (a Hub name, a folder, a `tokenizer.json` or an object) that pads with its EOS, and has
-    `<|start-latent|>`, `<|end-latent|>` and `<|latent|>`, added in that order where it lacked them.
+    The result pads on the right with its EOS. It has `<|start-latent|>`, `<|end-latent|>` and `<|latent|>`, which are
+    added in that order if the tokenizer lacked them.
+
+    Args:
+        tokenizer: A Hub name, a folder, a `tokenizer.json`, or a tokenizer object, which is copied.
+        eos_token: The EOS, for a tokenizer that names none.
+        token: The access token for the Hub.
+
+    >>> tokenizer = latent_tokenizer("openai-community/gpt2")  # doctest: +SKIP
+    >>> model.resize_token_embeddings(len(tokenizer))  # doctest: +SKIP
     """
     from transformers import PreTrainedTokenizerFast
 
@@ -38,7 +46,7 @@ def latent_tokenizer(tokenizer: Any, *, eos_token: str | None = None, token: str
 
 
 def load_piece_tokenizer(spec: Any, *, eos_token: str | None = None, token: str | bool | None = None) -> Tokenizer:
-    """`spec` on the shared engines. It needs no latent tokens, since no text may hold them."""
+    """Load the tokenizer that encodes the pieces. It needs no latent tokens, since no record may hold them."""
     require_right_padding(spec)
     tokenizer = load_tokenizer(spec, eos_token=eos_token, token=token)
     if tokenizer.eos_id is None:

@@ -7,15 +7,17 @@ import numpy as np
 from coconut_data.curriculum import Curriculum
 from coconut_data.stages import plan
 from coconut_data.tokenizer import END, LATENT, START
+from corpora.core.drawing import PADDING, TRAINED, DrawnRow, draw_tokens
 from corpora.core.errors import warn
 from corpora.core.tables import table_lines
 from corpora.packing.boundaries import IGNORED_LABEL
 
 _SYMBOLS = {START: "<", LATENT: "L", END: ">"}
+_LEGEND = {PADDING: "padding", "q": "question", "< >": "markers", "L": "latent"}
 
 
 def schedule(curriculum: Curriculum, num_steps: int | None = None) -> list[dict[str, int | str]]:
-    """Each epoch's stage, latents and steps kept: of a record with `num_steps`, or in words for any record."""
+    """Each epoch's stage, latents and steps kept. Without `num_steps`, what depends on a record is given in words."""
     if not curriculum.epochs:
         warn(f"No epoch is trained, since resume is {curriculum.resume} and num_epochs is {curriculum.num_epochs}.")
     stages = np.array([curriculum.stage(epoch) for epoch in curriculum.epochs], np.int64)
@@ -40,24 +42,21 @@ def draw_schedule(curriculum: Curriculum, num_steps: int | None = None) -> str:
 def draw_batch(batch: Any, tokenizer: Any) -> str:
     """A collated batch: first a character for each token, then a line for each column."""
     has_labels = "labels" in batch
-    numbers = {"label": "labels", "position": "position_ids"} if has_labels else {"position": "position_ids"}
-    width = batch["input_ids"].shape[1]
-    outline, columns = [], [["column", *map(str, range(width))]]
+    headings = {"labels": "label", "position_ids": "position"}
+    rows = []
     for row, idx in enumerate(batch["idx"].tolist()):
         texts = [tokenizer.decode([id_]) for id_ in batch["input_ids"][row].tolist()]
-        labels = batch["labels"][row] if has_labels else [IGNORED_LABEL] * width
+        labels = batch["labels"][row] if has_labels else [IGNORED_LABEL] * len(texts)
         symbols, cells = zip(*map(_draw_token, texts, batch["attention_mask"][row], labels), strict=True)
-        outline.append([f"idx {idx}", "".join(symbols)])
-        columns.append([f"| {cell}" for cell in (f"idx {idx}", *cells)])
-        columns += [[title, *map(str, batch[name][row])] for title, name in numbers.items()]
-    legend = ". padding   q question   < > markers   L latent" + ("   T trained on" if has_labels else "")
-    return "\n".join([*table_lines(outline), "", legend, "", *table_lines(list(zip(*columns, strict=True)))])
+        numbers = {heading: batch[name][row] for name, heading in headings.items() if name in batch}
+        rows.append(DrawnRow(f"idx {idx}", "".join(symbols), cells, numbers))
+    return "\n".join(draw_tokens(rows, _LEGEND | {TRAINED: "trained on"} if has_labels else _LEGEND))
 
 
 def _draw_token(text: str, mask: int, label: int) -> tuple[str, str]:
-    """Its character in the outline, and its cell in the table."""
+    """A token's character in the outline, and its cell in the table."""
     if not mask:
-        return ".", "(padding)"
+        return PADDING, "(padding)"
     if text in _SYMBOLS:
         return _SYMBOLS[text], text
-    return "q" if label == IGNORED_LABEL else "T", repr(text)
+    return "q" if label == IGNORED_LABEL else TRAINED, repr(text)
