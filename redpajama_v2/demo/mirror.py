@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +17,8 @@ from corpora.core.arrays import strings, to_arrow, utf8_strings
 from corpora.core.errors import CorporaError
 from corpora.core.ragged import offsets_of
 from corpora.io.atomic import temporary_name, write_atomically
+from corpora.io.user_cache import user_cache
+from corpora.signals import plain_quality
 from redpajama_v2.catalog import BANDS
 from redpajama_v2.demo.pages import Page, pages_by_tag
 from redpajama_v2.demo.scores import quality_signals, signatures
@@ -27,8 +28,7 @@ _CRAWL_DATES = {"2023-06": "2023-01-27T12:00:00Z", "2023-14": "2023-03-21T12:00:
 
 def demo_mirror() -> str:
     """The folder of the demo mirror, below `$CORPORA_CACHE`. It is written on first use, whole or not at all."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    cache = Path(os.environ.get("CORPORA_CACHE") or user_cache / "llm-corpora").expanduser().absolute()
+    cache = user_cache()
     folder = cache / f"demo-{_content_hash()}"
     if not folder.is_dir():
         temporary = temporary_name(folder)
@@ -47,7 +47,7 @@ def demo_mirror() -> str:
 
 def _content_hash() -> str:
     """These modules decide the whole content, and hashing them is far quicker than running them."""
-    modules = sorted(Path(__file__).parent.glob("*.py"))
+    modules = [*sorted(Path(__file__).parent.glob("*.py")), Path(plain_quality.__file__)]
     return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()[:16]
 
 

@@ -1,0 +1,222 @@
+"""Kernels for UTF-8 bytes: decoding, trimming, searching and hashing."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from corpora.ragged import Array
+from corpora.signals.characters import LINE_BREAK, SPACE
+from corpora.signals.kernels.compiling import inlined, kernel
+
+Hash = np.uint64
+
+
+def utf8(text: str) -> Array:
+    """A string constant, in the form that kernels take."""
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+NEWLINE, CARRIAGE_RETURN, BLANK, DOT, NUMBER_SIGN = b"\n\r .#"
+THREE_DOTS, _ELLIPSIS = utf8("..."), utf8("…")
+
+
+@intrinsic
+def _load_unaligned(typing_context: Any, text: Any, position: Any) -> Any:
+    """Eight bytes as one little-endian number, in one instruction. numba has no function for this."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer_type = context.get_value_type(types.uint64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), pointer_type), align=1)
+
+    return types.uint64(text, types.int64), generate
+
+
+@inlined
+def load_bytes(text: Array, start: int, end: int) -> Hash:
+    """The first eight bytes of `text[start:end]` as one number, padded with zeros. It must not be empty."""
+    size = min(end - start, 8)
+    if start + 8 <= len(text):
+        return _load_unaligned(text, start) & (Hash(2**64 - 1) >> Hash(64 - 8 * size))
+    value = Hash(0)
+    for i in range(size):
+        value |= Hash(text[start + i]) << Hash(8 * i)
+    return value
+
+
+@inlined
+def scramble(value: Hash) -> Hash:
+    """SplitMix64's finaliser: a bijection in which every bit of the result depends on every bit of the value."""
+    value = (value ^ (value >> Hash(30))) * Hash(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> Hash(27))) * Hash(0x94D049BB133111EB)
+    return value ^ (value >> Hash(31))
+
+
+@inlined
+def hash_bytes(text: Array, start: int, end: int) -> Hash:
+    """MinHash signatures are made from this hash, so a change to it needs a new `MINHASH_VERSION`."""
+    value = Hash(end - start) * Hash(0x9E3779B97F4A7C15)
+    while start < end:
+        value = scramble(value ^ load_bytes(text, start, end))
+        start += 8
+    return value
+
+
+@inlined
+def is_continuation(byte: int) -> bool:
+    """Whether a byte is one of a character's later bytes."""
+    return byte & 0xC0 == 0x80
+
+
+@inlined
+def decode(text: Array, position: int) -> tuple[int, int]:
+    """The code point at a position, and the position of the next one."""
+    code: Any = np.int64(text[position])
+    if code < 0x80:
+        return code, position + 1
+    size = 2 + (code >= 0xE0) + (code >= 0xF0)
+    code &= 0x7F >> size
+    for i in range(position + 1, position + size):
+        code = code << 6 | text[i] & 0x3F
+    return code, position + size
+
+
+@inlined
+def flags_at(text: Array, position: int, flags: Array) -> tuple[int, int]:
+    """The flags of the character at a position, and the position of the next one."""
+    code, after = decode(text, position)
+    return flags[np.uint64(code)], after
+
+
+@inlined
+def flags_before(text: Array, position: int, flags: Array) -> tuple[int, int]:
+    """The flags of the character that ends at a position, and the position where it starts."""
+    position -= 1
+    while is_continuation(text[position]):
+        position -= 1
+    return flags_at(text, position, flags)[0], position
+
+
+@inlined
+def skip(text: Array, position: int, flags: Array, wanted: int) -> int:
+    """The end of the run of characters from `position` on that each have one of the `wanted` flags."""
+    while position < len(text):
+        found, after = flags_at(text, position, flags)
+        if not found & wanted:
+            break
+        position = after
+    return position
+
+
+@inlined
+def skip_back(text: Array, position: int, flags: Array, wanted: int) -> int:
+    """The start of the run of characters up to `position` that each have one of the `wanted` flags."""
+    while position > 0:
+        found, before = flags_before(text, position, flags)
+        if not found & wanted:
+            break
+        position = before
+    return position
+
+
+@kernel
+def trim(text: Array, flags: Array) -> tuple[int, int]:
+    """The start and end of the text without the spaces around it."""
+    start = skip(text, 0, flags, SPACE)
+    return start, start if start == len(text) else skip_back(text, len(text), flags, SPACE)
+
+
+@inlined
+def holds_at(text: Array, position: int, needle: Array) -> bool:
+    if position < 0 or position + len(needle) > len(text):
+        return False
+    size = 0
+    while size < len(needle) and text[position + size] == needle[size]:
+        size += 1
+    return size == len(needle)
+
+
+@kernel
+def find_newline(text: Array, position: int) -> int:
+    """The first newline from `position` on, or the end of the text."""
+    ones = Hash(0x0101010101010101)
+    while position + 8 <= len(text):
+        # The xor turns newlines into zero bytes, and only a zero byte gains its top bit by the subtraction.
+        chunk = _load_unaligned(text, position) ^ (ones * Hash(NEWLINE))
+        if (chunk - ones) & ~chunk & (ones << Hash(7)):
+            break
+        position += 8
+    while position < len(text) and text[position] != NEWLINE:
+        position += 1
+    return position
+
+
+@kernel
+def find_line_break(text: Array, position: int, flags: Array) -> tuple[int, int]:
+    """Where the line at `position` ends and where the next one starts, by the rules of `str.splitlines`."""
+    while position < len(text):
+        found, after = flags_at(text, position, flags)
+        if found & LINE_BREAK:
+            is_pair = text[position] == CARRIAGE_RETURN and after < len(text) and text[after] == NEWLINE
+            return position, after + is_pair
+        position = after
+    return position, position
+
+
+@kernel
+def count_chars(text: Array) -> int:
+    count = 0
+    for i in range(len(text)):
+        count += not is_continuation(text[i])
+    return count
+
+
+@kernel
+def count_byte(text: Array, byte: int) -> int:
+    count = 0
+    for i in range(len(text)):
+        count += text[i] == byte
+    return count
+
+
+@kernel
+def count_flagged(text: Array, flags: Array, wanted: int) -> int:
+    """How many characters have one of the `wanted` flags."""
+    count = position = 0
+    while position < len(text):
+        found, position = flags_at(text, position, flags)
+        count += found & wanted != 0
+    return count
+
+
+@inlined
+def _ellipsis_at(text: Array, position: int) -> bool:
+    """Both spellings take three bytes."""
+    return holds_at(text, position, THREE_DOTS) or holds_at(text, position, _ELLIPSIS)
+
+
+@kernel
+def count_ellipses(text: Array) -> int:
+    count = position = 0
+    while position < len(text):
+        if _ellipsis_at(text, position):
+            count += 1
+            position += 3
+        else:
+            position += 1
+    return count
+
+
+@kernel
+def ends_with_ellipsis(text: Array) -> bool:
+    return _ellipsis_at(text, len(text) - 3)
+
+
+@kernel
+def copy_bytes(text: Array, target: Array) -> int:
+    """Copy a text to the start of `target`, and return its length."""
+    for i in range(len(text)):
+        target[i] = text[i]
+    return len(text)
