@@ -68,8 +68,7 @@ def build_index(benchmarks: Sequence[Benchmark]) -> OverlapIndex:
     hashes = np.concatenate([part.hashes for part in parts])
     items = np.concatenate([part.items + np.int32(first) for part, first in zip(parts, first_items, strict=False)])
     if len(parts) > 1:
-        order = np.argsort(hashes, kind="stable")  # this kind of sort merges the sorted parts in linear time
-        hashes, items = hashes[order], items[order]
+        hashes, items = _merge_sorted_runs(hashes, items)
     tables = NgramTables(
         hashes,
         items,
@@ -101,8 +100,7 @@ class _IndexedBenchmark(NamedTuple):
 def _index_benchmark(benchmark: Benchmark) -> _IndexedBenchmark:
     texts, questions = _items_of(benchmark)
     hashes, offsets, word_counts = _distinct_ngrams(texts)
-    order = np.argsort(hashes)
-    hashes, items = hashes[order], np.arange(len(texts), dtype=np.int32).repeat(np.diff(offsets))[order]
+    hashes, items = _sort_entries(hashes, np.arange(len(texts), dtype=np.int32).repeat(np.diff(offsets)))
     templates = _template_entries(hashes, items, questions)
     ngram_counts = np.diff(offsets) - np.bincount(items[templates], minlength=len(texts))
     _report_unusable(benchmark.name, texts, ngram_counts)
@@ -135,6 +133,22 @@ def _letters() -> Iterator[str]:
     """A to Z, and then AA, AB and so on."""
     for length in itertools.count(1):
         yield from map("".join, itertools.product(string.ascii_uppercase, repeat=length))
+
+
+def _sort_entries(hashes: Array, items: Array) -> tuple[Array, Array]:
+    """Sort by hash. `np.sort` is five times as fast as `np.argsort`, so each entry's number rides in its hash."""
+    number_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
+    order = hashes & ~number_bits | np.arange(len(hashes), dtype=np.uint64)
+    order.sort()
+    order &= number_bits
+    # Only the few hashes that differ in nothing but those low bits can still be out of order.
+    return _merge_sorted_runs(hashes[order.view(np.int64)], items[order.view(np.int64)])
+
+
+def _merge_sorted_runs(hashes: Array, items: Array) -> tuple[Array, Array]:
+    """Sort entries that are in order for long stretches, which numpy's stable sort does in linear time."""
+    order = np.argsort(hashes, kind="stable")
+    return hashes[order], items[order]
 
 
 def _template_entries(hashes: Array, items: Array, questions: Array) -> Array:

@@ -1,6 +1,5 @@
 """Every kernel takes every form of a string column, and any text up to the limit."""
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from kit.hard_texts import flawed_pages
@@ -90,7 +89,7 @@ def test_long_runs_of_one_thing_fit_the_work_arrays_and_end(unit):
     texts = pa.array([unit * 300_000])
     found = compute(texts, COMPUTED_SIGNALS, WordLists())
     assert found["ccnet_length"].to_pylist() == [300_000 * len(unit)]
-    assert np.sum(found["rps_lines_num_words"].values) == found["rps_doc_word_count"][0].as_py()
+    assert sum(found["rps_lines_num_words"][0].as_py()) == found["rps_doc_word_count"][0].as_py()
     assert filter_fineweb(texts).reasons[0] and filter_c4_lines(texts).reasons[0]
     assert overlaps(texts) == [-1]
 

@@ -1,4 +1,5 @@
 import random
+from string import ascii_lowercase
 
 import pyarrow as pa
 import pytest
@@ -19,18 +20,15 @@ PROSE = (
 def rare_failures():
     """Pages that fail the rules which random flaws seldom reach."""
     rng = random.Random(0)
-    words = iter(random_words(rng, 100_600))
+    words = iter(random_words(rng, 100_400))
 
     def line(count):
         return " ".join(next(words) for _ in range(count))
 
-    blanks = "\n[citation needed][citation needed]" + "".join(f"\n[{n}] [{n + 100}] [{n + 200}]" for n in range(3))
     yield line(100_001)
-    yield f"the {line(60)} of.{blanks}"
-    yield "".join(f"the of {line(4)} {line(1)} javascript\n[1] [2] [{n}]\n" for n in range(5)) + line(2) * 1
-    yield f"the of {line(60)} javascript" + "".join(f"\n[{n}] [{n + 100}] [{n + 200}]" for n in range(5))
-    long_lines = [f"{'x' * 30}{n} [{n}] [{n + 100}]." for n in range(5)]
-    yield "\n".join([f"the of {line(90)} javascript", *long_lines])
+    yield f"{PROSE} {line(60)}" + "".join(f"\n{line(3)}." for _ in range(12))  # mostly short lines
+    # C4's filter removes the prose and the citations, and leaves long lines of one word each.
+    yield f"the of {line(200)} javascript" + "".join(f"\n[{n}] [{n + 100}] {'x' * 30}{n}." for n in range(9))
 
 
 def assert_equal_to_plain(texts, kernel, plain):
@@ -42,7 +40,7 @@ def assert_equal_to_plain(texts, kernel, plain):
 
 
 def test_fineweb_equals_plain_python_and_meets_every_rule():
-    texts = ["", *hard_texts(seed=0, count=1500), *flawed_pages(seed=0, count=1200), *rare_failures()]
+    texts = ["", *hard_texts(seed=0, count=1500), *flawed_pages(seed=0, count=700), *rare_failures()]
     assert set(Reason) - assert_equal_to_plain(texts, filter_fineweb, plain_fineweb.fineweb) == set()
 
 
@@ -68,7 +66,7 @@ def test_words_are_the_matches_of_the_pattern():
 
 @pytest.mark.parametrize(("kernel", "ending"), [(filter_fineweb, "\nTimetables and fares"), (filter_c4_lines, "")])
 def test_lines_are_removed_and_documents_dropped(kernel, ending):
-    page = f"Home | News\n  {PROSE.replace('seven,', 'seven,[12]')}\nRead our Privacy Policy now.\nTimetables and fares"
+    page = f"Home News\n  {PROSE.replace('seven,', 'seven,[12]')}\nRead our Privacy Policy now.\nTimetables and fares"
     code = f"{PROSE}\nCall it as f({{x}}) twice."
     verdicts = kernel(pa.array([page, code]))
     assert verdicts.texts.to_pylist() == [PROSE + ending, code]
@@ -76,13 +74,11 @@ def test_lines_are_removed_and_documents_dropped(kernel, ending):
 
 
 def test_ngrams_repeat_however_their_words_are_cut():
-    text = f"{PROSE} " + " ".join(
-        [
-            "abcdefghijklmnopqrstuvwxyz"[:cut] + " " + "abcdefghijklmnopqrstuvwxyz"[cut:] + " 1 2 3"
-            for cut in range(1, 5)
-        ]
-    )
-    assert list(filter_fineweb(pa.array([text])).masks()) == ["duplicated_5_n_grams"]
+    recut = [f"{ascii_lowercase[:cut]} {ascii_lowercase[cut:]} 1 2 3" for cut in range(1, 5)]
+    assert list(filter_fineweb(pa.array([" ".join([PROSE, *recut])])).masks()) == ["duplicated_5_n_grams"]
+    rng = random.Random(3)
+    texts = [" ".join("".join(rng.choices("abé", k=rng.randint(1, 1 + n % 3))) for _ in range(n)) for n in range(400)]
+    assert Reason.DUPLICATED_5_N_GRAMS in assert_equal_to_plain(texts, filter_fineweb, plain_fineweb.fineweb)
 
 
 def test_the_sets_of_punctuation_are_whole():

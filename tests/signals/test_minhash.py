@@ -46,7 +46,7 @@ def test_signatures_equal_plain_python(ngram):
 
 def test_version_1_is_pinned():
     values = signatures(pa.array(["The same signature, in every release and on every machine.", "Ωραίος!", "?!", ""]))
-    assert (MINHASH_VERSION, hashlib.sha256(values.astype("<u4").tobytes()).hexdigest()[:16]) == (1, "PINHASH")
+    assert (MINHASH_VERSION, hashlib.sha256(values.astype("<u4").tobytes()).hexdigest()[:16]) == (1, "32036036b942f09b")
 
 
 def test_short_texts_and_texts_without_words():

@@ -49,7 +49,7 @@ def test_scores_worked_out_from_the_definitions():
         "rps_doc_symbol_to_word_ratio": 1 / 13,
         "rps_doc_frac_no_alph_words": 6 / 13,
         "rps_doc_frac_all_caps_words": 1 / 13,
-        "rps_doc_stop_word_fraction": 1 / 13,
+        "rps_doc_stop_word_fraction": 2 / 13,
         "rps_doc_frac_lines_end_with_ellipsis": 1 / 3,
         "rps_doc_curly_bracket": 2 / 48,
         "rps_doc_ldnoobw_words": 2,
@@ -136,4 +136,7 @@ def test_the_shipped_tables_are_current():
 
 def test_the_demo_keeps_its_signals():
     files = sorted(Path(demo_mirror()).glob("quality_signals/**/*.gz"))
-    assert hashlib.sha256(b"".join(gzip.decompress(file.read_bytes()) for file in files)).hexdigest()[:16] == "DEMOHASH"
+    assert (
+        hashlib.sha256(b"".join(gzip.decompress(file.read_bytes()) for file in files)).hexdigest()[:16]
+        == "e7c9068ddefc227c"
+    )

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 import llvmlite.binding
 import numba
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from corpora.errors import CorporaError, warn
@@ -61,19 +62,32 @@ def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     if numba.config.DISABLE_JIT:
         raise CorporaError("Text is analysed by kernels that numba compiles. Unset NUMBA_DISABLE_JIT.")
     archive = _cache_folder() / f"{function.__name__}.zip"
+    signature = tuple(map(numba.typeof, arguments))
     with tempfile.TemporaryDirectory() as folder:
-        if not _unpack(archive, folder):
+        dispatcher = _dispatcher(function, folder)
+        if not (_unpack(archive, folder) and _load_saved(dispatcher, signature)):
             logger.warning(
-                "Compiling the text kernel %s, which takes some seconds. Later runs load it from %s.",
+                "Compiling the text kernel %s, which can take half a minute. Later runs load it from %s.",
                 function.__name__,
                 archive.parent,
             )
-        compiled = _dispatcher(function, folder)
-        compiled.compile(tuple(map(numba.typeof, arguments)))
-        compiled.disable_compile()
-        if compiled.stats.cache_misses:
+            dispatcher.compile(signature)
             _pack(folder, archive)
-    return compiled
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def _load_saved(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Give a dispatcher the machine code in its cache folder. False if numba finds none that fits.
+
+    `dispatcher.compile` would load it too, but first imports the whole compiler and every installed plug-in, which
+    takes longer than analysing 50 MB of text. numba has no public way around that, so this calls a private method.
+    """
+    rtsys.initialize(dispatcher.targetctx)  # the machine code may call numba's runtime to raise an exception
+    saved = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
+    if saved is not None:
+        dispatcher.add_overload(saved)
+    return saved is not None
 
 
 def _dispatcher(function: Callable[..., Any], folder: str) -> Any:

@@ -4,14 +4,16 @@ from corpora.ragged import Array
 from corpora.signals.characters import LETTER, REAL_WORD
 from corpora.signals.fineweb_rules import DUPLICATE_NGRAM_LIMITS, STOP_WORDS, TOP_NGRAM_LIMITS, Reason
 from corpora.signals.kernels.compiling import kernel
-from corpora.signals.kernels.pieces import Pieces, count_repeats, describe_words, hash_joined, split_words
+from corpora.signals.kernels.pieces import Pieces, count_repeats, describe_words, split_words
 from corpora.signals.kernels.repeats import (
     Groups,
     clear_table,
     commonest_ngram,
     first_equal,
+    group_keys,
     group_longer_ngrams,
     group_words,
+    is_repeated,
 )
 from corpora.signals.kernels.text import (
     NEWLINE,
@@ -22,6 +24,7 @@ from corpora.signals.kernels.text import (
     ends_with_ellipsis,
     find_line_break,
     find_newline,
+    hash_bytes,
     holds_at,
     trim,
     utf8,
@@ -29,6 +32,8 @@ from corpora.signals.kernels.text import (
 
 _STOP_WORDS = tuple(map(utf8, STOP_WORDS))
 _BULLET, _DASH = utf8("•"), utf8("-")
+_SHORTEST_NGRAM = DUPLICATE_NGRAM_LIMITS[0][0]
+_OPENING_BYTES = 12
 
 
 @kernel
@@ -82,7 +87,7 @@ def _split_at_newlines(text: Array, shortest_run: int, pieces: Pieces) -> int:
 @kernel
 def _check_repeated_ngrams(words: Pieces, count: int, length: int, groups: Groups) -> Reason:
     for i in range(count):
-        groups.keys[i] = hash_joined(words, i, i + 1)
+        groups.keys[i] = hash_bytes(words.joined, words.bytes_before[i], words.bytes_before[i + 1])
     size = group_words(groups, groups.keys[:count])
     for n, limit, reason in TOP_NGRAM_LIMITS:
         if count < n:
@@ -92,25 +97,43 @@ def _check_repeated_ngrams(words: Pieces, count: int, length: int, groups: Group
         with_spaces = words.chars_before[position + n] - words.chars_before[position] + n - 1
         if with_spaces * occurrences / length > limit:
             return reason
+    size = _find_possible_repeats(words, count, groups)
     for n, limit, reason in DUPLICATE_NGRAM_LIMITS:
-        if _chars_in_repeated_ngrams(words, count, n, groups) / length > limit:
+        if _chars_in_repeated_ngrams(words, count, n, groups, size) / length > limit:
             return reason
     return Reason.KEPT
 
 
 @kernel
-def _chars_in_repeated_ngrams(words: Pieces, count: int, n: int, groups: Groups) -> int:
-    """datatrove joins the words without spaces, so "a bc" repeats "ab c", and the groups of words cannot be used."""
-    mask = clear_table(groups.slots, count)
-    start = num_chars = 0
-    for i in range(count - n + 1):
-        groups.keys[i] = hash_joined(words, i, i + n)
-    while start + n <= count:
-        if first_equal(groups.keys, start, groups.slots, mask) == start:
-            start += 1
-        else:
-            num_chars += words.chars_before[start + n] - words.chars_before[start]
-            start += n
+def _find_possible_repeats(words: Pieces, count: int, groups: Groups) -> int:
+    """Put in `groups.positions` the words at which an n-gram may start that equals another. Returns their number.
+
+    datatrove joins these n-grams without spaces, so "a bc" repeats "ab c", and equal words tell nothing. But equal
+    n-grams have the same opening bytes, unless they are shorter than an opening. That rules out most of the words.
+    """
+    offsets = words.bytes_before
+    for i in range(count):
+        groups.keys[i] = hash_bytes(words.joined, offsets[i], min(offsets[i] + _OPENING_BYTES, offsets[count]))
+    group_keys(groups, count)
+    size = 0
+    for i in range(count - _SHORTEST_NGRAM + 1):
+        groups.positions[size] = i
+        size += is_repeated(groups, i) | (offsets[i + _SHORTEST_NGRAM] - offsets[i] < _OPENING_BYTES)
+    return size
+
+
+@kernel
+def _chars_in_repeated_ngrams(words: Pieces, count: int, n: int, groups: Groups, size: int) -> int:
+    """Walk over `size` possible repeats. After a repeat, the walk resumes at its end."""
+    mask = clear_table(groups.slots, size)
+    num_chars = resume = 0
+    for entry in range(size):
+        start = groups.positions[entry]
+        if resume <= start <= count - n:
+            groups.keys[entry] = hash_bytes(words.joined, words.bytes_before[start], words.bytes_before[start + n])
+            if first_equal(groups.keys, entry, groups.slots, mask) != entry:
+                num_chars += words.chars_before[start + n] - words.chars_before[start]
+                resume = start + n
     return num_chars
 
 

@@ -8,18 +8,15 @@ from corpora.ragged import Array
 from corpora.signals.characters import APOSTROPHE, JOINS_WORDS, SPACE, WORD
 from corpora.signals.kernels.compiling import inlined, kernel
 from corpora.signals.kernels.repeats import Groups, clear_table, first_equal
-from corpora.signals.kernels.text import DOT, Hash, count_chars, flags_at, hash_bytes, scramble, skip
+from corpora.signals.kernels.text import DOT, count_chars, flags_at, hash_bytes, is_continuation, skip
 
 HYPHEN = ord("-")
-_BASE = Hash(0x9E3779B97F4A7C15)
-_BASE_INVERSE = Hash(pow(int(_BASE), -1, 2**64))
 
 
 class Pieces(NamedTuple):
     """Work arrays for the words, lines or paragraphs of one document. Piece `i` is `text[starts[i]:ends[i]]`.
 
-    `describe_words` fills the other arrays. Imagine the words joined without spaces: the last three arrays have an
-    entry for each place in that string where a word starts, and one for its end.
+    `describe_words` fills the other arrays.
     """
 
     starts: Array
@@ -27,15 +24,15 @@ class Pieces(NamedTuple):
     flags: Array
     """The union of the flags of each word's characters."""
     chars_before: Array
-    sums: Array
-    """The sum, over the earlier bytes, of (byte + 1) * _BASE ** (its position), modulo 2 ** 64."""
-    inverse_powers: Array
-    """_BASE ** -(the position)."""
+    """For each word and for the end, how many characters the earlier words have."""
+    joined: Array
+    """The words with nothing between them."""
+    bytes_before: Array
+    """For each word and for the end, its position in `joined`."""
 
 
 def allocate_pieces(num_bytes: int) -> Pieces:
-    dtypes = [np.int32] * 4 + [np.uint64] * 2
-    return Pieces(*(np.empty(num_bytes + 2, dtype) for dtype in dtypes))
+    return Pieces(*(np.empty(num_bytes + 2, np.uint8 if name == "joined" else np.int32) for name in Pieces._fields))
 
 
 @kernel
@@ -71,27 +68,16 @@ def _end_of_joined_word(text: Array, position: int, flags: Array) -> int:
 
 @kernel
 def describe_words(text: Array, flags: Array, words: Pieces, count: int) -> None:
-    num_chars, total, power, inverse_power = 0, Hash(0), Hash(1), Hash(1)
-    words.chars_before[0], words.sums[0], words.inverse_powers[0] = num_chars, total, inverse_power
+    num_bytes = num_chars = words.bytes_before[0] = words.chars_before[0] = 0
     for i in range(count):
         word, word_flags = text[words.starts[i] : words.ends[i]], 0
         for position in range(len(word)):
-            byte = word[position]
-            if byte < 0x80 or byte >= 0xC0:
+            words.joined[np.uint64(num_bytes + position)] = word[position]
+            if not is_continuation(word[position]):
                 word_flags |= flags_at(word, position, flags)[0]
                 num_chars += 1
-            total += (Hash(byte) + Hash(1)) * power
-            power *= _BASE
-            inverse_power *= _BASE_INVERSE
-        words.flags[i] = word_flags
-        words.chars_before[i + 1], words.sums[i + 1], words.inverse_powers[i + 1] = num_chars, total, inverse_power
-
-
-@inlined
-def hash_joined(words: Pieces, first: int, end: int) -> Hash:
-    """A hash of some words joined without spaces, in constant time. It does not depend on where they were cut."""
-    start, stop = np.uint64(first), np.uint64(end)
-    return scramble((words.sums[stop] - words.sums[start]) * words.inverse_powers[start])
+        num_bytes += len(word)
+        words.flags[i], words.chars_before[i + 1], words.bytes_before[i + 1] = word_flags, num_chars, num_bytes
 
 
 @kernel
