@@ -6,7 +6,7 @@ import pytest
 from kit.hard_texts import flawed_pages, hard_texts, random_words
 
 from corpora.signals import filter_c4_lines, filter_fineweb, plain_fineweb
-from corpora.signals.fineweb_rules import PUNCTUATION, TERMINAL_MARKS, Reason
+from corpora.signals.fineweb_rules import DUPLICATE_NGRAM_LIMITS, PUNCTUATION, TERMINAL_MARKS, Reason
 
 PROSE = (
     "The ferry leaves the north pier at seven, and most mornings it is nearly empty.\n"
@@ -20,15 +20,19 @@ PROSE = (
 def rare_failures():
     """Pages that fail the rules which random flaws seldom reach."""
     rng = random.Random(0)
-    words = iter(random_words(rng, 100_400))
+    words = iter(random_words(rng, 105_000, (6, 6)))
 
     def line(count):
         return " ".join(next(words) for _ in range(count))
 
     yield line(100_001)
+    for n, limit, _ in DUPLICATE_NGRAM_LIMITS:  # five n-grams occur twice, and take just over their share
+        phrases = [line(n) for _ in range(5)]
+        text = " ".join(f"{phrase} {line(1)}" for phrase in phrases * 2)
+        yield f"{text} {line(420)}"[: int(5 * 6 * n / limit) - 1]
     yield f"{PROSE} {line(60)}" + "".join(f"\n{line(3)}." for _ in range(12))  # mostly short lines
     # C4's filter removes the prose and the citations, and leaves long lines of one word each.
-    yield f"the of {line(200)} javascript" + "".join(f"\n[{n}] [{n + 100}] {'x' * 30}{n}." for n in range(9))
+    yield f"the of {line(300)} javascript" + "".join(f"\n[{n}] [{n + 100}] {'x' * 30}{n}." for n in range(9))
 
 
 def assert_equal_to_plain(texts, kernel, plain):

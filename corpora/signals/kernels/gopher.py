@@ -1,5 +1,7 @@
 """Kernels for the first two of FineWeb's filters, which are Gopher's. `plain_fineweb` defines them."""
 
+import numpy as np
+
 from corpora.ragged import Array
 from corpora.signals.characters import LETTER, REAL_WORD
 from corpora.signals.fineweb_rules import DUPLICATE_NGRAM_LIMITS, STOP_WORDS, TOP_NGRAM_LIMITS, Reason
@@ -10,7 +12,6 @@ from corpora.signals.kernels.repeats import (
     clear_table,
     commonest_ngram,
     first_equal,
-    group_keys,
     group_longer_ngrams,
     group_words,
     is_repeated,
@@ -32,7 +33,6 @@ from corpora.signals.kernels.text import (
 
 _STOP_WORDS = tuple(map(utf8, STOP_WORDS))
 _BULLET, _DASH = utf8("•"), utf8("-")
-_SHORTEST_NGRAM = DUPLICATE_NGRAM_LIMITS[0][0]
 _OPENING_BYTES = 12
 
 
@@ -97,39 +97,47 @@ def _check_repeated_ngrams(words: Pieces, count: int, length: int, groups: Group
         with_spaces = words.chars_before[position + n] - words.chars_before[position] + n - 1
         if with_spaces * occurrences / length > limit:
             return reason
-    size = _find_possible_repeats(words, count, groups)
+    size = _group_openings(words, count, groups)
     for n, limit, reason in DUPLICATE_NGRAM_LIMITS:
-        if _chars_in_repeated_ngrams(words, count, n, groups, size) / length > limit:
+        size = _keep_possible_repeats(words, count, n, groups, size)
+        if _chars_in_repeated_ngrams(words, n, groups, size) / length > limit:
             return reason
     return Reason.KEPT
 
 
 @kernel
-def _find_possible_repeats(words: Pieces, count: int, groups: Groups) -> int:
-    """Put in `groups.positions` the words at which an n-gram may start that equals another. Returns their number.
-
-    datatrove joins these n-grams without spaces, so "a bc" repeats "ab c", and equal words tell nothing. But equal
-    n-grams have the same opening bytes, unless they are shorter than an opening. That rules out most of the words.
-    """
+def _group_openings(words: Pieces, count: int, groups: Groups) -> int:
+    """Group the words by their opening: the next few bytes of `words.joined` from the word's start."""
     offsets = words.bytes_before
     for i in range(count):
         groups.keys[i] = hash_bytes(words.joined, offsets[i], min(offsets[i] + _OPENING_BYTES, offsets[count]))
-    group_keys(groups, count)
-    size = 0
-    for i in range(count - _SHORTEST_NGRAM + 1):
-        groups.positions[size] = i
-        size += is_repeated(groups, i) | (offsets[i + _SHORTEST_NGRAM] - offsets[i] < _OPENING_BYTES)
-    return size
+    return group_words(groups, groups.keys[:count])
 
 
 @kernel
-def _chars_in_repeated_ngrams(words: Pieces, count: int, n: int, groups: Groups, size: int) -> int:
+def _keep_possible_repeats(words: Pieces, count: int, n: int, groups: Groups, size: int) -> int:
+    """Of `size` positions, keep those whose n-gram may equal another, and return their number.
+
+    datatrove joins these n-grams without spaces, so "a bc" repeats "ab c", and equal words tell nothing. But equal
+    n-grams have equal openings, unless they are shorter than an opening. That rules out most positions, for good.
+    """
+    kept = 0
+    for start in groups.positions[:size]:
+        if start + n <= count:
+            is_short = words.bytes_before[start + n] - words.bytes_before[start] < _OPENING_BYTES
+            groups.positions[np.uint64(kept)] = start
+            kept += is_short | is_repeated(groups, start)
+    return kept
+
+
+@kernel
+def _chars_in_repeated_ngrams(words: Pieces, n: int, groups: Groups, size: int) -> int:
     """Walk over `size` possible repeats. After a repeat, the walk resumes at its end."""
     mask = clear_table(groups.slots, size)
     num_chars = resume = 0
     for entry in range(size):
         start = groups.positions[entry]
-        if resume <= start <= count - n:
+        if start >= resume:
             groups.keys[entry] = hash_bytes(words.joined, words.bytes_before[start], words.bytes_before[start + n])
             if first_equal(groups.keys, entry, groups.slots, mask) != entry:
                 num_chars += words.chars_before[start + n] - words.chars_before[start]

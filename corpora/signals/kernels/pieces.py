@@ -83,6 +83,8 @@ def describe_words(text: Array, flags: Array, words: Pieces, count: int) -> None
 @kernel
 def count_repeats(text: Array, pieces: Pieces, count: int, groups: Groups) -> tuple[int, int]:
     """How many pieces equal an earlier one, and how many characters those have."""
+    if count < 2:
+        return 0, 0
     mask = clear_table(groups.slots, count)
     num_repeats = num_chars = 0
     for i in range(count):

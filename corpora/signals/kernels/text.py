@@ -20,6 +20,8 @@ def utf8(text: str) -> Array:
 
 NEWLINE, CARRIAGE_RETURN, BLANK, DOT, NUMBER_SIGN = b"\n\r .#"
 THREE_DOTS, _ELLIPSIS = utf8("..."), utf8("…")
+_ONES, _TOP_BITS = Hash(0x0101010101010101), Hash(0x8080808080808080)
+"""Each has the same value in all eight bytes, for testing eight bytes of a text at once."""
 
 
 @intrinsic
@@ -73,7 +75,7 @@ def is_continuation(byte: int) -> bool:
 @inlined
 def decode(text: Array, position: int) -> tuple[int, int]:
     """The code point at a position, and the position of the next one."""
-    code: Any = np.int64(text[position])
+    code: Any = np.int64(text[np.uint64(position)])
     if code < 0x80:
         return code, position + 1
     size = 2 + (code >= 0xE0) + (code >= 0xF0)
@@ -141,11 +143,10 @@ def holds_at(text: Array, position: int, needle: Array) -> bool:
 @kernel
 def find_newline(text: Array, position: int) -> int:
     """The first newline from `position` on, or the end of the text."""
-    ones = Hash(0x0101010101010101)
     while position + 8 <= len(text):
         # The xor turns newlines into zero bytes, and only a zero byte gains its top bit by the subtraction.
-        chunk = _load_unaligned(text, position) ^ (ones * Hash(NEWLINE))
-        if (chunk - ones) & ~chunk & (ones << Hash(7)):
+        chunk = _load_unaligned(text, position) ^ (_ONES * Hash(NEWLINE))
+        if (chunk - _ONES) & ~chunk & _TOP_BITS:
             break
         position += 8
     while position < len(text) and text[position] != NEWLINE:
@@ -153,10 +154,19 @@ def find_newline(text: Array, position: int) -> int:
     return position
 
 
+@inlined
+def _are_printable_ascii(chunk: Hash) -> bool:
+    """A byte outside ASCII has its top bit set, and one below a space gains it by the subtraction."""
+    return not (chunk | (chunk - _ONES * Hash(BLANK))) & _TOP_BITS
+
+
 @kernel
 def find_line_break(text: Array, position: int, flags: Array) -> tuple[int, int]:
     """Where the line at `position` ends and where the next one starts, by the rules of `str.splitlines`."""
     while position < len(text):
+        if position + 8 <= len(text) and _are_printable_ascii(_load_unaligned(text, position)):
+            position += 8
+            continue
         found, after = flags_at(text, position, flags)
         if found & LINE_BREAK:
             is_pair = text[position] == CARRIAGE_RETURN and after < len(text) and text[after] == NEWLINE
@@ -201,7 +211,8 @@ def _ellipsis_at(text: Array, position: int) -> bool:
 def count_ellipses(text: Array) -> int:
     count = position = 0
     while position < len(text):
-        if _ellipsis_at(text, position):
+        byte = text[np.uint64(position)]
+        if (byte == DOT or byte == _ELLIPSIS[0]) and _ellipsis_at(text, position):
             count += 1
             position += 3
         else:
