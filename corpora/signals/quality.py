@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _DOCUMENT_SCORES = np.dtype(
     [(name, float) for name in COMPUTED_SIGNALS if name not in LINE_SIGNALS and name not in NGRAM_SIZES]
-    + [("ngram_fractions", float, max(NGRAM_SIZES.values()) + 1)],  # type: ignore[list-item]
+    + [("ngram_fractions", float, max(NGRAM_SIZES.values()) + 1)],
     align=True,
 )
 _LINE_SCORES = np.dtype([(name, float) for name in LINE_SIGNALS], align=True)

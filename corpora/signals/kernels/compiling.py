@@ -10,7 +10,6 @@ import logging
 import os
 import sys
 import tempfile
-import threading
 import zipfile
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +18,7 @@ from typing import Any, TypeVar
 
 import llvmlite.binding
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -30,7 +30,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without its runtime (`_nrt`), numba cannot allocate, and no longer counts references to arrays at every call.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-_loading = threading.Lock()
 logger = logging.getLogger("corpora")
 
 
@@ -53,7 +52,7 @@ class EntryPoint:
 
     def __call__(self, *arguments: Any) -> Any:
         if self._compiled is None:
-            with _loading:
+            with global_compiler_lock:
                 self._compiled = self._compiled or _load(self._function, arguments)
         return self._compiled(*arguments)
 

@@ -10,7 +10,8 @@ from corpora.signals.kernels.text import Hash, hash_bytes, scramble
 from corpora.signals.kernels.words import Words, append_words, hash_ngrams, hash_words
 
 NUM_PERMUTATIONS = 128
-_FACTORS = scramble(np.arange(1, NUM_PERMUTATIONS + 1, dtype=Hash)).astype(np.uint32) | np.uint32(1)
+with np.errstate(over="ignore"):  # here `scramble` runs as Python, and numpy would warn that it wraps around
+    _FACTORS = np.array([int(scramble(Hash(k + 1))) % 2**32 | 1 for k in range(NUM_PERMUTATIONS)], np.uint32)
 
 
 @EntryPoint

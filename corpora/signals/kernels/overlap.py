@@ -133,7 +133,7 @@ def _best_item(index: NgramTables, items: Array, hits: Array) -> int:
     """Of the items that match, the first benchmark's with the largest share of hits. This resets `hits`."""
     best, best_rank = -1, (2**31, 0.0, 0)
     for item in items:
-        rank = (np.int64(index.benchmarks[item]), -hits[item] / index.ngram_counts[item], np.int64(item))
+        rank = (index.benchmarks[item], -hits[item] / index.ngram_counts[item], item)
         if hits[item] >= index.needed_hits[item] and rank < best_rank:
             best, best_rank = item, rank
         hits[item] = 0

@@ -248,7 +248,7 @@ def _in_repeats(groups: Groups, size: int, n: int, words: Words) -> int:
 def _split_tokens(text: Array, flags: Array, tokens: Tokens) -> int:
     """Returns the number of tokens. A run ends wherever the flags SPACE and WORD change."""
     count = position = start = 0
-    run_flags = np.int64(SPACE)
+    run_flags = SPACE
     while position < len(text):
         found, after = flags_at(text, position, flags)
         # Write the run as if it ended here. That only takes effect if `count` moves past it.

@@ -24,7 +24,7 @@ _ONES, _TOP_BITS = Hash(0x0101010101010101), Hash(0x8080808080808080)
 """Each has the same value in all eight bytes, for testing eight bytes of a text at once."""
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _load_unaligned(typing_context: Any, text: Any, position: Any) -> Any:
     """Eight bytes as one little-endian number, in one instruction. numba has no function for this."""
 

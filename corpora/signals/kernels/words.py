@@ -66,8 +66,8 @@ def allocate_words(num_bytes: int) -> Words:
 def append_words(text: Array, tables: CharacterTables, words: Words, count: int) -> int:
     """Add the words of a text after the first `count` words, and return the new count."""
     output, starts, chars_before, _ = words
-    first_byte = end = np.int64(starts[count])
-    num_chars = np.int64(chars_before[count])
+    first_byte = end = starts[count]
+    num_chars = chars_before[count]
     position = seen_flags = 0
     in_word = False
     while position < len(text):
@@ -75,7 +75,7 @@ def append_words(text: Array, tables: CharacterTables, words: Words, count: int)
         if byte < 0x80:
             flags, position = tables.flags[byte], position + 1
             output[np.uint64(end)] = _ASCII_FOLDS[byte]
-            size = length = np.int64(flags & (SPACE | ASCII_PUNCTUATION) == 0)
+            size = length = 0 if flags & (SPACE | ASCII_PUNCTUATION) else 1
         else:
             flags, position, size, length = _fold_character(text, position, tables, output[end:])
             seen_flags |= flags
