@@ -65,10 +65,10 @@ def build_index(benchmarks: Sequence[Benchmark]) -> OverlapIndex:
         raise OptionError("Decontamination needs at least one benchmark.")
     parts = [_index_benchmark(benchmark) for benchmark in benchmarks]
     first_items = offsets_of([len(part.texts) for part in parts])
-    hashes = np.concatenate([part.hashes for part in parts])
-    items = np.concatenate([part.items + np.int32(first) for part, first in zip(parts, first_items, strict=False)])
+    hashes, items = parts[0].hashes, parts[0].items
     if len(parts) > 1:
-        hashes, items = _merge_sorted_runs(hashes, items)
+        renumbered = [part.items + np.int32(first) for part, first in zip(parts, first_items, strict=False)]
+        hashes, items = _merge_sorted_runs(np.concatenate([part.hashes for part in parts]), np.concatenate(renumbered))
     tables = NgramTables(
         hashes,
         items,
@@ -138,7 +138,8 @@ def _letters() -> Iterator[str]:
 def _sort_entries(hashes: Array, items: Array) -> tuple[Array, Array]:
     """Sort by hash. `np.sort` is five times as fast as `np.argsort`, so each entry's number rides in its hash."""
     number_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
-    order = hashes & ~number_bits | np.arange(len(hashes), dtype=np.uint64)
+    order = hashes & ~number_bits
+    order |= np.arange(len(hashes), dtype=np.uint32)
     order.sort()
     order &= number_bits
     # Only the few hashes that differ in nothing but those low bits can still be out of order.

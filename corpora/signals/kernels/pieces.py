@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from corpora.ragged import Array
-from corpora.signals.characters import APOSTROPHE, JOINS_WORDS, SPACE, WORD
+from corpora.signals.characters import APOSTROPHE, JOINS_WORDS, LETTER, SPACE, WORD
 from corpora.signals.kernels.compiling import inlined, kernel
 from corpora.signals.kernels.repeats import Groups, clear_table, first_equal
-from corpora.signals.kernels.text import DOT, count_chars, flags_at, hash_bytes, is_continuation, skip
+from corpora.signals.kernels.text import DOT, copy_word, count_chars, flags_at, hash_bytes, skip
 
 HYPHEN = ord("-")
 
@@ -22,7 +22,7 @@ class Pieces(NamedTuple):
     starts: Array
     ends: Array
     flags: Array
-    """The union of the flags of each word's characters."""
+    """The union of the flags of each word's characters, up to its first letter. Every letter has REAL_WORD."""
     chars_before: Array
     """For each word and for the end, how many characters the earlier words have."""
     joined: Array
@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
 
 
 def allocate_pieces(num_bytes: int) -> Pieces:
-    return Pieces(*(np.empty(num_bytes + 2, np.uint8 if name == "joined" else np.int32) for name in Pieces._fields))
+    return Pieces(*(np.empty(num_bytes + 8, np.uint8 if name == "joined" else np.int32) for name in Pieces._fields))
 
 
 @kernel
@@ -70,13 +70,14 @@ def _end_of_joined_word(text: Array, position: int, flags: Array) -> int:
 def describe_words(text: Array, flags: Array, words: Pieces, count: int) -> None:
     num_bytes = num_chars = words.bytes_before[0] = words.chars_before[0] = 0
     for i in range(count):
-        word, word_flags = text[words.starts[i] : words.ends[i]], 0
-        for position in range(len(word)):
-            words.joined[np.uint64(num_bytes + position)] = word[position]
-            if not is_continuation(word[position]):
-                word_flags |= flags_at(word, position, flags)[0]
-                num_chars += 1
-        num_bytes += len(word)
+        start, end = words.starts[i], words.ends[i]
+        is_ascii = copy_word(text, start, end, words.joined, num_bytes)
+        num_bytes += end - start
+        num_chars += end - start if is_ascii else count_chars(text[start:end])
+        word_flags, position = flags_at(text, start, flags)
+        while (position < end) & (word_flags & LETTER == 0):
+            found, position = flags_at(text, position, flags)
+            word_flags |= found
         words.flags[i], words.chars_before[i + 1], words.bytes_before[i + 1] = word_flags, num_chars, num_bytes
 
 

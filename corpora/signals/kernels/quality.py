@@ -39,7 +39,7 @@ from corpora.signals.kernels.text import (
     trim,
     utf8,
 )
-from corpora.signals.kernels.words import Words, append_words, hash_words
+from corpora.signals.kernels.words import Words, append_words, hash_words, measure_words
 from corpora.signals.stages import Stages
 
 Record = Any
@@ -160,7 +160,7 @@ def _score_line_words(words: Words, first: int, end: int, flags: Array, scores: 
     for start in words.starts[first:end]:
         num_javascripts += holds_at(words.text, start, _JAVASCRIPT)
     normalized = words.text[words.starts[first] : words.starts[end]]
-    length = words.chars_before[end] - words.chars_before[first] + (end - first - 1)
+    length = count_chars(normalized) - 1  # without the space after the last word
     scores.rps_lines_num_words = end - first
     scores.rps_lines_javascript_counts = num_javascripts
     scores.rps_lines_numerical_chars_fraction = count_flagged(normalized, flags, NUMERIC) / max(length, 1)
@@ -168,6 +168,7 @@ def _score_line_words(words: Words, first: int, end: int, flags: Array, scores: 
 
 @kernel
 def _score_words(stages: Stages, lists: HashedLists, words: Words, count: int, groups: Groups, scores: Record) -> None:
+    measure_words(words, count)
     num_chars = words.chars_before[count]
     scores.rps_doc_word_count = count
     scores.rps_doc_mean_word_length = _ratio(num_chars, count)

@@ -24,28 +24,55 @@ _ONES, _TOP_BITS = Hash(0x0101010101010101), Hash(0x8080808080808080)
 """Each has the same value in all eight bytes, for testing eight bytes of a text at once."""
 
 
+def _pointer_to_uint64(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """For an intrinsic whose first arguments are bytes and a position, the address of eight bytes from there."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), context.get_value_type(types.uint64).as_pointer())
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _load_unaligned(typing_context: Any, text: Any, position: Any) -> Any:
-    """Eight bytes as one little-endian number, in one instruction. numba has no function for this."""
+    """Read eight bytes as one little-endian number. numba has no function for this, and checks no bounds here."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        pointer_type = context.get_value_type(types.uint64).as_pointer()
-        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), pointer_type), align=1)
+        return builder.load(_pointer_to_uint64(context, builder, signature, arguments), align=1)
 
     return types.uint64(text, types.int64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _store_unaligned(typing_context: Any, text: Any, position: Any, value: Any) -> Any:
+    """The reverse of `_load_unaligned`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer_to_uint64(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return types.none(text, types.int64, types.uint64), generate
+
+
 @inlined
-def load_bytes(text: Array, start: int, end: int) -> Hash:
-    """The first eight bytes of `text[start:end]` as one number, padded with zeros. It must not be empty."""
-    size = min(end - start, 8)
+def _load_bytes(text: Array, start: int, end: int) -> Hash:
+    """`text[start:end]`, which has one to eight bytes, as one number."""
     if start + 8 <= len(text):
-        return _load_unaligned(text, start) & (Hash(2**64 - 1) >> Hash(64 - 8 * size))
+        return _load_unaligned(text, start) & (Hash(2**64 - 1) >> Hash(64 - 8 * (end - start)))
     value = Hash(0)
-    for i in range(size):
-        value |= Hash(text[start + i]) << Hash(8 * i)
+    while end > start:
+        end -= 1
+        value = value << Hash(8) | Hash(text[end])
     return value
+
+
+@inlined
+def copy_word(text: Array, start: int, end: int, target: Array, position: int) -> bool:
+    """Copy a few bytes to a position, and return whether all are ASCII. Up to 7 bytes after them are overwritten."""
+    all_bits = Hash(0)
+    while start < end:
+        chunk = _load_bytes(text, start, min(start + 8, end))
+        _store_unaligned(target, position, chunk)
+        all_bits |= chunk
+        start, position = start + 8, position + 8
+    return not all_bits & _TOP_BITS
 
 
 @inlined
@@ -60,10 +87,10 @@ def scramble(value: Hash) -> Hash:
 def hash_bytes(text: Array, start: int, end: int) -> Hash:
     """MinHash signatures are made from this hash, so a change to it needs a new `MINHASH_VERSION`."""
     value = Hash(end - start) * Hash(0x9E3779B97F4A7C15)
-    while start < end:
-        value = scramble(value ^ load_bytes(text, start, end))
+    while start + 8 < end:
+        value = scramble(value ^ _load_unaligned(text, start))
         start += 8
-    return value
+    return scramble(value ^ _load_bytes(text, start, end)) if start < end else value
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Kernels that normalise a text and split it into words, as `plain_quality.normalize` does, and hash the words."""
 
+import string
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +26,14 @@ from corpora.signals.kernels.text import (
     flags_at,
     flags_before,
     hash_bytes,
+    is_continuation,
     scramble,
     skip,
     skip_back,
 )
 
 _ASCII_FOLDS = np.array([BLANK if chr(code).isspace() else ord(chr(code).lower()) for code in range(128)], np.uint8)
+_ASCII_KEPT = np.array([not chr(code).isspace() and chr(code) not in string.punctuation for code in range(128)])
 _CAPITAL_SIGMA = ord("Σ")
 _FINAL_SIGMA_LAST_BYTE = "ς".encode()[-1]
 _COMBINING_CLASS = 0xFF << COMBINING_CLASS_SHIFT
@@ -45,7 +48,7 @@ class Words(NamedTuple):
     starts: Array
     """Word `i` is `text[starts[i]:starts[i + 1] - 1]`."""
     chars_before: Array
-    """For each word and for the end, how many characters the earlier words have."""
+    """For each word and for the end, how many characters the earlier words have. `measure_words` fills it."""
     hashes: Array
 
 
@@ -65,58 +68,63 @@ def allocate_words(num_bytes: int) -> Words:
 @kernel
 def append_words(text: Array, tables: CharacterTables, words: Words, count: int) -> int:
     """Add the words of a text after the first `count` words, and return the new count."""
-    output, starts, chars_before, _ = words
+    output, starts = words.text, words.starts
     first_byte = end = starts[count]
-    num_chars = chars_before[count]
     position = seen_flags = 0
     in_word = False
     while position < len(text):
-        byte = text[np.uint64(position)]
-        if byte < 0x80:
-            flags, position = tables.flags[byte], position + 1
-            output[np.uint64(end)] = _ASCII_FOLDS[byte]
-            size = length = 0 if flags & (SPACE | ASCII_PUNCTUATION) else 1
-        else:
-            flags, position, size, length = _fold_character(text, position, tables, output[end:])
-            seen_flags |= flags
-        # Write this word's entries as if it ended here. They only take effect if `count` moves past them.
-        starts[np.uint64(count + 1)] = end + 1
-        chars_before[np.uint64(count + 1)] = num_chars
-        ends_word = in_word & (flags & SPACE != 0)
-        in_word = (in_word ^ ends_word) | (size > 0)
-        count += ends_word
-        end += size + ends_word
-        num_chars += length
+        if text[position] < 0x80:
+            position, count, end, in_word = _append_ascii(text, position, words, count, end, in_word)
+            continue
+        code, after = decode(text, position)
+        seen_flags |= tables.flags[code]
+        if not tables.flags[code] & SPACE:
+            end += _fold_character(text, position, tables, output[end:])
+            in_word = True
+        elif in_word:
+            output[end], starts[count + 1] = BLANK, end + 1
+            count, end, in_word = count + 1, end + 1, False
+        position = after
     if in_word:
-        output[end] = BLANK
-        end += 1
-        count += 1
-        starts[count], chars_before[count] = end, num_chars
+        output[end], starts[count + 1] = BLANK, end + 1
+        count, end = count + 1, end + 1
     if seen_flags & FOLDS_TO_MARK:
         _order_marks(output[first_byte:end], tables.flags, output[end:])
     return count
 
 
 @inlined
-def _fold_character(text: Array, position: int, tables: CharacterTables, output: Array) -> tuple[int, int, int, int]:
-    """Write a character that is not ASCII in lower case and NFD.
+def _append_ascii(
+    text: Array, position: int, words: Words, count: int, end: int, in_word: bool
+) -> tuple[int, int, int, bool]:
+    """Carry `append_words` on to the next character that is not ASCII, and return its new state."""
+    while position < len(text) and text[np.uint64(position)] < 0x80:
+        byte = text[np.uint64(position)]
+        folded, is_kept = _ASCII_FOLDS[byte], _ASCII_KEPT[byte]
+        # Write the byte, and the next word's start. They take effect only if `end` and `count` move past them.
+        words.text[np.uint64(end)], words.starts[np.uint64(count + 1)] = folded, end + 1
+        ends_word = in_word & (folded == BLANK)
+        in_word = (in_word ^ ends_word) | is_kept
+        count += ends_word
+        end += is_kept | ends_word
+        position += 1
+    return position, count, end, in_word
 
-    Returns its flags, the next position, and the bytes and characters that it adds to a word.
-    """
+
+@inlined
+def _fold_character(text: Array, position: int, tables: CharacterTables, output: Array) -> int:
+    """Write a character in lower case and NFD, and return how many bytes that takes."""
     code, after = decode(text, position)
-    flags, row = tables.flags[code], tables.fold_rows[code]
-    if flags & SPACE:
-        output[0] = BLANK
-        return flags, after, 0, 0
+    row = tables.fold_rows[code]
     if row == 0:
-        return flags, after, copy_bytes(text[position:after], output), 1
+        return copy_bytes(text[position:after], output)
     size = 0
     while tables.folds[row, size]:
         output[size] = tables.folds[row, size]
         size += 1
     if code == _CAPITAL_SIGMA and _is_final_sigma(text, position, after, tables.flags):
         output[1] = _FINAL_SIGMA_LAST_BYTE
-    return flags, after, size, count_chars(output[:size])
+    return size
 
 
 @kernel
@@ -157,6 +165,21 @@ def _sort_marks(marks: Array, flags: Array, spare: Array) -> None:
             position = after
         current_class = next_class
     copy_bytes(spare[:size], marks)
+
+
+@kernel
+def measure_words(words: Words, count: int) -> None:
+    """Fill `chars_before`. In ASCII, it follows from the words' starts."""
+    text = words.text[: words.starts[count]]
+    if count_chars(text) == len(text):
+        for i in range(count + 1):
+            words.chars_before[i] = words.starts[i] - i
+        return
+    word = num_chars = 0
+    for i in range(len(text)):
+        words.chars_before[np.uint64(word + 1)] = num_chars - word
+        num_chars += not is_continuation(text[i])
+        word += text[i] == BLANK
 
 
 @kernel
