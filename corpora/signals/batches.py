@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.arrays import single, string_offsets
-from corpora.errors import DataError
-from corpora.ragged import Array, offsets_of
+from corpora.core.arrays import single, string_offsets
+from corpora.core.errors import DataError
+from corpora.core.ragged import Array, offsets_of
 
 MAX_DOCUMENT_BYTES = 1 << 27
 """The kernels' memory grows with the longest document, and they hold positions within one in 32 bits."""
@@ -82,7 +82,7 @@ def validity_buffer(valid: Array) -> pa.Buffer | None:
 
 
 def large_strings(texts: Iterable[str]) -> pa.Array:
-    """A column of any size. As in `corpora.arrays`, it is built from buffers, so that pandas is not imported."""
+    """A column of any size. As in `corpora.core.arrays`, it is built from buffers, so that pandas is not imported."""
     encoded = [text.encode() for text in texts]
     return string_column(b"".join(encoded), offsets_of([len(text) for text in encoded]), pa.large_string())
 

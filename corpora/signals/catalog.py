@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from corpora.errors import OptionError, unknown
+from corpora.core.errors import OptionError, unknown
 
 TOP_NGRAM_SIGNALS = {n: f"rps_doc_frac_chars_top_{n}gram" for n in range(2, 5)}
 DUPLICATE_NGRAM_SIGNALS = {n: f"rps_doc_frac_chars_dupe_{n}grams" for n in range(5, 11)}

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.errors import CorporaError
-from corpora.ragged import Array
+from corpora.core.errors import CorporaError
+from corpora.core.ragged import Array
 from corpora.signals.fineweb_rules import C4_LINE_ENDS, CLOSERS, PUNCTUATION, TERMINAL_MARKS
 from corpora.signals.plain_quality import BULLETS, LINE_END_MARKS
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.batches import is_valid, string_column, text_batch
 from corpora.signals.characters import character_tables
 from corpora.signals.fineweb_rules import Reason

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from corpora.errors import unknown
+from corpora.core.errors import unknown
 from corpora.signals.batches import large_strings
 from corpora.signals.catalog import LIST_SIGNALS
 from corpora.signals.fineweb import filter_fineweb

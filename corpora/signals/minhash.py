@@ -14,8 +14,8 @@ These are not the signatures that RedPajama-V2 publishes, and the two kinds cann
 import numpy as np
 import pyarrow as pa
 
-from corpora.errors import OptionError, unknown
-from corpora.ragged import Array
+from corpora.core.errors import OptionError, unknown
+from corpora.core.ragged import Array
 from corpora.signals.batches import text_batch
 from corpora.signals.characters import character_tables
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 
 NGRAM_WORDS = 8
 NGRAMS_PER_BLOOM_WORD = 4

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.errors import OptionError, warn
-from corpora.ragged import Array, offsets_of
+from corpora.core.errors import OptionError, warn
+from corpora.core.ragged import Array, offsets_of
 from corpora.signals.batches import large_strings, read_only, text_batch
 from corpora.signals.characters import character_tables
 from corpora.signals.ngram_tables import BLOOM_WORDS_PER_BUCKET, NGRAM_WORDS, NGRAMS_PER_BLOOM_WORD, NgramTables

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from corpora.arrays import strings
-from corpora.errors import OptionError
-from corpora.ragged import Array, offsets_of
+from corpora.core.arrays import strings
+from corpora.core.errors import OptionError
+from corpora.core.ragged import Array, offsets_of
 from corpora.signals.batches import TextBatch, is_valid, text_batch, validity_buffer
 from corpora.signals.catalog import COMPUTED_SIGNALS, LINE_SIGNALS, LIST_SIGNALS, SIGNAL_TYPES, check_computable
 from corpora.signals.characters import character_tables

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from corpora.errors import DataError, NetworkError, OptionError, warn
+from corpora.core.errors import DataError, NetworkError, OptionError, warn
 from corpora.io.atomic import write_atomically
 from corpora.io.storage import Storage
 from corpora.io.user_cache import user_cache

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from kit.hard_texts import flawed_pages
 
-from corpora.errors import DataError
+from corpora.core.errors import DataError
 from corpora.signals import (
     COMPUTED_SIGNALS,
     Benchmark,

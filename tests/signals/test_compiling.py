@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from corpora.errors import CorporaWarning
+from corpora.core.errors import CorporaWarning
 from corpora.signals import load_kernels
 from corpora.signals.kernels.compiling import EntryPoint
 

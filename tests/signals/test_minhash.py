@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from kit.hard_texts import hard_texts, random_words
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.signals import MINHASH_VERSION, band_signatures, signatures
 from corpora.signals.plain_quality import ngrams, words_of
 

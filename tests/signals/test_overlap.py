@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from kit.hard_texts import hard_texts, random_words
 
-from corpora.errors import CorporaWarning, OptionError
+from corpora.core.errors import CorporaWarning, OptionError
 from corpora.signals import Benchmark, build_index
 from corpora.signals.plain_quality import ngrams, words_of
 
@@ -46,7 +46,7 @@ def plain_match(items_by_name, text):
     return None
 
 
-@pytest.mark.filterwarnings("ignore::corpora.errors.CorporaWarning")
+@pytest.mark.filterwarnings("ignore::corpora.core.errors.CorporaWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_lookups_equal_plain_python(seed):
     rng = random.Random(seed)

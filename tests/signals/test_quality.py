@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from kit.hard_texts import flawed_pages, hard_texts
 
-from corpora.errors import OptionError
+from corpora.core.errors import OptionError
 from corpora.signals import COMPUTED_SIGNALS, LINE_SIGNALS, SIGNAL_TYPES, UNICODE_VERSION, WordLists, compute
 from corpora.signals.characters import MAX_GROWTH, character_tables, flags_of
 from corpora.signals.plain_quality import all_scores, normalize

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 from kit.server import serve
 
-from corpora.errors import CorporaWarning, DataError, NetworkError, OptionError
+from corpora.core.errors import CorporaWarning, DataError, NetworkError, OptionError
 from corpora.signals import WordLists, load_wordlists, wordlists
 
 FILES = {wordlists.STOP_WORDS_PATH: '["der","für"]'.encode(), wordlists.BAD_WORDS_PATH: b"mist \nso ein mist\n"}

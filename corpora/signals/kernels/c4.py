@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.characters import C4_LINE_END, CLOSER, DIGIT, SENTENCE_END, SPACE
 from corpora.signals.fineweb_rules import POLICY_PHRASES, Reason
 from corpora.signals.kernels.compiling import kernel

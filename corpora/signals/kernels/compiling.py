@@ -22,7 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
-from corpora.errors import CorporaError, warn
+from corpora.core.errors import CorporaError, warn
 from corpora.io.atomic import atomic_path
 from corpora.io.user_cache import user_cache
 

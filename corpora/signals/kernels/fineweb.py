@@ -1,6 +1,6 @@
 """The kernel that chains FineWeb's four filters, and the last of them. `plain_fineweb` defines them."""
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.batches import TextBatch
 from corpora.signals.characters import SPACE, TERMINAL
 from corpora.signals.fineweb_rules import Reason

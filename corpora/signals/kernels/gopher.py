@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.characters import LETTER, REAL_WORD
 from corpora.signals.fineweb_rules import DUPLICATE_NGRAM_LIMITS, STOP_WORDS, TOP_NGRAM_LIMITS, Reason
 from corpora.signals.kernels.compiling import kernel

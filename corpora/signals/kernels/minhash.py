@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.batches import TextBatch
 from corpora.signals.characters import CharacterTables
 from corpora.signals.kernels.compiling import EntryPoint, kernel

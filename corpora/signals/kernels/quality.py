@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.batches import TextBatch
 from corpora.signals.characters import (
     ASCII_LETTER,

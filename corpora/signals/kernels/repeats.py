@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.kernels.compiling import inlined, kernel
 from corpora.signals.kernels.text import Hash, scramble
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.characters import LINE_BREAK, SPACE
 from corpora.signals.kernels.compiling import inlined, kernel
 

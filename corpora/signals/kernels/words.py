@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpora.ragged import Array
+from corpora.core.ragged import Array
 from corpora.signals.characters import (
     ASCII_PUNCTUATION,
     CASE_IGNORABLE,
