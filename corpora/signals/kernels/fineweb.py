@@ -7,7 +7,7 @@ from corpora.signals.fineweb_rules import Reason
 from corpora.signals.kernels.c4 import c4_filter
 from corpora.signals.kernels.compiling import EntryPoint, kernel
 from corpora.signals.kernels.gopher import gopher_filters
-from corpora.signals.kernels.pieces import Pieces, count_repeats, split_words
+from corpora.signals.kernels.pieces import TextPieces, count_repeats, split_words
 from corpora.signals.kernels.repeats import Groups
 from corpora.signals.kernels.text import NEWLINE, copy_bytes, count_byte, count_chars, find_newline, flags_before, skip
 
@@ -17,7 +17,7 @@ def fineweb_filters(
     batch: TextBatch,
     only_c4: bool,
     flags: Array,
-    pieces: Pieces,
+    pieces: TextPieces,
     groups: Groups,
     reasons: Array,
     output: Array,
@@ -39,7 +39,7 @@ def fineweb_filters(
 
 
 @kernel
-def _check_lines(text: Array, flags: Array, pieces: Pieces, groups: Groups) -> Reason:
+def _check_lines(text: Array, flags: Array, pieces: TextPieces, groups: Groups) -> Reason:
     """FineWeb's own filter."""
     start = num_lines = num_terminal = num_short = 0
     while start < len(text):
@@ -63,7 +63,7 @@ def _check_lines(text: Array, flags: Array, pieces: Pieces, groups: Groups) -> R
 
 
 @kernel
-def _is_list(text: Array, num_newlines: int, flags: Array, pieces: Pieces) -> bool:
+def _is_list(text: Array, num_newlines: int, flags: Array, pieces: TextPieces) -> bool:
     """Whether there are over 0.3 newlines a word. In prose the first lines have enough words to say no."""
     start = num_words = 0
     while start < len(text) and (num_words == 0 or num_newlines / num_words > 0.3):

@@ -6,7 +6,7 @@ from corpora.core.ragged import Array
 from corpora.signals.characters import LETTER, REAL_WORD
 from corpora.signals.fineweb_rules import DUPLICATE_NGRAM_LIMITS, STOP_WORDS, TOP_NGRAM_LIMITS, Reason
 from corpora.signals.kernels.compiling import kernel
-from corpora.signals.kernels.pieces import Pieces, count_repeats, describe_words, split_words
+from corpora.signals.kernels.pieces import TextPieces, count_repeats, describe_words, split_words
 from corpora.signals.kernels.repeats import (
     Groups,
     clear_table,
@@ -37,7 +37,7 @@ _OPENING_BYTES = 12
 
 
 @kernel
-def gopher_filters(text: Array, flags: Array, pieces: Pieces, groups: Groups) -> Reason:
+def gopher_filters(text: Array, flags: Array, pieces: TextPieces, groups: Groups) -> Reason:
     """The first rule of the repetition filter or of the quality filter that a text fails."""
     if len(text) == 0:
         return Reason.EMPTY
@@ -54,7 +54,7 @@ def gopher_filters(text: Array, flags: Array, pieces: Pieces, groups: Groups) ->
 
 
 @kernel
-def _check_repeated_lines(text: Array, length: int, flags: Array, pieces: Pieces, groups: Groups) -> Reason:
+def _check_repeated_lines(text: Array, length: int, flags: Array, pieces: TextPieces, groups: Groups) -> Reason:
     start, end = trim(text, flags)
     num_paragraphs = _split_at_newlines(text[start:end], 2, pieces)
     num_repeats, num_chars = count_repeats(text[start:end], pieces, num_paragraphs, groups)
@@ -70,7 +70,7 @@ def _check_repeated_lines(text: Array, length: int, flags: Array, pieces: Pieces
 
 
 @kernel
-def _split_at_newlines(text: Array, shortest_run: int, pieces: Pieces) -> int:
+def _split_at_newlines(text: Array, shortest_run: int, pieces: TextPieces) -> int:
     """Cut at each run of at least `shortest_run` newlines, keeping empty pieces at the ends. Returns their number."""
     count = position = pieces.starts[0] = 0
     while position < len(text):
@@ -85,7 +85,7 @@ def _split_at_newlines(text: Array, shortest_run: int, pieces: Pieces) -> int:
 
 
 @kernel
-def _check_repeated_ngrams(words: Pieces, count: int, length: int, groups: Groups) -> Reason:
+def _check_repeated_ngrams(words: TextPieces, count: int, length: int, groups: Groups) -> Reason:
     for i in range(count):
         groups.keys[i] = hash_bytes(words.joined, words.bytes_before[i], words.bytes_before[i + 1])
     size = group_words(groups, groups.keys[:count])
@@ -106,7 +106,7 @@ def _check_repeated_ngrams(words: Pieces, count: int, length: int, groups: Group
 
 
 @kernel
-def _group_openings(words: Pieces, count: int, groups: Groups) -> int:
+def _group_openings(words: TextPieces, count: int, groups: Groups) -> int:
     """Group the words by their opening: the next few bytes of `words.joined` from the word's start."""
     offsets = words.bytes_before
     for i in range(count):
@@ -115,7 +115,7 @@ def _group_openings(words: Pieces, count: int, groups: Groups) -> int:
 
 
 @kernel
-def _keep_possible_repeats(words: Pieces, count: int, n: int, groups: Groups, size: int) -> int:
+def _keep_possible_repeats(words: TextPieces, count: int, n: int, groups: Groups, size: int) -> int:
     """Of `size` positions, keep those whose n-gram may equal another, and return their number.
 
     datatrove joins these n-grams without spaces, so "a bc" repeats "ab c", and equal words tell nothing. But equal
@@ -131,7 +131,7 @@ def _keep_possible_repeats(words: Pieces, count: int, n: int, groups: Groups, si
 
 
 @kernel
-def _chars_in_repeated_ngrams(words: Pieces, n: int, groups: Groups, size: int) -> int:
+def _chars_in_repeated_ngrams(words: TextPieces, n: int, groups: Groups, size: int) -> int:
     """Walk over `size` possible repeats. After a repeat, the walk resumes at its end."""
     mask = clear_table(groups.slots, size)
     num_chars = resume = 0
@@ -146,7 +146,7 @@ def _chars_in_repeated_ngrams(words: Pieces, n: int, groups: Groups, size: int) 
 
 
 @kernel
-def _check_quality(text: Array, flags: Array, words: Pieces, count: int) -> Reason:
+def _check_quality(text: Array, flags: Array, words: TextPieces, count: int) -> Reason:
     num_real = num_real_chars = num_with_letter = 0
     for i in range(count):
         is_real = words.flags[i] & REAL_WORD != 0
@@ -191,7 +191,7 @@ def _line_shares(text: Array, flags: Array) -> tuple[float, float]:
 
 
 @kernel
-def _has_two_stop_words(text: Array, words: Pieces, count: int) -> bool:
+def _has_two_stop_words(text: Array, words: TextPieces, count: int) -> bool:
     """Whether two different ones occur."""
     first_found = -1
     for i in range(count):

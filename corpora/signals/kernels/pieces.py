@@ -13,7 +13,7 @@ from corpora.signals.kernels.text import DOT, copy_word, count_chars, flags_at, 
 HYPHEN = ord("-")
 
 
-class Pieces(NamedTuple):
+class TextPieces(NamedTuple):
     """Work arrays for the words, lines or paragraphs of one document. Piece `i` is `text[starts[i]:ends[i]]`.
 
     `describe_words` fills the other arrays.
@@ -31,12 +31,14 @@ class Pieces(NamedTuple):
     """For each word and for the end, its position in `joined`."""
 
 
-def allocate_pieces(num_bytes: int) -> Pieces:
-    return Pieces(*(np.empty(num_bytes + 8, np.uint8 if name == "joined" else np.int32) for name in Pieces._fields))
+def allocate_pieces(num_bytes: int) -> TextPieces:
+    return TextPieces(
+        *(np.empty(num_bytes + 8, np.uint8 if name == "joined" else np.int32) for name in TextPieces._fields)
+    )
 
 
 @kernel
-def split_words(text: Array, flags: Array, words: Pieces) -> int:
+def split_words(text: Array, flags: Array, words: TextPieces) -> int:
     """Find the matches of `plain_fineweb.WORD`, and return their number."""
     count, start = 0, skip(text, 0, flags, SPACE)
     while start < len(text):
@@ -67,7 +69,7 @@ def _end_of_joined_word(text: Array, position: int, flags: Array) -> int:
 
 
 @kernel
-def describe_words(text: Array, flags: Array, words: Pieces, count: int) -> None:
+def describe_words(text: Array, flags: Array, words: TextPieces, count: int) -> None:
     num_bytes = num_chars = words.bytes_before[0] = words.chars_before[0] = 0
     for i in range(count):
         start, end = words.starts[i], words.ends[i]
@@ -82,7 +84,7 @@ def describe_words(text: Array, flags: Array, words: Pieces, count: int) -> None
 
 
 @kernel
-def count_repeats(text: Array, pieces: Pieces, count: int, groups: Groups) -> tuple[int, int]:
+def count_repeats(text: Array, pieces: TextPieces, count: int, groups: Groups) -> tuple[int, int]:
     """How many pieces equal an earlier one, and how many characters those have."""
     if count < 2:
         return 0, 0

@@ -50,7 +50,7 @@ _JAVASCRIPT, _LOREM = utf8("javascript "), utf8("lorem ")
 _IPSUM_SPELLINGS = tuple(map(utf8, ("ipsum", "ıpsum", "ipſum", "ıpſum")))
 
 
-class Tokens(NamedTuple):
+class TokenRuns(NamedTuple):
     """Work arrays for a document's runs of word characters, and its runs of other characters that are not spaces."""
 
     starts: Array
@@ -68,8 +68,8 @@ class HashedLists(NamedTuple):
     """The first words of those blocklist entries that have more."""
 
 
-def allocate_tokens(num_bytes: int) -> Tokens:
-    return Tokens(*(np.empty(num_bytes + 1, np.int32) for _ in Tokens._fields))
+def allocate_tokens(num_bytes: int) -> TokenRuns:
+    return TokenRuns(*(np.empty(num_bytes + 1, np.int32) for _ in TokenRuns._fields))
 
 
 @EntryPoint
@@ -79,7 +79,7 @@ def quality_signals(
     tables: CharacterTables,
     lists: HashedLists,
     words: Words,
-    tokens: Tokens,
+    tokens: TokenRuns,
     groups: Groups,
     documents: Array,
     lines: Array,
@@ -246,7 +246,7 @@ def _in_repeats(groups: Groups, size: int, n: int, words: Words) -> int:
 
 
 @kernel
-def _split_tokens(text: Array, flags: Array, tokens: Tokens) -> int:
+def _split_tokens(text: Array, flags: Array, tokens: TokenRuns) -> int:
     """Returns the number of tokens. A run ends wherever the flags SPACE and WORD change."""
     count = position = start = 0
     run_flags = SPACE
@@ -265,7 +265,7 @@ def _split_tokens(text: Array, flags: Array, tokens: Tokens) -> int:
 
 
 @kernel
-def _score_tokens(text: Array, tokens: Tokens, count: int, scores: Record) -> None:
+def _score_tokens(text: Array, tokens: TokenRuns, count: int, scores: Record) -> None:
     num_with_letter = num_upper = num_sentences = num_symbols = 0
     in_sentence = False
     for i in range(count):
@@ -284,7 +284,7 @@ def _score_tokens(text: Array, tokens: Tokens, count: int, scores: Record) -> No
 
 
 @kernel
-def _count_listed(text: Array, tokens: Tokens, count: int, table: Array) -> int:
+def _count_listed(text: Array, tokens: TokenRuns, count: int, table: Array) -> int:
     matches = 0
     for i in range(count):
         matches += _is_listed(table, hash_bytes(text, tokens.starts[i], tokens.ends[i]))
