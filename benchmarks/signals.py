@@ -52,7 +52,7 @@ def kernel_speed(kernel, texts):
 
 def plain_speed(function, texts):
     sample = texts[::SAMPLE_EVERY]
-    return megabytes(sample) / cpu_seconds(lambda: [function(text) for text in sample])
+    return megabytes(sample) / cpu_seconds(lambda: [function(text) for text in sample], repeats=2)
 
 
 def megabytes(texts):

@@ -29,7 +29,6 @@ from corpora.signals.kernels.text import (
     count_byte,
     count_chars,
     count_ellipses,
-    count_flagged,
     ends_with_ellipsis,
     find_newline,
     flags_at,
@@ -46,6 +45,7 @@ Record = Any
 """One row of a structured array, with a field for each signal. NaN stands for null."""
 
 _OPEN_BRACE, _CLOSE_BRACE = b"{}"
+_ASCII_UPPER, _ASCII_NUMERIC = (ord("A"), ord("Z")), (ord("0"), ord("9"))
 _JAVASCRIPT, _LOREM = utf8("javascript "), utf8("lorem ")
 _IPSUM_SPELLINGS = tuple(map(utf8, ("ipsum", "ıpsum", "ipſum", "ıpſum")))
 
@@ -131,8 +131,7 @@ def _score_lines(
         if stages.line_edges:
             num_ellipses += _score_line_edges(line, tables.flags, lines[num_lines])
         if stages.line_case:
-            num_upper = count_flagged(line, tables.flags, UPPER)
-            lines[num_lines].rps_lines_uppercase_letter_fraction = num_upper / count_chars(line)
+            lines[num_lines].rps_lines_uppercase_letter_fraction = _share_of(line, tables.flags, UPPER, _ASCII_UPPER)
         if stages.line_words:
             first_word, num_words = num_words, append_words(line, tables, words, num_words)
             _score_line_words(words, first_word, num_words, tables.flags, lines[num_lines])
@@ -159,11 +158,25 @@ def _score_line_words(words: Words, first: int, end: int, flags: Array, scores: 
     num_javascripts = 0
     for start in words.starts[first:end]:
         num_javascripts += holds_at(words.text, start, _JAVASCRIPT)
-    normalized = words.text[words.starts[first] : words.starts[end]]
-    length = count_chars(normalized) - 1  # without the space after the last word
+    normalized = words.text[words.starts[first] : words.starts[end]][:-1]  # without the space after the last word
     scores.rps_lines_num_words = end - first
     scores.rps_lines_javascript_counts = num_javascripts
-    scores.rps_lines_numerical_chars_fraction = count_flagged(normalized, flags, NUMERIC) / max(length, 1)
+    scores.rps_lines_numerical_chars_fraction = _share_of(normalized, flags, NUMERIC, _ASCII_NUMERIC)
+
+
+@kernel
+def _share_of(text: Array, flags: Array, flag: int, ascii_range: tuple[int, int]) -> float:
+    """The share of characters with a flag. Within ASCII those are one range, which vector instructions can count."""
+    count = position = 0
+    length = count_chars(text)
+    if length == len(text):
+        for i in range(len(text)):
+            count += (text[i] >= ascii_range[0]) & (text[i] <= ascii_range[1])
+    else:
+        while position < len(text):
+            found, position = flags_at(text, position, flags)
+            count += found & flag != 0
+    return count / max(length, 1)
 
 
 @kernel

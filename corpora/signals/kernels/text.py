@@ -218,16 +218,6 @@ def count_byte(text: Array, byte: int) -> int:
     return count
 
 
-@kernel
-def count_flagged(text: Array, flags: Array, wanted: int) -> int:
-    """How many characters have one of the `wanted` flags."""
-    count = position = 0
-    while position < len(text):
-        found, position = flags_at(text, position, flags)
-        count += found & wanted != 0
-    return count
-
-
 @inlined
 def _ellipsis_at(text: Array, position: int) -> bool:
     """Both spellings take three bytes."""
