@@ -5,7 +5,6 @@ A version is a 64-bit number: the hash of a local file's content, or a digest of
 """
 
 import copy
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -25,6 +24,7 @@ from corpora.io.atomic import write_atomically
 from corpora.io.formats import format_of
 from corpora.io.locations import File, identity, is_local
 from corpora.io.storage import Storage
+from corpora.io.user_cache import user_cache
 from corpora.routing import Input
 from corpora.sources.files import Files
 
@@ -200,5 +200,4 @@ def _without_stamps(storage: Storage) -> Storage:
 
 
 def _hashes_path(out: Path) -> Path:
-    cache = os.environ.get("CORPORA_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "llm-corpora")
-    return Path(cache).expanduser() / "input-hashes" / xxhash.xxh3_128_hexdigest(bytes(out.resolve()))
+    return user_cache() / "input-hashes" / xxhash.xxh3_128_hexdigest(bytes(out.resolve()))

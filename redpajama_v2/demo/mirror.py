@@ -18,18 +18,19 @@ from corpora.core.errors import CorporaError
 from corpora.core.ragged import offsets_of
 from corpora.io.atomic import temporary_name, write_atomically
 from corpora.io.user_cache import user_cache
-from corpora.signals import plain_quality
 from redpajama_v2.catalog import BANDS
 from redpajama_v2.demo.pages import Page, pages_by_tag
 from redpajama_v2.demo.scores import quality_signals, signatures
 
+_FOLDER_NAME = "demo-87ed57b8458162b0"
+"""Change it whenever the content changes, and only then: a version 1 build knows these files by their times."""
 _CRAWL_DATES = {"2023-06": "2023-01-27T12:00:00Z", "2023-14": "2023-03-21T12:00:00Z"}
 
 
 def demo_mirror() -> str:
     """The folder of the demo mirror, below `$CORPORA_CACHE`. It is written on first use, whole or not at all."""
     cache = user_cache()
-    folder = cache / f"demo-{_content_hash()}"
+    folder = cache / _FOLDER_NAME
     if not folder.is_dir():
         temporary = temporary_name(folder)
         try:
@@ -43,12 +44,6 @@ def demo_mirror() -> str:
         finally:
             shutil.rmtree(temporary, ignore_errors=True)
     return str(folder)
-
-
-def _content_hash() -> str:
-    """These modules decide the whole content, and hashing them is far quicker than running them."""
-    modules = [*sorted(Path(__file__).parent.glob("*.py")), Path(plain_quality.__file__)]
-    return hashlib.sha256(b"".join(module.read_bytes() for module in modules)).hexdigest()[:16]
 
 
 def _write_mirror(root: Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from kit.hard_texts import flawed_pages, hard_texts
 
@@ -134,9 +135,11 @@ def test_the_shipped_tables_are_current():
     assert_equal_to_plain([" ".join(chars[start : start + 40]) for start in range(0, len(chars), 40)])
 
 
-def test_the_demo_keeps_its_signals():
-    files = sorted(Path(demo_mirror()).glob("quality_signals/**/*.gz"))
-    assert (
-        hashlib.sha256(b"".join(gzip.decompress(file.read_bytes()) for file in files)).hexdigest()[:16]
-        == "e7c9068ddefc227c"
-    )
+def test_the_demo_keeps_its_content():
+    """If it has to change, give the demo's folder a new name, or users keep the old one."""
+    contents = [
+        gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else ascii(pq.read_table(file).to_pylist()).encode()
+        for file in sorted(Path(demo_mirror()).rglob("*"))
+        if file.is_file()
+    ]
+    assert hashlib.sha256(b"".join(contents)).hexdigest()[:16] == "d0c4f85d88813d6e"
