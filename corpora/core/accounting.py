@@ -17,7 +17,25 @@ class Ledger(Mapping[str, Any]):
         documents_read = documents_written + sum(documents_dropped.values())
         tokens_encoded + tokens_eos + tokens_padding = tokens_written + sum(tokens_dropped.values())
 
-    Nobody knows how many documents an unreadable file held, so it counts as a file, in `files_skipped`.
+    An unreadable file is counted in `files_skipped` only, since the number of its documents is unknown.
+
+    Attributes:
+        files_read: The number of files that were read.
+        files_skipped: The files that `on_error="skip"` left out, by reason.
+        documents_read: The documents that were found in the files.
+        documents_dropped: The documents that were left out, by reason, such as a rule that they failed.
+        documents_written: The documents that were kept.
+        tokens_encoded: The tokens that the tokenizer made of the text.
+        tokens_eos: The EOS tokens that were added.
+        tokens_padding: The padding tokens that were added.
+        tokens_dropped: The tokens that were left out, by reason, such as a remainder that filled no block.
+        tokens_written: The tokens in the result.
+        skipped: What `on_error="skip"` left out: a count for each reason, for each file.
+        notes: Counts of events that lost no data, such as documents without signals.
+        facts: How the result was made, such as the tokenizer's engine and the revision that was read.
+
+    >>> Ledger(documents_read=3, documents_written=2, documents_dropped={"empty": 1})["documents_dropped"]
+    {'empty': 1}
     """
 
     files_read: int = 0
@@ -31,11 +49,8 @@ class Ledger(Mapping[str, Any]):
     tokens_dropped: dict[str, int] = field(default_factory=dict)
     tokens_written: int = 0
     skipped: dict[str, dict[str, int]] = field(default_factory=dict)
-    """What `on_error="skip"` passed over: file, then reason, then count."""
     notes: dict[str, int] = field(default_factory=dict)
-    """Counts of things that lost nothing, such as documents without signals."""
     facts: dict[str, str] = field(default_factory=dict)
-    """How the result was made: the tokenizer's engine, the revision that was read."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -48,7 +63,8 @@ class Ledger(Mapping[str, Any]):
 
     def __str__(self) -> str:
         rows = list(_rows(self))
-        # Not a table of two columns: a long reason may run on below a long number, which keeps it narrow.
+        # Right-align each number on its own line. Two fixed columns would be wider, because they would add the longest
+        # label to the longest number.
         width = max(len(f"{label}  {number:,}") for label, number in rows)
         lines = [label + f"{number:,}".rjust(width - len(label)) for label, number in rows]
         return "\n".join(lines + [f"{name}: {value}" for name, value in sorted(self.facts.items())])
@@ -61,7 +77,7 @@ def count(counts: dict[str, int], reason: str, number: int = 1) -> None:
 
 
 def total(ledgers: Iterable[Ledger]) -> Ledger:
-    """The sum of some ledgers, which stay as they are."""
+    """The sum of some ledgers, as a new one."""
     result: dict[str, Any] = {}
     for ledger in ledgers:
         _add(result, dataclasses.asdict(ledger))

@@ -70,7 +70,7 @@ def strings(texts: Iterable[str]) -> pa.Array:
 
 def utf8_strings(encoded: Sequence[bytes]) -> pa.Array:
     """A string column of values that are known to be valid UTF-8."""
-    offsets = _narrow(offsets_of([len(value) for value in encoded]))
+    offsets = _int32_offsets(offsets_of([len(value) for value in encoded]))
     return pa.Array.from_buffers(pa.string(), len(encoded), [None, *map(pa.py_buffer, (offsets, b"".join(encoded)))])
 
 
@@ -82,7 +82,7 @@ def string_offsets(texts: pa.Array) -> Array:
 
 def lists(values: Array, offsets: Array) -> pa.Array:
     """A list column over `values`, which are not copied."""
-    return pa.ListArray.from_arrays(to_arrow(_narrow(offsets)), to_arrow(values))
+    return pa.ListArray.from_arrays(to_arrow(_int32_offsets(offsets)), to_arrow(values))
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -98,7 +98,7 @@ def _unpacked(array: pa.Array, buffer: int) -> Array:
     return np.unpackbits(data, count=array.offset + len(array), bitorder="little")[array.offset :].view(bool)
 
 
-def _narrow(offsets: Array) -> Array:
+def _int32_offsets(offsets: Array) -> Array:
     if offsets[-1] >= 2**31:
         raise DataError("A document is over 2 GiB, which no Arrow column can hold. Split it.", "document too long")
     return offsets.astype(np.int32)

@@ -8,10 +8,16 @@ from corpora.core.redaction import redact
 
 
 class CorporaError(Exception):
-    """The base of every error that a user can cause or cure. Its message names the cause and the remedy."""
+    """The base of every error that a user can cause or cure. Its message names the cause and the remedy.
+
+    >>> try:  # doctest: +SKIP
+    ...     corpora.build("notes", "tokens")
+    ... except corpora.CorporaError as error:
+    ...     print(error)
+    """
 
     def __init__(self, *args: object) -> None:
-        # A message may quote any value that the user gave, so the secrets of addresses are removed here for all.
+        # Remove passwords and signatures from addresses here, for all errors, since any message may quote one.
         super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
 
@@ -20,7 +26,12 @@ class OptionError(CorporaError, ValueError):
 
 
 class DataError(CorporaError):
-    """A file or a row is missing, cut or malformed. `on_error="skip"` counts these under `reason`."""
+    """A file or a row is missing, cut or malformed.
+
+    Args:
+        message: The file, the cause and the remedy.
+        reason: The name under which `on_error="skip"` counts the error in the ledger.
+    """
 
     def __init__(self, message: str, reason: str = "unreadable file") -> None:
         super().__init__(message)
@@ -28,11 +39,11 @@ class DataError(CorporaError):
 
 
 class NetworkError(CorporaError):
-    """A server refused us, or kept failing. It says nothing about the data, so it is never skipped."""
+    """A server refused us, or kept failing. The data may be fine, so `on_error="skip"` never skips this error."""
 
 
 class Unreachable(NetworkError):
-    """A host gave no usable answer, so a finished cache entry may stand in for it."""
+    """A host gave no usable answer. A finished cache entry may be used in place of what it would have sent."""
 
 
 class Offline(Unreachable):
@@ -44,7 +55,7 @@ class InputChanged(CorporaError):
 
 
 class StepError(CorporaError):
-    """A user's step failed, or returned something wrong. It says nothing about the data, so it is never skipped."""
+    """A user's step failed, or returned something wrong. The data may be fine, so this error is never skipped."""
 
 
 class BuildError(CorporaError):
@@ -52,7 +63,10 @@ class BuildError(CorporaError):
 
 
 class CorporaWarning(UserWarning):
-    """The result differs from what one might assume: something was skipped, or is missing."""
+    """The result differs from what one might assume: something was skipped, or is missing.
+
+    >>> warnings.simplefilter("error", corpora.CorporaWarning)  # doctest: +SKIP
+    """
 
 
 def warn(message: str) -> None:

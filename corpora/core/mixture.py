@@ -1,8 +1,10 @@
-"""Which source each row of a run comes from, by arithmetic alone: nothing is indexed ahead, and nothing is drawn.
+"""Computes which source each row of a run comes from, by arithmetic alone: without an index or random numbers.
 
-Rows are dealt down a Huffman tree of the weights. Of a node's first n rows, its lighter child gets its share of n,
-rounded, and the other child the rest. A source is off by half a row at most for each node above it, scaled by its part
-of that node's weight. In a Huffman tree those parts shrink as the Fibonacci numbers grow, so the sum is under 1.7 rows.
+The sources are the leaves of a Huffman tree of their weights. Each node divides its first n rows between its children:
+the lighter child gets its share of n, rounded, and the heavier child gets the rest.
+
+Each node above a source puts the source's count off by at most half a row, scaled by the source's part of that node's
+weight. In a Huffman tree those parts shrink as the Fibonacci numbers grow, so the total error is under 1.7 rows.
 """
 
 import bisect
@@ -16,10 +18,11 @@ from typing import NamedTuple
 class Node(NamedTuple):
     weight: int
     source: int
-    """A leaf's source. Elsewhere it is the lowest one below, which settles ties."""
+    """A leaf's source. An inner node has the lowest source below it, which breaks ties between equal weights."""
     children: "tuple[Node, Node] | None" = None
 
     def split(self, num_rows: int, lighter: "Node") -> int:
+        """How many of this node's first `num_rows` rows go to its lighter child."""
         return (2 * num_rows * lighter.weight + self.weight) // (2 * self.weight)
 
     def locate(self, row: int) -> tuple[int, int]:
@@ -39,7 +42,8 @@ class Node(NamedTuple):
         return lighter.counts(share) | heavier.counts(num_rows - share)
 
     def capacity(self, limits: Mapping[int, int]) -> int | None:
-        """The most rows that take no source past its limit; None if there is no end."""
+        """The most rows that this node can give before a source would pass its limit. None if there is no such
+        limit."""
         if not self.children:
             return limits.get(self.source)
         ends = [
@@ -56,13 +60,15 @@ class Period(NamedTuple):
 
     first_row: int
     taken: list[int]
-    """Each source's next row when it begins."""
+    """Each source's next row at the start of the period."""
     tree: Node | None
     """None once no source is left: the run has ended."""
 
 
 class Mixture:
-    """`weights` gives each source's weight from a row on, and has an entry for row 0.
+    """The order in which a run takes rows from its sources.
+
+    `weights` gives each source's weight from a row on, and has an entry for row 0.
 
     Source `s` gives its rows in order, from `first[s]`. It leaves the mixture at `limits[s]`, if it has a limit, and
     the others share its weight.

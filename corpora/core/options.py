@@ -58,13 +58,13 @@ def refuse_unknown(given: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def _sources_taking(name: str) -> list[str]:
-    """This imports every source, so it is for error messages only."""
+    """The names of the sources that take an option. This imports every source, so call it for error messages only."""
     owners = (owner for owner, target in OPTION_OWNERS if name in option_names(resolve(target)))
     return list(dict.fromkeys(owners))
 
 
 def refuse_without(needed: str, example: str, kind: Any, given: Mapping[str, Any]) -> None:
-    """`needed` is absent, so the options of `kind` have no effect: a mistake, unless they spell out their defaults."""
+    """Refuse options of `kind`, which have no effect because `needed` is absent. Default values are accepted."""
     for field in dataclasses.fields(kind):
         if given.get(field.name, field.default) != field.default:
             raise OptionError(f"The option {field.name} needs {needed}. Add {example}, or leave {field.name} out.")
@@ -100,7 +100,7 @@ def parse_count(text: str) -> int | None:
 def whole_number(name: str, value: Any, *, least: int | None = None, most: int | None = None) -> int:
     """An integer within limits: Python's, numpy's, or a count such as 1e9 or "100M". `most` needs `least`."""
     try:
-        number = operator.index(_counted(value))
+        number = operator.index(_as_count(value))
     except TypeError:
         number = None
     if number is None or (least is not None and number < least) or (most is not None and number > most):
@@ -126,6 +126,7 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
 
 
 def _checked(name: str, value: Any, hint: Any) -> Any:
+    """Convert an option's value to the type `hint`, or raise `OptionError`."""
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     kinds = [kind for kind in typing.get_args(hint) if kind is not type(None)] if is_union else [hint]
     if Any in kinds:
@@ -135,10 +136,10 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
         raise unknown(name, value, typing.get_args(kinds[0]))
     if origin is tuple:
         is_many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-        value = sorted(value, key=str) if isinstance(value, Set) else value  # whose order differs from run to run
+        value = sorted(value, key=str) if isinstance(value, Set) else value  # a set's order differs from run to run
         value = [_plain(item) for item in (value if is_many else [value])]
     if int in kinds and str not in kinds:
-        value = _counted(value)
+        value = _as_count(value)
         if isinstance(value, str):
             raise OptionError(f"The option {name} cannot be {value!r}. Give a count such as 50000, 1e9, 100M or 2.5B.")
     try:
@@ -147,7 +148,7 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
         raise OptionError(f"The option {name} cannot be {value!r}: {error}.") from None
 
 
-def _counted(value: Any) -> Any:
+def _as_count(value: Any) -> Any:
     """A count such as 1e9 or "100M" as an integer, and any other value as it is."""
     if isinstance(value, float) and value.is_integer():
         return int(value)

@@ -1,4 +1,4 @@
-"""Which of how many data-parallel processes this one is."""
+"""Finding this process's data-parallel rank, and the number of ranks."""
 
 import operator
 import sys

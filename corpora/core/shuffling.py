@@ -17,12 +17,12 @@ def mix(*values: int | NDArray[Any]) -> NDArray[np.uint64]:
     """A 64-bit hash of integers and integer arrays, which broadcast; without arrays, the result has no dimensions.
 
     Each value, modulo 2**64, is xored into the hash so far and passed through one step of SplitMix64. That step is a
-    bijection, so hashes that differ in one value only never collide. It costs least with the arrays last.
+    bijection, so hashes that differ in one value only never collide. Pass arrays last, which is fastest.
     """
     state = np.zeros((), np.uint64)
     for value in values:
         bits = value.astype(np.uint64) if isinstance(value, np.ndarray) else np.uint64(operator.index(value) % 2**64)
-        # In place on an array: numpy warns when its scalars wrap around.
+        # Compute in place on an array, because numpy warns when scalars overflow.
         state = np.asarray(state ^ bits)
         state += _GOLDEN_RATIO
         for shift, factor in _ROUNDS:

@@ -20,13 +20,14 @@ from corpora.core.progress import progress_bar
 
 
 class WorkerKilled(BuildError):
-    """Something outside ended a worker process. Its task may well succeed the next time."""
+    """A worker process was killed from outside, for example for lack of memory. A retry may well succeed."""
 
 
 class JobStage(Protocol):
-    """Numbered tasks of one kind. It is pickled once for each worker or job.
+    """Numbered tasks of one kind. The stage is pickled once for each worker or Slurm job.
 
-    A task leaves its result in files, atomically, so it may be killed at any moment, and run twice, even at once.
+    A task writes its result to files atomically. So a task may be killed at any moment, and may be run twice, even by
+    two processes at once.
     """
 
     @property
@@ -80,7 +81,7 @@ def run_pending(executor: Executor, stage: JobStage, tasks: Sequence[int]) -> Ge
 
 @dataclass(frozen=True)
 class LocalExecutor:
-    """Processes on this machine. None outlives its parent, however that ends."""
+    """Runs tasks in processes on this machine. The workers exit with their parent, even if the parent is killed."""
 
     workers: int
 
@@ -95,8 +96,8 @@ class LocalExecutor:
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         if context.get_start_method() != "fork":
             _require_main_guard(context)
-        lifeline, held_end = context.Pipe(duplex=False)
-        pool = ProcessPoolExecutor(workers, context, _start_worker, (stage, lifeline, held_end))
+        worker_end, parent_end = context.Pipe(duplex=False)
+        pool = ProcessPoolExecutor(workers, context, _start_worker, (stage, worker_end, parent_end))
         try:
             futures = {pool.submit(_run_task, task): task for task in tasks}
             for future in as_completed(futures):
@@ -108,16 +109,17 @@ class LocalExecutor:
                 "Run the same command again, with fewer --workers if it recurs: finished work is kept."
             ) from None
         finally:
-            held_end.close()
+            parent_end.close()
             pool.shutdown()
-            lifeline.close()
+            worker_end.close()
 
 
 @cache
 def _require_main_guard(context: Any) -> None:
-    """Start one idle process. A spawned process imports the user's script, and fails if that runs us again.
+    """Check that the user's script can be imported safely, by spawning one process that does nothing.
 
-    A pool cannot tell us: it takes such a worker for killed, or hangs while it sends the stage to it.
+    A spawned process imports the user's script, and fails if that import starts the job again. The pool cannot report
+    this fault clearly: it takes such a worker for killed, or hangs while it sends the stage to the worker.
     """
     trial = context.Process()
     trial.start()
@@ -132,19 +134,19 @@ def _require_main_guard(context: Any) -> None:
 _stage: JobStage
 
 
-def _start_worker(stage: JobStage, lifeline: Any, held_end: Any) -> None:
+def _start_worker(stage: JobStage, worker_end: Any, parent_end: Any) -> None:
     global _stage
     _stage = stage
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
-    held_end.close()
-    threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent alone reports Ctrl-C
+    parent_end.close()
+    threading.Thread(target=_exit_with_parent, args=[worker_end], daemon=True).start()
 
 
-def _exit_with_parent(lifeline: Any) -> None:
-    """Nothing is ever sent: the pipe ends when the parent closes it, or dies."""
+def _exit_with_parent(worker_end: Any) -> None:
+    """Wait until the parent closes its end of the pipe or dies, and then exit. No data is ever sent."""
     with suppress(EOFError):
-        lifeline.recv()
+        worker_end.recv()
     os._exit(1)
 
 

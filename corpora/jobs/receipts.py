@@ -1,4 +1,4 @@
-"""The record of which files an unfinished run has put into its output folder, and the only way to put one there."""
+"""Receipts record which files an unfinished run has written. Jobs write to their output folder only through them."""
 
 import os
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from corpora.io.unfinished import WORK_FOLDER
 
 @dataclass(frozen=True)
 class Receipts:
-    """An empty file for each path that we wrote, named after that path.
+    """The receipts of one output folder. A receipt is an empty file that is named after a path that we wrote.
 
     A shared log would be simpler, but jobs on several machines cannot safely append to one file.
     """
@@ -38,7 +38,7 @@ class Receipts:
         """Whether we wrote what is at `path`. We write no links."""
         if path.is_symlink() or not path.is_file():
             return False
-        # Another process may be renaming the first receipt to the second, so look for them in that order.
+        # Look for the pending receipt first, because another process may be renaming it to the final one right now.
         return self._pending(path, path).exists() or self.has(path)
 
     def has(self, path: Path) -> bool:
@@ -57,15 +57,17 @@ class Receipts:
         self._receipt(path).unlink(missing_ok=True)
 
     def drop_stale(self) -> None:
-        """Drop the receipts of files that have gone, so that whatever takes their names later is not taken for ours."""
+        """Delete the receipts of missing files, so that a later file of the same name is not mistaken for ours."""
         for receipt in self.folder.iterdir():
             if "@" not in receipt.name and not os.path.lexists(self.out / unquote(receipt.name)):
                 receipt.unlink(missing_ok=True)
 
     def _move(self, temporary: Path, path: Path) -> None:
-        """Until the file has its name, the receipt holds for this one file only, known by its size and time.
+        """Rename `temporary` to `path`, and leave a receipt.
 
-        So wherever we are killed, our file has a receipt, and a file that someone else puts there has none.
+        A pending receipt is written before the rename. Its name includes the file's size and modification time, so it
+        matches no other file. Wherever the process is killed, our file has a receipt, and a file that someone else puts
+        at `path` has none.
         """
         pending = self._pending(path, temporary)
         pending.touch()
@@ -87,6 +89,7 @@ class Receipts:
 
 
 def in_the_way(foreign: list[Path]) -> BuildError:
+    """The error for files that have the names of our output, but that we did not write."""
     others = f" The same goes for {len(foreign) - 1:,} more, up to {foreign[-1]}." if len(foreign) > 1 else ""
     return BuildError(
         f"{foreign[0]} is in the way, and by our records we did not write it. "

@@ -1,8 +1,8 @@
 """Tasks as Slurm job arrays, submitted through submitit.
 
-Nothing is kept about the jobs but their name, which follows from the work folder. So a command that died and is run
-again finds them in the queue, whenever it died. Whether a task has ended is read from its files, and whether a job is
-alive from `squeue`, since many clusters have no accounting for `sacct`.
+No job ids are stored. The jobs' name is derived from the work folder, so a command that died at any point finds its
+jobs in the queue when it is run again. A task's files tell whether the task has ended, and `squeue` tells whether a job
+is alive. `sacct` is not used, since many clusters have no accounting.
 """
 
 import math
@@ -24,7 +24,7 @@ from corpora.core.options import digest, require_positive
 from corpora.jobs.executors import JobStage, LocalExecutor, WorkerKilled
 
 TRIES = 3
-"""The rounds of jobs in a row that may end without finishing any task."""
+"""Give up after this many submissions in a row that finish no task."""
 MAX_ARRAY_SIZE = 1000  # Slurm's default limit
 _JOBS_FOLDER = "slurm"
 CANCEL_SECONDS = 300
@@ -47,8 +47,8 @@ class SlurmExecutor:
 
     def __post_init__(self) -> None:
         require_positive(jobs=self.jobs, workers=self.workers)
-        for name in self._sbatch_options().keys() & _OUR_OPTIONS:
-            raise OptionError(f"The sbatch option {name} would keep us from following the jobs. Leave it out.")
+        if reserved := self._sbatch_options().keys() & _OUR_OPTIONS:
+            raise OptionError(f"The sbatch option {min(reserved)} would keep us from following the jobs. Leave it out.")
         try:
             import submitit  # noqa: F401
         except ImportError:
@@ -59,8 +59,8 @@ class SlurmExecutor:
     def run(self, stage: JobStage, tasks: Sequence[int]) -> Generator[int, None, None]:
         if "%" in str(stage.folder):
             raise OptionError(f"Slurm takes the % in {stage.folder} for a pattern. Choose an --out without one.")
-        name = f"corpora-{stage.name}-{_mark(stage.folder)}"
-        pending, fruitless = list(tasks), 0
+        name = f"corpora-{stage.name}-{_name_suffix(stage.folder)}"
+        pending, failed_rounds = list(tasks), 0
         if name in _queue():
             warn(f"Picking up the jobs {name}, which are still in the queue.")
         try:
@@ -68,8 +68,8 @@ class SlurmExecutor:
             while pending:
                 jobs, before = self._submit(stage, pending, name), len(pending)
                 pending = yield from _follow(stage, pending, name, jobs)
-                fruitless = fruitless + 1 if len(pending) == before else 0
-                if fruitless == TRIES:
+                failed_rounds = failed_rounds + 1 if len(pending) == before else 0
+                if failed_rounds == TRIES:
                     raise _failure(stage, pending, Path(jobs[0].paths.stdout))
                 if pending:
                     warn(f"Jobs ended with {len(pending):,} {stage.name} task(s) unfinished. They are submitted again.")
@@ -83,7 +83,8 @@ class SlurmExecutor:
         count = min(self.jobs, MAX_ARRAY_SIZE, math.ceil(len(tasks) / self.workers))
         folder, options = stage.folder / _JOBS_FOLDER, self._sbatch_options()
         folder.mkdir(exist_ok=True)
-        # One copy for all the jobs, since it holds the tokenizer and the listings. It is private, for any `token`.
+        # Pickle the stage once for all the jobs, because it holds the tokenizer and the listings. Only the user can
+        # read the file, because the stage may hold an access `token`.
         with tempfile.NamedTemporaryFile(dir=folder, suffix=".stage", delete=False) as file:
             submitit.core.utils.cloudpickle_dump(stage, file.name)
         executor = submitit.SlurmExecutor(folder)
@@ -97,7 +98,8 @@ class SlurmExecutor:
             wckey=None,  # submitit would ask for a key of its own, which clusters that enforce wckeys refuse
             additional_parameters=options,
         )
-        # sbatch would let a variable overrule our option.
+        # Pass on Slurm's configuration and the site's defaults. Leave out a default for which we give an option,
+        # because sbatch would let the variable overrule the option.
         kept = [
             "SLURM_CONF",
             "SLURM_CONF_SERVER",
@@ -121,14 +123,14 @@ class SlurmExecutor:
 
 
 def queued_jobs(work: Path) -> list[str]:
-    """The names of the jobs that wait or run for this folder. It asks only where some were ever submitted."""
+    """The names of this folder's waiting or running jobs. Slurm is asked only if jobs were ever submitted here."""
     if not ((work / _JOBS_FOLDER).exists() and shutil.which("squeue")):
         return []
-    return [name for name in _queue() if name.endswith(f"-{_mark(work)}")]
+    return [name for name in _queue() if name.endswith(f"-{_name_suffix(work)}")]
 
 
 def cancel_jobs(work: Path) -> None:
-    """End the jobs that a dead command left at work in this folder, and wait until none can write any more."""
+    """Cancel the jobs that a dead command left running for this folder, and wait until they have left the queue."""
     started = time.monotonic()
     while names := queued_jobs(work):
         if time.monotonic() - started > CANCEL_SECONDS:
@@ -138,8 +140,8 @@ def cancel_jobs(work: Path) -> None:
         _pause(started)
 
 
-def _mark(work: Path) -> str:
-    """How the names of a folder's jobs end."""
+def _name_suffix(work: Path) -> str:
+    """The suffix that the names of all jobs for this work folder share."""
     return digest(str(work.resolve()))[:10]
 
 
@@ -155,8 +157,8 @@ class _Job:
     workers: int
 
     def __call__(self) -> CorporaError | None:
-        """Returns an error that another try would only meet again. Any other fails the job."""
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, and scancel would have to wait
+        """Run the tasks. An error that a retry cannot cure is returned; any other is raised, so the job is retried."""
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores SIGTERM, which would delay scancel
         stage: JobStage = pickle.loads(Path(self.stage_file).read_bytes())
         tasks = [task for task in self.tasks if not stage.is_done(task)]
         try:
@@ -171,20 +173,20 @@ class _Job:
 
 
 def _follow(stage: JobStage, pending: list[int], name: str, jobs: list[Any]) -> Generator[int, None, list[int]]:
-    """Yield tasks as they end, until the queue holds no job called `name`. Returns the others."""
-    started, told = time.monotonic(), set(_ORDINARY_REASONS)
+    """Yield tasks as they end, until the queue holds no job called `name`. Returns the unfinished tasks."""
+    started, reported = time.monotonic(), set(_ORDINARY_REASONS)
     while True:
         reasons = _queue().get(name)
-        for reason in sorted((reasons or set()) - told):  # some, such as PartitionTimeLimit, never go away
+        for reason in sorted((reasons or set()) - reported):  # some, such as PartitionTimeLimit, never go away
             warn(f"The jobs {name} wait in the queue. Slurm gives the reason {reason}. Ctrl-C cancels them.")
-            told.add(reason)
+            reported.add(reason)
         ended = set(filter(stage.is_done, pending))
         yield from sorted(ended)
         pending = [task for task in pending if task not in ended]
         for job in (job for job in jobs if job.paths.result_pickle.exists()):
             try:
                 result = job.result()
-            except RuntimeError:  # submitit's word for a job that failed: its tasks are submitted again
+            except RuntimeError:  # submitit raises this for a failed job, whose tasks are submitted again
                 continue
             if isinstance(result, CorporaError):
                 _cancel(name)
@@ -196,7 +198,7 @@ def _follow(stage: JobStage, pending: list[int], name: str, jobs: list[Any]) -> 
 
 
 def _pause(started: float) -> None:
-    """Longer as the wait goes on: the controller serves the whole cluster."""
+    """Sleep before the next poll. The pause grows with the wait, to spare the controller that all users share."""
     time.sleep(min(0.5 + (time.monotonic() - started) / 20, 30))
 
 
@@ -220,7 +222,7 @@ def _cancel(name: str) -> None:
 
 
 def _call(*command: str) -> "subprocess.CompletedProcess[str]":
-    """Without the user's own defaults, such as SQUEUE_PARTITION, which would hide our jobs."""
+    """Run a Slurm command without the user's defaults, such as SQUEUE_PARTITION, which would hide our jobs."""
     variables = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
     return subprocess.run(command, capture_output=True, text=True, errors="replace", env=variables)
 

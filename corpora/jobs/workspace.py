@@ -32,7 +32,7 @@ class _WorkPlan(msgspec.Struct):
     folder: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{8}$")]
     plan: dict[str, Any]
     version: int = 1
-    """Version 2 comes with receipts."""
+    """Runs of version 2 keep receipts. Those of version 1 did not."""
 
 
 def output_folder(out: str | os.PathLike[str]) -> Path:
@@ -56,7 +56,7 @@ def locked(out: Path) -> Iterator[None]:
             raise in_the_way([path])
     lock = FileLock(path)
     try:
-        lock.acquire(timeout=1)  # the workers of a killed run take a moment to follow it
+        lock.acquire(timeout=1)  # the workers of a killed run take a moment to exit
     except Timeout:
         raise BuildError(f"{out} is in use by another run. Wait for that to end, or choose another --out.") from None
     try:
@@ -77,11 +77,11 @@ class Workspace:
     names: str
     """A regular expression for the paths below `out` that we may write, with forward slashes."""
     folders: tuple[str, ...] = ()
-    """The folders below `out` that may hold them, parents first."""
+    """The folders below `out` that may hold those paths, parents first."""
     finished_files: Callable[[Path], set[Path]] = lambda out: set()
-    """The files of a finished result by its own valid record, that record included."""
+    """Lists the files that a finished result's record names, and the record itself. Empty without a valid record."""
     version_1_files: Callable[[Path, dict[str, Any], Path], set[Path]] = lambda out, plan, work: set()
-    """The files of an unfinished run that kept no receipts, from its plan and its work."""
+    """Lists the files of an unfinished version 1 run, which kept no receipts, from its plan and its work folder."""
 
     @property
     def receipts(self) -> Receipts:
@@ -103,7 +103,7 @@ class Workspace:
         writes each file of the result through `receipts.writing`.
         """
         with locked(self.out):
-            started = self._started()
+            started = self._read_work_plan()
             found = None if overwrite else started.plan if started else finished_plan()
             own = self._check_files(started, overwrite)
             if found is not None and (lines := compare(found, msgspec.json.decode(msgspec.json.encode(plan)))):
@@ -112,7 +112,8 @@ class Workspace:
                     f"{self.out} was made with other settings or inputs:{listed}\n"
                     "Use the same ones to resume it, choose another --out, or replace it with --overwrite."
                 )
-            # The receipts take over from the other records, which are about to be replaced or removed.
+            # Write receipts for all our files now, because the records that prove them ours are about to be replaced or
+            # removed.
             self.receipts.add([*own, *([self._root / _PLAN_NAME, self._root / started.folder] if started else [])])
             if found is None:
                 self._clear()
@@ -136,7 +137,7 @@ class Workspace:
             self._tidy()
 
     def owns(self, path: str) -> bool:
-        """Whether an absolute path, through whatever links, is `out`, one of its folders or has one of our names."""
+        """Whether an absolute path, once links are resolved, is `out`, one of `folders`, or a file matching `names`."""
         if not (re.search(f"/({self.names})$", path.replace(os.sep, "/")) or os.path.isdir(path)):
             return False
         place, out = Path(os.path.realpath(path)), os.path.realpath(self.out)
@@ -146,19 +147,19 @@ class Workspace:
         return relative in (".", *self.folders) or re.fullmatch(self.names, relative) is not None
 
     def unfinished_plan(self) -> dict[str, Any] | None:
-        started = self._started()
+        started = self._read_work_plan()
         return started.plan if started else None
 
     def own_files(self) -> list[Path]:
-        """The files of the result that we wrote, while the folder is claimed."""
+        """The files of the result that we wrote. Call this only while the folder is claimed."""
         return [path for path in self._entries() if self._has_our_name(path) and self.receipts.covers(path)]
 
     @property
     def _root(self) -> Path:
         return self.out / WORK_FOLDER
 
-    def _started(self) -> _WorkPlan | None:
-        """The plan of an unfinished run. A damaged one of ours counts as none."""
+    def _read_work_plan(self) -> _WorkPlan | None:
+        """The plan of an unfinished run. None if there is none, or if we wrote the file and it is damaged."""
         path = self._root / _PLAN_NAME
         with suppress(OSError, ValueError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=_WorkPlan)
@@ -175,8 +176,8 @@ class Workspace:
         if started and started.version == 1:
             recorded |= self.version_1_files(self.out, started.plan, self._root / started.folder)
         own = set(filter(self.receipts.covers, named))
-        # A user may move our files elsewhere and link to them. They still count as there, but what a link leads to
-        # may belong to another result too, so they are never removed.
+        # A user may move our files elsewhere and link to them. Treat such files as present, but never remove them,
+        # because the target of a link may belong to another result too.
         linked = {path: link for path in (named & recorded) - own if (link := self._link_to(path))}
         if not started or started.version == 1:
             own |= set(filter(Path.is_file, named & recorded)) - linked.keys()
@@ -195,7 +196,7 @@ class Workspace:
         return next(filter(Path.is_symlink, (self.out / part for part in (relative, *relative.parents[:-1]))), None)
 
     def _begin(self, work: Path, plan: dict[str, Any]) -> None:
-        if not queued_jobs(work):  # then nobody is writing, and what killed tasks left may fill the disk
+        if not queued_jobs(work):  # no job is writing, so delete what killed tasks left, which may fill the disk
             self._remove([*self._temporary_files(), *work.rglob(TEMPORARY_PATTERN)])
             self.receipts.drop_stale()
         self.receipts.add([work])
@@ -204,7 +205,7 @@ class Workspace:
         work.mkdir(exist_ok=True)
 
     def _clear(self) -> None:
-        """Remove our result. Its record goes first, so that a crash cannot leave what looks like a whole one."""
+        """Remove our result, starting with its JSON record, so that a crash cannot leave one that looks whole."""
         self._remove_work()
         self._remove(sorted(self.own_files(), key=lambda path: path.suffix != ".json"))
 
@@ -218,7 +219,7 @@ class Workspace:
     def _remove_work(self) -> None:
         works = [path for path in self._root.iterdir() if path.is_dir() and self.receipts.has(path)]
         for work in works:
-            cancel_jobs(work)  # one that is sealing would put an old shard among the new
+            cancel_jobs(work)  # a job that is still sealing would put an old shard among the new ones
         if self.receipts.covers(self._root / _PLAN_NAME):
             (self._root / _PLAN_NAME).unlink()
         for work in works:
@@ -232,7 +233,7 @@ class Workspace:
         return re.fullmatch(self.names, path.relative_to(self.out).as_posix()) is not None
 
     def _temporary_files(self) -> list[Path]:
-        """What killed writers of our files left. The temporary files of other commands may be in use."""
+        """The temporary files that our killed writers left. Those of other commands may be in use, and are left out."""
         targets = {path: target_of(path) for path in [*self._entries(), *self._root.iterdir()]}
         return [
             path

@@ -14,22 +14,39 @@ from corpora.llmc.evalfiles import COMPLETIONS, EvalFile
 
 
 class EvalBatch(NamedTuple):
-    """Fresh int64 arrays. Row `4 * s + c` holds completion `c` of the example in slot `s`; unused cells are 0."""
+    """One batch of an `EvalLoader`, as fresh int64 arrays. Unused cells are 0.
+
+    Row `4 * s + c` holds completion `c` of the batch's example number `s`.
+
+    Args:
+        inputs: B x T. The context, and then the completion.
+        targets: B x T. The completion, one column to the left of its place in `inputs`.
+        mask: B x T. 1 where `targets` holds the completion.
+        label: The number of the right completion, for each example in the batch.
+
+    >>> inputs, targets, mask, label = loader.next_batch()  # doctest: +SKIP
+    """
 
     inputs: Array
-    """B x T: the context, and then the completion."""
     targets: Array
-    """B x T: the completion, one column to the left of its place in `inputs`."""
     mask: Array
-    """B x T: 1 where `targets` holds the completion."""
     label: Array
-    """The right completion of each filled slot."""
 
 
 class EvalLoader:
     """One rank's share of an eval file, `B // 4` examples at a time, in the C loader's order.
 
     Opening checks the whole file, and that every row fits `T`. Iterating starts anew, and gives `num_batches` batches.
+
+    Args:
+        filename: An eval file, as `write_evalfile` and `corpora evalfile` write them.
+        B: The number of rows in a batch. Each example takes four.
+        T: The number of tokens in a row.
+        process_rank: This process's rank, from 0.
+        num_processes: The number of ranks.
+
+    >>> loader = EvalLoader("hellaswag_val.bin", B=8, T=1024)  # doctest: +SKIP
+    >>> correct = sum(loader.stat_losses(losses_of(batch)) for batch in loader)  # doctest: +SKIP
     """
 
     B: int
@@ -37,9 +54,9 @@ class EvalLoader:
     process_rank: int
     num_processes: int
     num_examples: int
-    """Those of all ranks."""
+    """The number of examples in the file, for all ranks together."""
     num_batches: int
-    """The same on every rank, so that ranks stay in step. A rank's last ones may be empty."""
+    """The number of batches. It is the same on every rank, to keep ranks in step, so the last ones may be empty."""
 
     def __init__(self, filename: Location, B: int, T: int, process_rank: int = 0, num_processes: int = 1) -> None:
         self.B, self.T = whole_number("B", B, least=COMPLETIONS), whole_number("T", T, least=1)
@@ -64,7 +81,7 @@ class EvalLoader:
         self._last: tuple[Array, Array] | None = None
 
     def next_batch(self) -> EvalBatch:
-        """The next examples. Once this rank's are used up, batches are empty."""
+        """The next batch. Once this rank's examples are used up, batches are empty."""
         slots = self.B // COMPLETIONS
         examples = [self._file[index] for index in self._waiting[:slots]]
         self._waiting = self._waiting[slots:]
@@ -80,9 +97,13 @@ class EvalLoader:
         return EvalBatch(inputs, targets, mask, label)
 
     def stat_losses(self, losses: Any) -> int:
-        """How many examples of the last batch are right, given the B x T losses of its targets.
+        """Count the examples of the last batch that the model got right.
 
-        The completion with the lowest mean loss wins, and the first of equals. One whose mean is NaN never does.
+        The model's choice is the completion with the lowest mean loss, or the first of several equal ones. A completion
+        whose mean is NaN is never chosen.
+
+        Args:
+            losses: The loss of each of the B x T targets, as an array or a tensor.
         """
         if self._last is None:
             raise OptionError("stat_losses scores the last batch, and there is none yet. Call next_batch first.")
@@ -93,7 +114,7 @@ class EvalLoader:
             raise OptionError(f"losses has the shape {values.shape}. Give a loss for each target: {(self.B, self.T)}.")
         masked = np.where(mask, values.reshape(self.B, self.T)[: len(mask)], np.float32(0))
         with np.errstate(invalid="ignore", over="ignore"):
-            # `cumsum` adds from left to right as C does, where `sum` adds in pairs and can tip a near tie.
+            # Use `cumsum`, which adds from left to right as C does. `sum` adds in pairs, and could change a near tie.
             totals = masked.cumsum(axis=1)[:, -1]
             means = (totals / mask.sum(axis=1, dtype=np.float32)).reshape(-1, COMPLETIONS)
         is_lowest = means == np.fmin.reduce(means, axis=1, keepdims=True)

@@ -22,7 +22,7 @@ from corpora.llmc.shards import EVAL_MAGIC, HEADER_BYTES, is_shard
 
 COMPLETIONS = 4
 LIMIT = 2**16 - 1
-"""The most that a word holds, and so the most examples and the most bytes of a record. It also opens each record."""
+"""The largest uint16. It limits the number of examples and the bytes of a record, and marks each record's start."""
 _OPENING_WORDS = 5
 _SHORTEST_BYTES = 2 * (_OPENING_WORDS + 2 * (1 + COMPLETIONS))
 
@@ -39,7 +39,8 @@ class EvalFile:
     def __init__(self, filename: Location) -> None:
         self.path = os.path.abspath(filename)
         num_examples, num_words = _read_header(self.path)
-        # Opening reads the whole file anyway. With its hash, another rank may write the same examples again.
+        # Pin the file by its hash, so that another rank may rewrite it with the same examples. Hashing costs little
+        # here, since opening reads the whole file anyway.
         self._file = PinnedFile(self.path, sha256_of(Path(self.path)))
         words = self._file.map("<u2", HEADER_BYTES, num_words)
         self._starts = [0]
@@ -81,9 +82,17 @@ class EvalFile:
 
 
 def write_evalfile(filename: Location, datas: Iterable[Mapping[str, Any]]) -> None:
-    """Write examples, each with a `label`, `ctx_tokens` and four lists of `ending_tokens`, whole or not at all.
+    """Write an llm.c eval file of multiple-choice examples. The file appears whole or not at all.
 
     The format holds up to 65,535 examples of up to 65,535 bytes each, and ids below 65,535.
+
+    Args:
+        filename: The file to write.
+        datas: The examples. Each is a mapping with `ctx_tokens`, four lists of `ending_tokens`, and a `label` from 0 to
+            3, which is the number of the right ending.
+
+    >>> example = {"ctx_tokens": [464, 3797], "ending_tokens": [[3332], [4966], [13112], [25531]], "label": 0}
+    >>> write_evalfile("tiny_val.bin", [example])  # doctest: +SKIP
     """
     with atomic_path(filename) as temporary, open(temporary, "wb") as file:
         file.seek(HEADER_BYTES)
@@ -119,7 +128,7 @@ def _record(filename: Location, index: int, data: Mapping[str, Any]) -> bytes:
 
 
 def _read_header(path: str) -> tuple[int, int]:
-    """The number of examples and the words after the header, once the file is known to be large enough for both."""
+    """The number of examples, and of words after the header. Raises `DataError` if the file is too small for them."""
     start, size = file_start(path, HEADER_BYTES)
     if size < HEADER_BYTES:
         refuse_other_kind(path)

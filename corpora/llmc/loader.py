@@ -23,13 +23,15 @@ from corpora.llmc.shards import HEADER_BYTES, read_header
 STATE_VERSION = 1
 SEED = 42
 MAPPED_SHARDS = 16
-"""A small data set stays mapped from one epoch to the next. A large one does not pile up in the page tables."""
+"""The most shards that are mapped at once. A small data set stays mapped from one epoch to the next, and a large one
+does not fill the page tables."""
 AHEAD_BATCHES, AHEAD_TOKENS = 64, 1 << 17
-"""The most that is read at once. Checking a shard for changes takes longer than reading a small batch from it."""
+"""Limits on reading ahead. Several batches are read at once, because checking a shard for changes takes longer than
+reading a small batch from it."""
 
 
 class _State(msgspec.Struct):
-    """docs/token-files.md specifies it, and every later release must load it."""
+    """The loader's saved state. docs/token-files.md specifies the format, and every later release must load it."""
 
     version: int
     settings: dict[str, Any]
@@ -50,10 +52,22 @@ class _Shards(NamedTuple):
 
 
 class DataLoader:
-    """Endless `(inputs, targets)` batches of `B` rows of `T` tokens: for any rank, those of llm.c's `dataloader.h`.
+    """Endless `(inputs, targets)` batches. Each rank gets the same batches as from llm.c's `dataloader.h`.
 
-    Ranks never overlap. Each shard's last tokens, which fill no batch on every rank, are passed over. Opening checks
-    every shard's header and size, and reads no token. A shard that changes afterwards is refused by name.
+    Ranks never overlap. Each shard's last tokens, which are too few for a batch on every rank, are skipped. Opening
+    checks every shard's header and size, and reads no token. A shard that changes afterwards is refused by name.
+
+    Args:
+        filename_pattern: A glob pattern of shards, or a folder of them. If the names of all of a folder's shards give
+            their split, only the train shards are read.
+        B: The number of rows in this rank's batch.
+        T: The number of tokens in a row.
+        process_rank: This process's rank, from 0.
+        num_processes: The number of ranks.
+        should_shuffle: Whether to shuffle the shards, and the batches within each shard.
+
+    >>> loader = DataLoader("fineweb/fineweb_train_*.bin", B=4, T=1024)  # doctest: +SKIP
+    >>> inputs, targets = loader.next_batch()  # doctest: +SKIP
     """
 
     B: int
@@ -87,17 +101,17 @@ class DataLoader:
 
     @property
     def num_tokens(self) -> int:
-        """The tokens of all the shards."""
+        """The number of tokens in all the shards."""
         return sum(self._shards.sizes)
 
     @property
     def batches_per_epoch(self) -> int:
-        """The same on every rank, shuffled or not."""
+        """The number of batches in an epoch, which is the same on every rank, shuffled or not."""
         return sum(self._shards.num_samples)
 
     @property
     def epoch(self) -> int:
-        """Counts from 0. A new one begins at `reset`, or when its first batch is asked for."""
+        """The current epoch, from 0. A new epoch begins at `reset`, or when its first batch is asked for."""
         return self._epoch
 
     @property
@@ -111,7 +125,7 @@ class DataLoader:
         return self._sample
 
     def next_batch(self) -> tuple[Array, Array]:
-        """Two `(B, T)` int64 views, one token apart, of one fresh array."""
+        """Return `(inputs, targets)` and move on. They are `(B, T)` int64 views of one fresh array, one token apart."""
         batch = self.load_batch()
         self._sample += 1
         return batch
@@ -139,9 +153,14 @@ class DataLoader:
         self._enter(0)
 
     def resume(self, current_shard_idx: int, current_sample_idx: int, *, epoch: int | None = None) -> None:
-        """Go on as the loader did whose two counters these are, within the current epoch or within `epoch`.
+        """Continue from the two counters of an earlier loader, as llm.c's checkpoints store them.
 
-        `epoch` counts whole epochs from the start. Only `load_state_dict` follows a run that called `reset`.
+        The counters cannot describe a run that called `reset`. Use `load_state_dict` for such a run.
+
+        Args:
+            current_shard_idx: The earlier loader's `current_shard_idx`.
+            current_sample_idx: The earlier loader's `current_sample_idx`.
+            epoch: The number of whole epochs that the earlier loader had finished. By default, stay in this epoch.
         """
         shard = whole_number("current_shard_idx", current_shard_idx, least=0)
         sample = whole_number("current_sample_idx", current_sample_idx, least=0)
@@ -165,7 +184,8 @@ class DataLoader:
         return msgspec.to_builtins(_State(STATE_VERSION, self._settings(self._shards), *position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on exactly where `state` was taken. Other settings or shards are refused; shards may have moved."""
+        """Continue exactly where `state` was taken. The shards may have moved, but other shards or settings are
+        refused."""
         saved = _read_state(state)
         if saved.settings.get("process_rank", self.process_rank) != self.process_rank:
             raise OptionError(
@@ -196,7 +216,7 @@ class DataLoader:
         return {**own, "num_tokens": sum(shards.sizes), "shard names and sizes": digest(listed)}
 
     def _shards_of(self, saved: _State) -> _Shards:
-        """The shards to resume on. A state that covers a folder's held-out shards too can only go on with them all."""
+        """The shards to resume on. If the state covers a folder's held-out shards too, those are opened as well."""
         if not len(self._opened.files) < len(saved.shard_order) == len(self._all_paths):
             return self._opened
         if len(self._shards.files) == len(self._all_paths):
@@ -286,7 +306,7 @@ def _matching(filename_pattern: Location) -> list[str]:
 
 
 def _for_training(filename_pattern: Location, paths: list[str]) -> list[str]:
-    """Of a folder whose shards all tell their split, only those of train. A pattern means exactly its matches."""
+    """The paths to train on: all matches of a pattern, but only train of a folder whose shards all name a split."""
     place = absolute(os.fspath(filename_pattern))
     splits = splits_by_name(map(os.path.basename, paths)) if os.path.isdir(place) else None
     return [os.path.join(place, name) for name in training_split(place, splits, pattern="*.bin")] if splits else paths

@@ -1,4 +1,4 @@
-"""The C loader's shuffle: Fisher-Yates, from the top, over one Mersenne Twister a rank."""
+"""The C loader's shuffle: Fisher-Yates from the last item down, with one Mersenne Twister for each rank."""
 
 from array import array
 from collections.abc import MutableSequence
@@ -10,9 +10,10 @@ from corpora.io.binary import chunks
 
 
 class Shuffler:
-    """A generator whose whole state is its seed and `num_draws`.
+    """A random generator whose whole state is its seed and `num_draws`.
 
-    numpy promises never to change `RandomState`'s draws. Its own `permutation` uses them differently, so cannot serve.
+    It draws from `RandomState`, whose numbers numpy promises never to change. `RandomState.permutation` cannot be used,
+    because it turns those numbers into another order than the C loader's.
     """
 
     def __init__(self, seed: int) -> None:

@@ -24,7 +24,7 @@ def dtype_for(vocab_size: int) -> np.dtype[Any]:
 
 
 def header(dtype: DTypeLike, num_tokens: int) -> bytes:
-    """What comes before `num_tokens` tokens of uint16 or uint32."""
+    """The header of a shard that holds `num_tokens` tokens of uint16 or uint32."""
     name = np.dtype(dtype).name
     if name not in SIGNATURES:
         raise unknown("dtype of an llm.c shard", name, SIGNATURES)
@@ -43,7 +43,7 @@ def is_shard(path: Location) -> bool:
 
 
 def read_header(path: Location) -> tuple[np.dtype[Any], int]:
-    """The dtype and token count of a shard, once they agree with its size."""
+    """The dtype and token count of a shard. Raises `DataError` if they disagree with the file's size."""
     start, size = file_start(path, HEADER_BYTES)
     if size < HEADER_BYTES:
         refuse_other_kind(path)
@@ -69,10 +69,18 @@ def read_header(path: Location) -> tuple[np.dtype[Any], int]:
 
 
 def write_datafile(filename: Location, toks: Any, model_desc: str = "gpt-2") -> None:
-    """Write a shard of uint16 (`"gpt-2"`) or uint32 (`"llama-3"`) tokens, whole or not at all."""
+    """Write an llm.c token shard. The file appears whole or not at all.
+
+    Args:
+        filename: The file to write.
+        toks: The token ids, as a list, an array or a CPU tensor. An id that the dtype cannot hold is refused.
+        model_desc: `"gpt-2"` stores uint16, and `"llama-3"` stores uint32.
+
+    >>> write_datafile("tiny_train.bin", [50256, 15496, 995])  # doctest: +SKIP
+    """
     if model_desc not in MODELS:
         raise unknown("model_desc", model_desc, MODELS)
-    if isinstance(toks, np.ndarray) and toks.size > MAX_TOKENS:  # before anything so large is copied
+    if isinstance(toks, np.ndarray) and toks.size > MAX_TOKENS:  # check the size before `cast_checked` copies the array
         raise DataError(f"{filename} can hold {MAX_TOKENS:,} tokens, not {toks.size:,}. Write several shards.")
     tokens = cast_checked(toks, MODELS[model_desc], filename)
     with atomic_path(filename) as temporary, open(temporary, "wb") as file:
@@ -81,6 +89,13 @@ def write_datafile(filename: Location, toks: Any, model_desc: str = "gpt-2") -> 
 
 
 def read_datafile(filename: Location) -> Array:
-    """All the tokens of a shard, as a fresh array of the stored dtype."""
+    """All the tokens of a shard, as a fresh array of the stored dtype.
+
+    Args:
+        filename: An llm.c token shard.
+
+    >>> read_datafile("tiny_train.bin")  # doctest: +SKIP
+    array([50256, 15496,   995], dtype=uint16)
+    """
     dtype, num_tokens = read_header(filename)
     return read_array(filename, dtype, HEADER_BYTES, num_tokens)

@@ -15,7 +15,7 @@ import numpy as np
 
 from corpora.core.ragged import Array
 
-_WINDOW = 1 << 24  # positions settled at a time, which bounds the memory for guesses
+_WINDOW = 1 << 24  # positions computed at a time, which bounds the memory for guesses
 _CACHED = 1 << 16  # array elements that stay in the processor's cache
 
 
@@ -26,13 +26,14 @@ def blend_order(weights: Array, size: int) -> tuple[Array, Array]:
     for first in range(0, size, _WINDOW):
         window = slice(first, min(first + _WINDOW, size))
         components[window] = _choose(weights, used, window.stop - first)
-        _number(components[window], used, samples[window])
+        _fill_sample_numbers(components[window], used, samples[window])
     return components, samples
 
 
 def _choose(weights: Array, used: Array, size: int) -> Array:
     """The components of the `size` positions that follow the counts `used`."""
-    length = math.isqrt(size) // 5 + 1  # long lanes take fewer rounds, and many lanes make numpy's calls pay
+    # Balance long lanes, which take fewer rounds, against many lanes, which spread the cost of each numpy call.
+    length = math.isqrt(size) // 5 + 1
     positions = used.sum() + np.arange(0, size, length, dtype=np.float64)
     chosen = np.empty((len(positions), length), np.uint8)
     starts = _balanced(np.maximum(np.floor(positions[:, None] * weights), used), weights, positions)
@@ -65,8 +66,8 @@ def _balanced(counts: Array, weights: Array, positions: Array) -> Array:
 
 def _step(weights: Array, starts: Array, positions: Array, length: int) -> tuple[Array, Array]:
     """Apply the rule `length` times in every lane. Returns the choices and the final counts, a row a lane."""
-    # `argmax` is slow across rows, but `maximum` is quick. So the components are the rows in reverse, and the largest
-    # row number among the ties is the first of them.
+    # Find each lane's winner with `maximum`, because `argmax` is slow across rows. The components are stored as rows in
+    # reverse order, so the largest row number among ties is the first component, as in the original.
     shares, used = weights[::-1, None].copy(), starts.T[::-1].copy()
     rows, lanes = np.arange(len(weights), dtype=np.uint8)[:, None], np.arange(len(positions))
     row_starts = np.arange(len(weights)) * len(lanes)
@@ -82,7 +83,7 @@ def _step(weights: Array, starts: Array, positions: Array, length: int) -> tuple
     return rows[-1] - winners.T, used[::-1].T
 
 
-def _number(components: Array, used: Array, samples: Array) -> None:
+def _fill_sample_numbers(components: Array, used: Array, samples: Array) -> None:
     """Fill `samples` with each component's running count, and advance `used`."""
     for first in range(0, len(components), _CACHED):
         block = components[first : first + _CACHED]

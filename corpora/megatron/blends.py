@@ -14,10 +14,14 @@ MAX_COMPONENTS = 254
 
 
 class BlendableDataset:
-    """A dataset as long as its components together, in which every prefix follows `weights` as closely as it can.
+    """Interleaves datasets by weight, so that the items up to any position follow `weights` as closely as they can.
 
-    A component that runs out starts again. One that has no weight, is empty or is None takes no part. The order takes
-    9 bytes a sample.
+    The blend is as long as its components together. A component that runs out starts again. A component that has no
+    weight, is empty or is None takes no part. The order takes 9 bytes a sample.
+
+    Args:
+        datasets: Up to 254 components, each with a length and items by index.
+        weights: One weight for each component. They need not sum to 1.
 
     >>> list(BlendableDataset(["abc", "X"], [3, 1]))
     ['a', 'X', 'b', 'c']
@@ -28,7 +32,7 @@ class BlendableDataset:
     dataset_index: Array
     """The component of each item."""
     dataset_sample_index: Array
-    """How many items that component gave before it."""
+    """For each item, how many items its component gave before it."""
 
     def __init__(self, datasets: Sequence[Any], weights: Sequence[float]) -> None:
         self.datasets = list(datasets)
@@ -41,7 +45,7 @@ class BlendableDataset:
         kept = [number for number, length in enumerate(lengths) if length and given[number]]
         self.size = sum(lengths[number] for number in kept)
         shares = np.array([given[number] for number in kept])
-        # numpy's sum, as in the original: from eight components on, it does not add left to right.
+        # Use numpy's sum, as the original does. From eight components on, it rounds differently from Python's.
         chosen, self.dataset_sample_index = blend_order(shares / shares.sum(), self.size)
         self.dataset_index = chosen if len(kept) == len(given) else np.array(kept, np.uint8)[chosen]
 

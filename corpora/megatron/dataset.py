@@ -17,11 +17,19 @@ IMPLEMENTATIONS = ("mmap", "lazy", "cached", "infer")
 
 
 class IndexedDataset:
-    """The sequences of `path_prefix.bin`, with a current or legacy `path_prefix.idx`.
+    """The sequences of a Megatron pair: `path_prefix.bin`, with a current or legacy `path_prefix.idx`.
 
-    Opening checks the whole index and reads no token. Sequences are read-only views of the mapped file, which stay
-    valid after the dataset is gone; with `mmap=False`, each is read into a fresh array. With `multimodal=True`, each
-    comes with its mode. The dataset holds no descriptor, and a pickle of it holds no token.
+    Opening checks the whole index and reads no token. The dataset keeps no file descriptor open, and its pickle holds
+    no token.
+
+    Args:
+        path_prefix: The path of the two files, without `.bin` or `.idx`.
+        multimodal: Whether to return each sequence together with its mode.
+        mmap: If true, sequences are read-only views of the mapped file, which stay valid after the dataset is gone. If
+            false, each sequence is read into a fresh array.
+
+    >>> dataset = IndexedDataset("tokens/train")  # doctest: +SKIP
+    >>> first, second = dataset[:2]  # doctest: +SKIP
     """
 
     path_prefix: str
@@ -68,7 +76,7 @@ class IndexedDataset:
 
     @cached_property
     def sequence_lengths(self) -> Array:
-        """The tokens of each sequence."""
+        """The number of tokens in each sequence."""
         return self._index.lengths()
 
     @cached_property
@@ -92,7 +100,7 @@ class IndexedDataset:
         return self._index.doc_idx if isinstance(self._index, LegacyIndex) else self.document_indices
 
     def copy_of(self, idx: int, dtype: DTypeLike) -> Array:
-        """One sequence as a fresh array. Unlike a view, it is checked to come from the files as they were opened."""
+        """Copy sequence `idx` into a fresh array of `dtype`, and check that the files are unchanged since opening."""
         with self._index.file, self._index.data_file:
             return np.array(self._sequence(idx), dtype)
 
@@ -125,7 +133,15 @@ class IndexedDataset:
 
 
 def make_dataset(path: Location, impl: str = "infer", skip_warmup: bool = False) -> IndexedDataset:
-    """CodeGeeX's way to open a pair. The file tells its own layout, whatever `impl` is, and nothing is warmed up."""
+    """Open a pair as an `IndexedDataset`, with CodeGeeX's signature.
+
+    Args:
+        path: The path of the two files, without `.bin` or `.idx`.
+        impl: `"mmap"`, `"lazy"`, `"cached"` or `"infer"`. It has no effect, since the index tells its own layout.
+        skip_warmup: It has no effect, since files are never read ahead.
+
+    >>> dataset = make_dataset("tokens/train", "mmap")  # doctest: +SKIP
+    """
     if impl not in IMPLEMENTATIONS:
         raise unknown("impl", impl, IMPLEMENTATIONS)
     return IndexedDataset(path)

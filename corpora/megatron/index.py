@@ -26,11 +26,11 @@ LEGACY_MAGIC, LEGACY_HEADER = b"TNTIDX\0\0", struct.Struct("<8s6Q")
 DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 6: "float64", 7: "float32", 8: "uint16"}
 CODES = {name: code for code, name in DTYPES.items()}
 MAX_DIMENSIONS, MAX_ELEMENTS = 32, 2**59
-"""What every version of numpy can hold in an array of 8-byte elements."""
+"""The limits on a sequence's shape: what every version of numpy can hold in an array of 8-byte elements."""
 
 
 def dtype_for(vocab_size: int | None) -> np.dtype[Any]:
-    """Megatron's own rule."""
+    """The dtype that Megatron itself chooses for a vocabulary of this size."""
     return np.dtype(np.uint16 if vocab_size is not None and vocab_size < 65500 else np.int32)
 
 
@@ -41,7 +41,7 @@ def write_index(
     document_indices: Array | Sequence[int] | None = None,
     modes: Array | Sequence[int] | None = None,
 ) -> None:
-    """Write a current index, by default of one document a sequence. The caller makes it atomic."""
+    """Write an index in the current format. By default each sequence is a document. The write is not atomic."""
     sizes = cast_checked(lengths, np.int32, path)
     bounds = np.arange(len(sizes) + 1) if document_indices is None else np.asarray(document_indices)
     with open(path, "wb") as file:
@@ -55,7 +55,10 @@ def write_index(
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
-    """The header of a pair. It is small and picklable; each method reads a range, or maps all, anew."""
+    """The header of a pair, which is small and picklable.
+
+    No array is kept. Each call reads the range that it is given from the file, or maps the whole array without `stop`.
+    """
 
     file: PinnedFile
     data_file: PinnedFile
@@ -82,11 +85,11 @@ class Index:
 
     @property
     def num_closed(self) -> int:
-        """The sequences that lie in a document that its writer closed."""
+        """The number of sequences in documents that the writer closed."""
         return self.document_indices(self.num_bounds - 1, self.num_bounds).item()
 
     def lengths(self, start: int = 0, stop: int | None = None) -> Array:
-        """The tokens of each sequence."""
+        """The number of tokens in each sequence."""
         return self._part(np.int32, 0, self.num_sequences, start, stop)
 
     def pointers(self, start: int = 0, stop: int | None = None) -> Array:
@@ -110,7 +113,7 @@ class Index:
     def check(self) -> None:
         """Refuse an index whose offsets do not follow from its lengths, or whose documents are out of order.
 
-        It reads the whole index, a run at a time, so that its pages do not stay in this process.
+        The index is read in chunks and not mapped, so that its pages do not stay in this process's memory.
         """
         expected = 0
         for start, stop in chunks(self.num_sequences, 1 << 18):
@@ -134,13 +137,13 @@ class Index:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LegacyIndex(Index):
-    """A legacy index, which is held in memory, presented as a current one."""
+    """A legacy index with the methods of a current one. Its arrays are held in memory."""
 
     offsets: Array
     dim_offsets: Array
     sizes: Array
     doc_idx: Array
-    """As stored: it counts entries of `sizes`, not sequences."""
+    """The document indices as they are stored, which count entries of `sizes` and not sequences."""
 
     def lengths(self, start: int = 0, stop: int | None = None) -> Array:
         return np.diff(self.offsets[start : None if stop is None else stop + 1])
@@ -156,13 +159,13 @@ class LegacyIndex(Index):
 
 
 def prefix_of(path: Location) -> str:
-    """The absolute prefix of a pair, given that or either of its files."""
+    """The absolute prefix of a pair, given the prefix or the path of either file."""
     name = os.path.abspath(os.path.expanduser(path))
     return name[:-4] if name.endswith((".bin", ".idx")) and not os.path.exists(f"{name}.idx") else name
 
 
 def read_index(path_prefix: Location, hashes: Mapping[str, str] | None = None) -> Index:
-    """Open either kind of index, once its header and its ends agree with the sizes of both files.
+    """Open either kind of index, and check its header and its last entries against the sizes of both files.
 
     `hashes` has the SHA-256 of files by their path, where a build records them.
     """
@@ -185,7 +188,7 @@ def read_index(path_prefix: Location, hashes: Mapping[str, str] | None = None) -
         raise _damaged(path, f"it has version {version}, and only version 1 exists")
     if code not in DTYPES:
         raise _damaged(path, f"its dtype code is {code}, and only 1 to 8 exist")
-    index = (_legacy if is_legacy else _current)(file, data_file, size, np.dtype(DTYPES[code]), *counts)
+    index = (_read_legacy if is_legacy else _read_current)(file, data_file, size, np.dtype(DTYPES[code]), *counts)
     if not index.num_bounds or index.document_indices(0, 1)[0]:
         raise _damaged(path, "its document indices do not start with 0")
     if not 0 <= index.num_closed <= index.num_sequences:
@@ -193,7 +196,7 @@ def read_index(path_prefix: Location, hashes: Mapping[str, str] | None = None) -
     return index
 
 
-def _current(
+def _read_current(
     file: PinnedFile, data_file: PinnedFile, size: int, dtype: np.dtype[Any], count: int, num_bounds: int
 ) -> Index:
     path, expected = file.path, HEADER.size + 12 * count + 8 * num_bounds
@@ -218,7 +221,7 @@ def _current(
     )
 
 
-def _legacy(
+def _read_legacy(
     file: PinnedFile,
     data_file: PinnedFile,
     size: int,
@@ -240,15 +243,16 @@ def _legacy(
         raise _damaged(path, "the shapes of its sequences are wrong")
     if not np.isin(doc_idx, dim_offsets).all():
         raise _damaged(path, "a document ends outside its sequences")
-    # An empty dimension hides the size of the others, which numpy must still be able to multiply.
-    if count and (ranks.max() > MAX_DIMENSIONS or _room_for(sizes, dim_offsets) >= MAX_ELEMENTS):
+    # Refuse shapes that numpy cannot hold. A shape with a 0 in it has no elements, but numpy must still be able to
+    # multiply its other dimensions.
+    if count and (ranks.max() > MAX_DIMENSIONS or _elements_without_zeros(sizes, dim_offsets) >= MAX_ELEMENTS):
         raise _damaged(path, "the shapes of its sequences are too large")
-    lengths = np.ones(count, np.int64)  # what a sequence of no dimensions has
+    lengths = np.ones(count, np.int64)  # a sequence of no dimensions has one element
     lengths[ranks > 0] = np.multiply.reduceat(sizes, dim_offsets[:-1][ranks > 0])
     offsets = offsets_of(lengths)
     if dtype.kind == "f":
         dtype = _float_dtype(data_file.path, dtype, int(offsets[-1]))
-    # Code 6 declares elements of 4 bytes and stores 8, and its offsets are in either unit.
+    # For floats, accept offsets in either unit: dtype code 6 declares elements of 4 bytes, but stores 8.
     units = (element_size, dtype.itemsize) if dtype.kind == "f" else (element_size,)
     if element_size > 8 or not any(np.array_equal(data_offsets * unit, offsets * dtype.itemsize) for unit in units):
         raise _damaged(path, "its offsets do not follow from the shapes of its sequences")
@@ -267,7 +271,7 @@ def _legacy(
     )
 
 
-def _room_for(sizes: Array, dim_offsets: Array) -> float:
+def _elements_without_zeros(sizes: Array, dim_offsets: Array) -> float:
     """The elements of all sequences if each empty dimension had the size 1, as a float, which cannot wrap around."""
     firsts = dim_offsets[:-1][np.diff(dim_offsets) > 0]
     with np.errstate(over="ignore"):
@@ -275,7 +279,7 @@ def _room_for(sizes: Array, dim_offsets: Array) -> float:
 
 
 def _float_dtype(data_path: str, declared: np.dtype[Any], count: int) -> np.dtype[Any]:
-    """Libraries disagree on the widths of codes 6 and 7, so the size of the data decides."""
+    """Choose the float dtype that fits the data file's size. Libraries disagree on the widths of codes 6 and 7."""
     size = file_start(data_path, 0)[1]
     for dtype in (declared, np.dtype(np.float32), np.dtype(np.float64)):
         if count * dtype.itemsize == size:

@@ -20,10 +20,24 @@ _MARGIN = 1.005  # the original's allowance for a blend that draws a little more
 
 
 class PromptDataset:
-    """`num_samples` rows of a triple, drawn from the row numbers `documents`. An item is three int64 arrays.
+    """Shuffled rows of a prompt triple, as `corpora prompts` writes it. An item is a dict of three int64 arrays.
 
     As in the original, all epochs are shuffled together and then cut, so a row may come twice before another comes
-    once. The order is worked out here and never cached, so it cannot be left over from another split or other data.
+    once. The order is computed here and never cached, so it cannot be left over from another split or other data.
+
+    Args:
+        name: The split's name, for messages.
+        data_prefix: The triple's prefix, for messages.
+        documents: The numbers of the rows to draw from.
+        input_ids_indexed_dataset: The pair `PREFIX_input_ids`.
+        attention_mask_index_dataset: The pair `PREFIX_attention_mask`.
+        labels_indexed_dataset: The pair `PREFIX_labels`.
+        num_samples: The length of the dataset.
+        seq_length: The model's sequence length. Each row must have one entry more.
+        seed: The seed of the shuffle.
+
+    >>> pairs = [IndexedDataset(f"code_{name}") for name in COLUMNS]  # doctest: +SKIP
+    >>> train = PromptDataset("train", "code", range(100), *pairs, 1000, 2048, 1234)  # doctest: +SKIP
     """
 
     name: str
@@ -68,7 +82,15 @@ class PromptDataset:
 
 
 def get_indexed_dataset_(data_prefix: Location, data_impl: str = "infer", skip_warmup: bool = False) -> IndexedDataset:
-    """Open one `.bin` and `.idx` pair, as `make_dataset` does."""
+    """Open one `.bin` and `.idx` pair, as `make_dataset` does.
+
+    Args:
+        data_prefix: The path of the two files, without `.bin` or `.idx`.
+        data_impl: `make_dataset`'s `impl`, which has no effect.
+        skip_warmup: It has no effect.
+
+    >>> labels = get_indexed_dataset_("code_labels")  # doctest: +SKIP
+    """
     return make_dataset(data_prefix, data_impl, skip_warmup)
 
 
@@ -81,9 +103,22 @@ def build_train_valid_test_datasets(
     seed: int,
     skip_warmup: bool = False,
 ) -> tuple[Any, Any, Any]:
-    """The train, valid and test datasets of `[prefix]`, or of the blend `[weight, prefix, weight, prefix, ...]`.
+    """The train, valid and test datasets of one prompt triple, or of a blend of several.
 
     A split without documents is None, and so is a blend of no samples. A blend is about 0.5% longer than was asked.
+
+    Args:
+        data_prefix: `[prefix]`, or `[weight, prefix, weight, prefix, ...]` for a blend.
+        data_impl: `make_dataset`'s `impl`, which has no effect.
+        splits_string: The weights by which each triple's rows are split, such as `"949,50,1"`.
+        train_valid_test_num_samples: The number of samples in each of the three datasets.
+        seq_length: The model's sequence length. Each row must have one entry more.
+        seed: The seed of the shuffle.
+        skip_warmup: It has no effect.
+
+    >>> train, valid, test = build_train_valid_test_datasets(  # doctest: +SKIP
+    ...     [0.7, "python", 0.3, "java"], "mmap", "949,50,1", [10_000, 100, 100], seq_length=2048, seed=1234
+    ... )
     """
     if np.shape(train_valid_test_num_samples) != (3,):
         raise OptionError(f"Give three sample counts, for train, valid and test, not {train_valid_test_num_samples!r}.")

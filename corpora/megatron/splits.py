@@ -14,6 +14,10 @@ SPLITS = ("train", "valid", "test")
 def get_train_valid_test_split_(splits_string: str, size: int) -> list[int]:
     """The four boundaries that cut `size` documents into train, valid and test. A split of weight 0 gets none.
 
+    Args:
+        splits_string: The weights of the three splits, between commas or slashes. Missing ones are 0.
+        size: The number of documents.
+
     >>> get_train_valid_test_split_("949,50,1", 1000)
     [0, 949, 999, 1000]
     """
@@ -23,14 +27,15 @@ def get_train_valid_test_split_(splits_string: str, size: int) -> list[int]:
     weights = checked_weights(parts[:3], f'the split string {text!r}, which should be like "949,50,1"')
     counts = [round(share * size) for share in normalised(weights)]
     surplus = sum(counts) - size
-    # The original always corrects the train split, even where that has no weight, or nothing to give.
+    # Correct the rounding in the first split that has a weight and enough documents. The original always corrects the
+    # train split, even where that has no weight or no documents to give.
     first = next(split for split in range(3) if weights[split] and counts[split] >= surplus)
     counts[first] -= surplus
     return [0, *accumulate(counts)]
 
 
 def checked_weights(values: Iterable[Any], where: str) -> list[float]:
-    """Numbers or their strings, as floats that are not negative and have a positive sum."""
+    """Convert numbers or their strings to floats. Refuse a negative weight, and weights that sum to 0."""
     weights = []
     for value in values:
         try:
@@ -46,5 +51,6 @@ def checked_weights(values: Iterable[Any], where: str) -> list[float]:
 
 
 def normalised(weights: list[float]) -> list[float]:
-    *_, total = accumulate(weights)  # left to right, as the original adds; `sum` compensates from Python 3.12 on
+    # Add from left to right, as the original does. `sum` rounds differently from Python 3.12 on.
+    *_, total = accumulate(weights)
     return [weight / total for weight in weights]

@@ -20,11 +20,20 @@ BUFFER_BYTES = 1 << 20
 
 
 class IndexedDatasetBuilder:
-    """Writes a pair in the current format, with megatron-core's bytes.
+    """Writes a pair in the current format, byte for byte as megatron-core does.
 
     Neither file exists before `finalize`, and a builder that fails or is dropped leaves nothing behind. A refused item
-    changes nothing, so one may go on after it. Every sequence ends up in a document: if the caller closes none, each
-    sequence is its own. Memory grows by 4 bytes a sequence and 8 a document.
+    changes nothing, so the caller may go on adding others. Every sequence ends up in a document: if the caller closes
+    no document, each sequence becomes one. Memory grows by 4 bytes a sequence and 8 a document.
+
+    Args:
+        bin_path: The `.bin` file to write. Its folder must exist.
+        dtype: The type in which tokens are stored. A token that it cannot hold is refused.
+        multimodal: Whether to store a mode for each sequence.
+
+    >>> builder = IndexedDatasetBuilder("train.bin", np.uint16)  # doctest: +SKIP
+    >>> builder.add_document([15496, 995, 50256], lengths=[3])  # doctest: +SKIP
+    >>> builder.finalize("train.idx")  # doctest: +SKIP
     """
 
     dtype: np.dtype[Any]
@@ -48,10 +57,8 @@ class IndexedDatasetBuilder:
 
     def add_document(self, tensor: Any, lengths: Sequence[int], modes: Sequence[int] | None = None) -> None:
         """Add a sequence for each of `lengths`, and close the document."""
-        tokens, sizes = (
-            cast_checked(tensor, self.dtype, self._path),
-            cast_checked(lengths, np.int64, self._path).tolist(),
-        )
+        tokens = cast_checked(tensor, self.dtype, self._path)
+        sizes = cast_checked(lengths, np.int64, self._path).tolist()
         modes = [0] * len(sizes) if modes is None else modes
         if sum(sizes) != len(tokens) or min(sizes, default=0) < 0 or len(modes) != len(sizes):
             raise DataError(
@@ -97,7 +104,7 @@ class IndexedDatasetBuilder:
     merge_file_ = add_index
 
     def finalize(self, idx_path: Location) -> None:
-        """Write the index, and give both files their names."""
+        """Write the index to `idx_path`, and move both files from their temporary names into place."""
         self._require_open()
         if Path(idx_path).absolute() == self._path or Path(idx_path).is_dir():
             raise OptionError(f"The index cannot be written to {idx_path}. Name {self._path.with_suffix('.idx')}.")
@@ -107,7 +114,8 @@ class IndexedDatasetBuilder:
             self._flush()
             with atomic_path(idx_path) as temporary:
                 write_index(temporary, self.dtype, self._lengths, self._bounds, modes)
-                # A crash between the two renames must not leave the new tokens under an older index.
+                # Remove any older index first, so that a crash between the two renames cannot pair it with the new
+                # tokens.
                 Path(idx_path).unlink(missing_ok=True)
                 commit(self._temporary, self._path)
         finally:
@@ -152,7 +160,15 @@ class IndexedDatasetBuilder:
 
 
 def make_builder(out_file: Location, impl: str = "mmap", vocab_size: int | None = None) -> IndexedDatasetBuilder:
-    """CodeGeeX's way to start a pair, whose dtype follows the vocabulary. Every `impl` writes the current format."""
+    """Make an `IndexedDatasetBuilder`, with CodeGeeX's signature.
+
+    Args:
+        out_file: The `.bin` file to write.
+        impl: `"mmap"`, `"lazy"`, `"cached"` or `"infer"`. Each of them writes the current format.
+        vocab_size: Below 65,500, tokens are stored as uint16. Otherwise, and by default, they are stored as int32.
+
+    >>> builder = make_builder("train.bin", vocab_size=50257)  # doctest: +SKIP
+    """
     if impl not in IMPLEMENTATIONS:
         raise unknown("impl", impl, IMPLEMENTATIONS)
     return IndexedDatasetBuilder(out_file, dtype_for(vocab_size))

@@ -1,1 +1,1 @@
-"""Documents' tokens to blocks of one length."""
+"""Packing the tokens of documents into blocks of one length."""

@@ -1,7 +1,7 @@
 """Best-fit decreasing (Ding et al., "Fewer Truncations Improve Language Modeling", 2024) in a bounded window.
 
-The window closes after a number of tokens, never after a batch, so the blocks depend only on the documents and their
-order. The constants below decide the blocks: changing one changes users' data.
+A window is packed when it reaches a number of tokens, wherever the batches end. So the blocks depend only on the
+documents and their order. Changing a constant below would change users' blocks, so do not.
 """
 
 from bisect import bisect_left, insort
@@ -18,7 +18,7 @@ WINDOW_TOKENS = 1 << 21
 MIN_WINDOW_BLOCKS = 256
 MAX_WINDOW_PIECES = 1 << 16
 HELD_BACK = 1 / 4
-"""The largest share of a window that waits for the next one, in the hope of a better fit."""
+"""The largest share of a window that is carried over to the next one, where its pieces may fit better."""
 
 
 class Piece(NamedTuple):
@@ -39,7 +39,7 @@ def best_fit(batches: Iterable[Tokens], seq_len: int) -> Iterator[BlockLayout]:
         if num_tokens >= limit or len(window) >= MAX_WINDOW_PIECES:
             blocks, waiting = _hold_back(*_assign(window, seq_len))
             yield from _layouts(window, blocks, seq_len)
-            # A copy, since a view would keep its whole batch in memory.
+            # Copy the pieces that are carried over, since a view would keep its whole batch in memory.
             window = [Piece(window[index].ids.copy(), window[index].is_first) for index in waiting]
             num_tokens = sum(len(piece.ids) for piece in window)
     yield from _layouts(window, _assign(window, seq_len)[0], seq_len)
@@ -74,7 +74,7 @@ def _assign(window: list[Piece], seq_len: int) -> tuple[list[list[int]], list[in
 
 
 def _hold_back(blocks: list[list[int]], unfilled: list[int]) -> tuple[list[list[int]], list[int]]:
-    """The blocks to write now, and the pieces of the emptiest ones, which wait."""
+    """Take the emptiest blocks apart again. Returns the blocks to write now, and the pieces for the next window."""
     held: set[int] = set()
     waiting: list[int] = []
     for number in unfilled[::-1][: int(len(blocks) * HELD_BACK)]:
@@ -86,7 +86,7 @@ def _hold_back(blocks: list[list[int]], unfilled: list[int]) -> tuple[list[list[
 
 
 def _layouts(window: list[Piece], blocks: list[list[int]], seq_len: int) -> Iterator[BlockLayout]:
-    # In the documents' order, not by length, so that reading without a shuffle does not meet all long ones first.
+    # Sort the blocks back into the documents' order, or a reader that does not shuffle would get all long ones first.
     blocks = sorted(map(sorted, blocks))
     step = blocks_per_layout(seq_len)
     for first in range(0, len(blocks), step):

@@ -1,7 +1,7 @@
 """The packing options, and the Arrow tables of blocks that they make of one unit's documents."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import to_arrow
 from corpora.core.errors import OptionError
-from corpora.core.options import require_positive
+from corpora.core.options import option, require_positive
 from corpora.core.ragged import Array, Tokens, offsets_of
 from corpora.packing.best_fit import best_fit
 from corpora.packing.boundaries import boundary_columns
@@ -24,11 +24,17 @@ MAX_SEQ_LEN = 2**31 - 1
 class Packing:
     """How documents become blocks. The blocks depend on the documents and their order, not on their batches."""
 
-    seq_len: int
-    packing: Literal["concat", "best_fit"] = "concat"
-    remainder: Literal["drop", "pad"] = "drop"
-    boundaries: bool = False
-    labels: bool = False
+    seq_len: int = option(MISSING, "The number of tokens in each block.")
+    packing: Literal["concat", "best_fit"] = option(
+        "concat",
+        "concat joins the documents and cuts every seq_len tokens. best_fit splits only documents that are longer "
+        "than a block, and pads.",
+    )
+    remainder: Literal["drop", "pad"] = option("drop", "With concat, what to do with each unit's last, partial block.")
+    boundaries: bool = option(
+        False, "Add position_ids and labels that keep the documents of a block apart. Padding turns this on."
+    )
+    labels: bool = option(False, "Add a labels column. Without boundaries, it is a copy of input_ids.")
 
     def __post_init__(self) -> None:
         require_positive(seq_len=self.seq_len)
@@ -55,9 +61,9 @@ class Packing:
 
     def require_padding(self, pad_id: int | None) -> None:
         if self.pads and pad_id is None:
-            option = 'packing="best_fit"' if self.packing == "best_fit" else 'remainder="pad"'
+            setting = 'packing="best_fit"' if self.packing == "best_fit" else 'remainder="pad"'
             raise OptionError(
-                f"{option} pads blocks, but the tokenizer has neither a pad token nor an EOS. "
+                f"{setting} pads blocks, but the tokenizer has neither a pad token nor an EOS. "
                 "Name one of its tokens with eos_token=."
             )
 
@@ -84,7 +90,8 @@ class Packing:
         rows = layout.ids.reshape(-1, self.seq_len)
         if not self.has_boundaries:
             return [rows, rows] if self.labels else [rows]
-        # A leading EOS belongs to the segment before it. As the first token of its own, it would never be a target.
+        # Start each segment after its leading EOS, so that the EOS ends the segment before. As the first token of a
+        # segment, the EOS would never be a target.
         starts = layout.starts + eos_before
         starts = np.concatenate([starts[starts < rows.size], layout.continuations, padding])
         return [rows, *boundary_columns(rows, starts)]

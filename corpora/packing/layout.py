@@ -21,5 +21,5 @@ class BlockLayout(NamedTuple):
 
 
 def blocks_per_layout(seq_len: int) -> int:
-    """Enough to be fast, and few enough that the columns of one table stay small."""
+    """How many blocks to put in one layout: enough to be fast, and few enough that each table stays small."""
     return max(1, TOKENS_PER_LAYOUT // seq_len)
