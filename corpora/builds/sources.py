@@ -6,6 +6,7 @@ from typing import Any
 
 from corpora.routing import Input, SourceEntry, SourceSpec, make_inputs, parse_sources
 from corpora.sources.base import Source
+from corpora.sources.conversations import refuse_in_build
 from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -24,6 +25,7 @@ def build_inputs(
     """As `make_inputs`. `is_output` tells the build's own files, since its folder may lie among its inputs."""
 
     def adapt(source: Source[Any]) -> Source[Any]:
+        refuse_in_build(source)
         if not isinstance(source, Files):
             return source
         # Version 1 found a folder's files by other rules, and quotation marks enclosed cells by default.

@@ -1,22 +1,29 @@
 """The options that make a source's rows conversations, or prompts with completions, and the checking of such a row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
+from corpora.core.arrays import strings, type_at, utf8_strings
+from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option
+from corpora.io.column_types import AS_JSON
+from corpora.io.locations import File
+from corpora.io.records import Reader
 
 CONVERSATION = "_conversation"
-"""The binary column that carries a row past the steps, as JSON: `[messages, tools]` or `[prompt, completion]`."""
+"""The column that carries a row past the steps, as JSON: `[messages, tools]` or `[prompt, completion]`."""
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "ipython")
 _ROLE_OF = {role: role for role in ROLES} | {"human": "user", "gpt": "assistant", "observation": "tool"}
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
-_encode_json = msgspec.json.Encoder().encode
+_encode_json, _decode_json = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +47,7 @@ class ConversationOptions:
 
     @cached_property
     def conversation_columns(self) -> tuple[str, ...]:
-        """The columns whose values `conversation` takes. There are none if the rows are plain text."""
+        """The columns that the options name. There are none if the rows are plain text."""
         names = (self.messages_column, self.tools_column, self.prompt_column, self.completion_column)
         return tuple(name for name in names if name is not None)
 
@@ -61,20 +68,59 @@ class ConversationOptions:
         if len(set(self.conversation_columns)) < len(self.conversation_columns):
             raise OptionError(f"Two options name the same column, {self.conversation_columns[0]!r}. Give each its own.")
 
-    def conversation(self, values: Sequence[Any]) -> tuple[str, bytes]:
+    def stored_columns(self, columns: Set[str]) -> set[str]:
+        """What must be read so that `with_conversations` can supply `columns`."""
+        return {*columns, *(name + AS_JSON for name in self.conversation_columns)} - {TEXT, CONVERSATION}
+
+    def with_conversations(
+        self,
+        batches: Iterable[Documents],
+        reader: Reader,
+        sample: Callable[[], pa.Schema],
+        is_arrow: Callable[[str], bool],
+    ) -> Iterator[Documents]:
+        """Batches of `stored_columns`, without their bad rows, and with the columns `text` and `CONVERSATION`.
+
+        `sample` gives the source's columns, for the error about a missing one. `is_arrow` tells whether a file is in a
+        format that gives each object all the keys that any has.
+        """
+        for documents in batches:
+            stored = [documents.column(name + AS_JSON) for name in self.conversation_columns]
+            for name, column in zip(self.conversation_columns, stored, strict=True):
+                if column.null_count == documents.size and type_at(sample(), name) is None:
+                    found = ", ".join(sample().names)
+                    raise OptionError(
+                        f"There is no column {name!r} to take conversations from. The columns are {found}."
+                    )
+            keep, texts, rows = np.ones(documents.size, bool), [], []
+            for index, cells in enumerate(zip(*(column.to_pylist() for column in stored), strict=True)):
+                file = documents.files[index]
+                try:
+                    values = [cell and _decode_json(cell) for cell in cells]
+                    if any(cell and ":null" in cell for cell in cells) and is_arrow(file):
+                        values = _without_nulls(values)
+                    text, row = self._conversation(values)
+                except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                    reader.bad_row(File(file, file), f"row {documents.rows[index]}", str(error))
+                    keep[index] = False
+                else:
+                    texts.append(text)
+                    rows.append(_encode_json(row))
+            good = documents.where(keep)
+            columns = {name: good.column(name) for name in good.table.column_names}
+            if good.size:
+                yield good.with_columns(columns | {TEXT: strings(texts), CONVERSATION: utf8_strings(rows)})
+
+    def _conversation(self, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         """A row's `text` and its `CONVERSATION`, from its `conversation_columns`. A bad row raises `ValueError`."""
         if self.messages_column is None:
             for name, value in zip(self.conversation_columns, values, strict=True):
                 if not isinstance(value, str):
                     raise ValueError(f"{name} must be text, but it is {value!r:.60}")
-            return "\n".join(values), _encode_json(values)
+            return "\n".join(values), values
         messages = _messages(self.messages_column, values[0])
         tools = None if self.tools_column is None else _tools(self.tools_column, values[1])
-        try:
-            data = _encode_json([messages, tools])
-        except TypeError as error:
-            raise ValueError(f"{self.messages_column} holds a value that is not JSON ({error})") from None
-        return "\n".join([message["content"] for message in messages if "content" in message]), data
+        return "\n".join([message["content"] for message in messages if "content" in message]), [messages, tools]
 
 
 def conversations_of(source: object) -> ConversationOptions | None:
@@ -114,7 +160,7 @@ def _message(turn: Any) -> dict[str, Any]:
     """A turn with a known `role`, text as its `content`, and its other fields as they are."""
     if not isinstance(turn, dict):
         raise ValueError(f"must be an object with a role and a content, but it is {turn!r:.60}")
-    # Arrow gives each turn every field that any turn has, as a null. A template would take that for a value.
+    # Leave out null fields, such as OpenAI's `tool_calls: null`, which a template would take for values.
     message = {key: value for key, value in turn.items() if value is not None}
     if "role" not in message:
         message = {_SHAREGPT_KEYS.get(key, key): value for key, value in message.items()}
@@ -159,3 +205,10 @@ def _list_in(column: str, value: Any, what: str) -> list[Any]:
     if not isinstance(parsed, list):
         raise ValueError(f"{column} must be a list of {what}, but it is {value!r:.60}")
     return parsed
+
+
+def _without_nulls(value: Any) -> Any:
+    """Arrow gives a tool call the arguments of all other calls, as nulls. A model must not learn to write those."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
