@@ -51,8 +51,13 @@ class ConversationOptions:
         names = (self.messages_column, self.tools_column, self.prompt_column, self.completion_column)
         return tuple(name for name in names if name is not None)
 
-    def check_conversation_options(self, text_column: str | None) -> None:
-        """Refuse options that do not go together. `text_column` is None unless the user has named one."""
+    @property
+    def carried_columns(self) -> tuple[str, ...]:
+        """The string columns that `with_conversations` adds beside the text."""
+        return (CONVERSATION,) if self.conversation_columns else ()
+
+    def check_conversation_options(self, text_column: str) -> None:
+        """Refuse options that do not go together, with each other or with the source's `text_column`."""
         has_messages = self.messages_column is not None
         if has_messages and (self.prompt_column is not None or self.completion_column is not None):
             raise OptionError("Give either messages_column, or prompt_column and completion_column, but not both.")
@@ -63,7 +68,7 @@ class ConversationOptions:
                 raise OptionError(f"The option {name} needs messages_column. Add it, or leave {name} out.")
         if self.overlong is not None and not self.conversation_columns:
             raise OptionError("The option overlong needs messages_column or prompt_column. Add one, or leave it out.")
-        if self.conversation_columns and text_column is not None:
+        if self.conversation_columns and text_column != TEXT:
             raise OptionError("messages_column and prompt_column take the place of text_column. Leave that out.")
         if len(set(self.conversation_columns)) < len(self.conversation_columns):
             raise OptionError(f"Two options name the same column, {self.conversation_columns[0]!r}. Give each its own.")
