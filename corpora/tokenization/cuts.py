@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from corpora.tokenization.patterns import SPLITS
+from corpora.tokenization.patterns import SPLITS, in_usual_spelling
 from corpora.tokenization.structure import Step, Structure
 
 Cut = Literal["keep space", "drop space"]
@@ -65,7 +65,7 @@ def _cut_between_words(structure: Structure) -> Cut | None:
         return None
     first = steps[0]
     drops_spaces = first["type"] in _SPLITTERS_AT_SPACES
-    splits = drops_spaces or any(steps[: len(known)] == known for known in SPLITS.values())
+    splits = drops_spaces or any(in_usual_spelling(steps)[: len(known)] == known for known in SPLITS.values())
     # This one puts spaces around Han characters, which only a splitter that drops spaces cannot tell from the cut's.
     if not drops_spaces and any(step["type"] == "BertNormalizer" for step in structure.normalizers):
         return None

@@ -1,6 +1,6 @@
 """The regular expressions, as published in each family's `tokenizer.json`, that the fast engine is proved on."""
 
-from corpora.tokenization.structure import split
+from corpora.tokenization.structure import Step, split
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -29,3 +29,15 @@ _PATTERNS = {
 
 SPLITS = {family: [split(pattern) for pattern in patterns] for family, patterns in _PATTERNS.items()}
 """The pre-tokenizer's steps before its last one, `ByteLevel`. The keys are labels: nothing is decided by them."""
+
+
+def in_usual_spelling(steps: list[Step]) -> list[Step]:
+    """A pre-tokenizer's steps, with OLMo's and Phi-4's way of writing a split replaced by that of `SPLITS`.
+
+    They keep what the pattern matches and remove the rest. Each one-pattern family matches every character of any
+    text, so nothing is removed, and the result is that of isolating the matches.
+    """
+    for first, *others in SPLITS.values():
+        if not others and steps[:1] == [first | {"behavior": "Removed", "invert": True}]:
+            return [first, *steps[1:]]
+    return steps

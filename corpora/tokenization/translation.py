@@ -15,7 +15,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 from corpora.tokenization.cuts import is_sentencepiece
 from corpora.tokenization.guard import Guard
-from corpora.tokenization.patterns import SPLITS
+from corpora.tokenization.patterns import SPLITS, in_usual_spelling
 from corpora.tokenization.structure import AddedToken, Structure, byte_level
 
 NFC = [{"type": "NFC"}]
@@ -39,6 +39,7 @@ def translate(structure: Structure, split_special_tokens: bool) -> Translation:
         raise Unsuited(f"its model is {structure.model['type']}, not BPE")
     if len(set(structure.vocab.values())) < len(structure.vocab):
         raise Unsuited("some of its tokens share an id")
+    structure = structure._replace(pre_tokenizers=in_usual_spelling(structure.pre_tokenizers))
     alarm = max(structure.tokens().values(), default=0) + 1
     added = _added_tokens(structure, split_special_tokens, alarm)
     steps, vocab, guard = structure.pre_tokenizers, structure.vocab, None

@@ -16,7 +16,7 @@ PUBLISHED = {
     "T5": "google-t5/t5-small",
     "BERT": "google-bert/bert-base-uncased",
 }
-BYTE_LEVEL = [*SPLITS, "digits", "prefix space"]
+BYTE_LEVEL = [*SPLITS, "digits", "prefix space", "olmo"]
 SENTENCEPIECE = ["llama2", "mistral", "gemma"]
 SHAPES = BYTE_LEVEL + SENTENCEPIECE
 
@@ -128,6 +128,8 @@ def pre_tokenizer(shape):
         return pre_tokenizers.ByteLevel(add_prefix_space=True)
     if shape == "digits":
         steps = [pre_tokenizers.Digits(individual_digits=True)]
+    elif shape == "olmo":
+        steps = [pre_tokenizers.Split(Regex(SPLITS["llama3"][0]["pattern"]["Regex"]), "removed", invert=True)]
     else:
         steps = [pre_tokenizers.Split(Regex(step["pattern"]["Regex"]), "isolated") for step in SPLITS[shape]]
     return pre_tokenizers.Sequence(
