@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from corpora.core.accounting import Ledger
     from corpora.hf.ledgers import ledger
     from corpora.hf.own_datasets import pack
+    from corpora.mixing.run import mix
     from corpora.steps.functions import Filter, Map
     from corpora.training.dataloaders import (
         build_c4_dataloader,
@@ -58,6 +59,7 @@ __all__ = [
     "ledger",
     "llmc",
     "megatron",
+    "mix",
     "pack",
 ]
 
@@ -76,6 +78,7 @@ __getattr__, __dir__ = lazy_exports(
     ledger="corpora.hf.ledgers:ledger",
     llmc="corpora.llmc",
     megatron="corpora.megatron",
+    mix="corpora.mixing.run:mix",
     pack="corpora.hf.own_datasets:pack",
 )
 

@@ -48,6 +48,7 @@ BUILDERS = {
 COMMANDS = {
     "build": "corpora.cli.building:build",
     "plan": "corpora.cli.estimating:plan",
+    "mix": "corpora.cli.mixing:mix",
     "show": "corpora.cli.show:show",
     "inspect": "corpora.cli.token_files:inspect",
     "verify": "corpora.cli.token_files:verify",

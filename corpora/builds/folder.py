@@ -1,8 +1,8 @@
 """A build's output folder: which files are the build's, and how what is there differs from what is asked for."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,15 +33,22 @@ def claim_folder(
     workspace: Workspace, header: dict[str, Any], listing: Listing, folders: list[Path], *, overwrite: bool
 ) -> Iterator[Path]:
     """Hold the folder for this build, make each split's folder, and yield the folder for its work."""
-    root = workspace.out
-    for folder in filter(_is_separate_build, (root / split for split in VALIDATION_SPLITS)):
-        raise BuildError(f"{folder} is a build of its own, and no split of one in {root}. Choose another --out.")
     finished = [folder for folder in folders if (folder / MANIFEST_NAME).exists()]
     compare = partial(header_differences, (finished or folders)[0], listing)
-    with workspace.claim(header, partial(_finished_header, root), overwrite=overwrite, compare=compare) as work:
+    with claim_for_header(workspace, header, compare, overwrite=overwrite) as work:
         for folder in folders:
             folder.mkdir(exist_ok=True)
         yield work
+
+
+def claim_for_header(
+    workspace: Workspace, header: dict[str, Any], compare: Callable[[Any, Any], list[str]], *, overwrite: bool
+) -> AbstractContextManager[Path]:
+    """`Workspace.claim` for a build or a mix. `compare` lists how the header in the folder differs from this one."""
+    root = workspace.out
+    if separate := [root / split for split in VALIDATION_SPLITS if _is_separate_build(root / split)]:
+        raise BuildError(f"{separate[0]} is a build of its own, and no split of one in {root}. Choose another --out.")
+    return workspace.claim(header, partial(_finished_header, root), overwrite=overwrite, compare=compare)
 
 
 def write_listing(folder: Path, listing: Listing, work: Path) -> StoredFile:

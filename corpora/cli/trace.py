@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Collection
 from typing import IO, TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import click
 from corpora.cli import flags
 from corpora.cli.terminal import print_lines
 from corpora.cli.topics import Count
+from corpora.cli.weights import max_epochs_flag, parse_caps, parse_weights
 
 if TYPE_CHECKING:
     from corpora.training.run import TrainingRun
@@ -39,7 +39,7 @@ EXCERPT = 60
 @click.option("--global-batch-size", type=int, help="Rows in a step.  [default: 512]")
 @click.option("--seed", type=int, help="The loader's seed.  [default: 0]")
 @click.option("--shuffle/--no-shuffle", default=None, help="Shuffle, or keep the stored order.  [default: shuffle]")
-@click.option("--max-epochs", multiple=True, metavar="[PATH=]N", help="A cap on every source's epochs, or on one's.")
+@max_epochs_flag
 @click.option("--weights-at", multiple=True, metavar="TOKENS=W,W", help="The sources' weights from a token count on.")
 @flags.eos_id_flag
 @flags.dtype_flag
@@ -98,8 +98,8 @@ def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "TrainingRun
     from corpora.training.run import TrainingRun
     from corpora.training.settings import make_settings
 
-    weights = _weights(sources)
-    caps = _caps(settings.pop("max_epochs", ()), weights)
+    weights = parse_weights(sources)
+    caps = parse_caps(settings.pop("max_epochs", ()), weights)
     changes = dict(_change(text, weights) for text in settings.pop("weights_at", ()))
     seq_len, size = settings.pop("seq_len", 1024), settings.pop("global_batch_size", 512)
     made, opened = make_settings(weights, seq_len=seq_len, weight_changes=changes, max_epochs=caps, **settings)
@@ -111,26 +111,13 @@ def _restored(sources: tuple[str, ...], state: IO[bytes], settings: dict[str, An
     from corpora.training.saving import read_state
 
     dtype = settings.pop("dtype", None)
-    if settings or tuple(_weights(sources)) != sources:
+    if settings or tuple(parse_weights(sources)) != sources:
         raise click.UsageError("--state holds the run's weights and settings. Give only the sources' paths with it.")
     try:
         saved = json.load(state)
     except ValueError as error:
         raise click.UsageError(f"{state.name} is not JSON ({error}). Save json.dumps(loader.state_dict()).") from None
     return TrainingRun.restore(read_state(saved), sources, dtype)
-
-
-def _weights(sources: tuple[str, ...]) -> dict[str, float]:
-    pairs = [_split(source) if _has_weight(source) else (source, 1.0) for source in sources]
-    if len(dict(pairs)) < len(pairs):
-        raise click.UsageError("A source is named twice. Name it once, as PATH=WEIGHT.")
-    return dict(pairs)
-
-
-def _caps(texts: tuple[str, ...], names: Collection[str]) -> dict[str, float]:
-    """From `--max-epochs`. A source's own cap holds over that of all."""
-    of_all = {name: click.FLOAT(text) for text in texts if "=" not in text for name in names}
-    return of_all | dict(_split(text) for text in texts if "=" in text)
 
 
 def _change(text: str, names: Collection[str]) -> tuple[int, dict[str, float]]:
@@ -140,17 +127,6 @@ def _change(text: str, names: Collection[str]) -> tuple[int, dict[str, float]]:
     if len(weights) != len(names):
         raise click.UsageError(f"--weights-at {text} needs a token count, =, and {len(names)} weights.")
     return Count().convert(tokens, None, None), dict(zip(names, map(click.FLOAT, weights), strict=True))
-
-
-def _has_weight(source: str) -> bool:
-    """Folders such as `lang=en` and `year=2024` have an = of their own."""
-    is_path = os.path.exists(source) or os.path.exists(f"{source}.idx")
-    return "=" in source and not is_path and not set(source.rpartition("=")[2]) & set("/*?")
-
-
-def _split(pair: str) -> tuple[str, float]:
-    name, _, value = pair.rpartition("=")
-    return name, click.FLOAT(value)
 
 
 def _rows(run: "TrainingRun", step: int, rank: int | None, world_size: int | None) -> range:

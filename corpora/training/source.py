@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike
 
 from corpora.core.errors import CorporaError, OptionError
 from corpora.core.options import digest
+from corpora.core.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.binary import chunks
 from corpora.token_files.manifest import Manifest
 from corpora.token_files.opening import StoredTokens, open_split, open_tokens
 from corpora.token_files.paths import absolute_places, split_files, training_files
 from corpora.training.documents import Blocks, CutDocuments, DocumentIndex, StoredDocuments
-from corpora.training.order import Order, Pieces, ShuffledOrder, StoredOrder
 from corpora.training.tokens import ShardedTokens
 
 MAX_PARQUET_TOKENS = 200_000_000

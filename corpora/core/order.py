@@ -4,23 +4,34 @@ The documents fall into groups of at most 1,536. One pass over their lengths giv
 so a seek is a bisection and the sorting of one group, and the memory is a few numbers a group.
 
 To shuffle, the stored order is cut into at most 1,536 equal stripes, each is rotated by a hash, and a group is one
-column: a document from every stripe. Groups, and the documents in each, are then sorted by hash. Stored states depend
-on every detail of this, so it never changes.
+column: a document from every stripe. Groups, and the documents in each, are then sorted by hash. Stored states and
+mixed builds depend on every detail of this, so it never changes.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import mix, permutation
-from corpora.training.documents import DocumentIndex
 
 GROUP_SIZE = 1536
 _ROTATIONS, _GROUPS, _MEMBERS = range(3)
+
+
+class Extents(Protocol):
+    """Where a source's documents are stored. A token's address is its place in the source's shards, laid end to end."""
+
+    def __len__(self) -> int: ...
+
+    def lengths(self, start: int, stop: int) -> Array:
+        """The number of tokens in each of documents `start` to `stop`."""
+
+    def extents(self, documents: Array) -> tuple[Array, Array]:
+        """The address and the length of each of some documents, which are in rising order."""
 
 
 class Pieces(NamedTuple):
@@ -33,6 +44,12 @@ class Pieces(NamedTuple):
     """Where each starts among the stored tokens."""
     lengths: Array
 
+    @classmethod
+    def joined(cls, parts: Iterable["Pieces"]) -> "Pieces":
+        """At least one `Pieces`, end to end."""
+        found = list(parts)
+        return found[0] if len(found) == 1 else cls(*map(np.concatenate, zip(*found, strict=True)))
+
 
 class ShuffledGroup(NamedTuple):
     place: int
@@ -43,7 +60,7 @@ class ShuffledGroup(NamedTuple):
 
 
 class Order(ABC):
-    def __init__(self, documents: DocumentIndex, group_lengths: Array) -> None:
+    def __init__(self, documents: Extents, group_lengths: Array) -> None:
         self._documents = documents
         self._edges = offsets_of(group_lengths)
         self._latest: ShuffledGroup | None = None
@@ -92,7 +109,7 @@ class Order(ABC):
 
 
 class StoredOrder(Order):
-    def __init__(self, documents: DocumentIndex) -> None:
+    def __init__(self, documents: Extents) -> None:
         sums = [
             np.add.reduceat(lengths, np.arange(0, len(lengths), GROUP_SIZE), dtype=np.int64)
             for lengths in _stripes(documents, 1024 * GROUP_SIZE)
@@ -110,14 +127,15 @@ class StoredOrder(Order):
 
 
 class ShuffledOrder(Order):
-    def __init__(self, documents: DocumentIndex, *seed: int) -> None:
+    def __init__(self, documents: Extents, *seed: int) -> None:
         self._seed = int(mix(*seed))
         self._width = width = math.ceil(len(documents) / GROUP_SIZE)
         self._stripe_starts = np.arange(0, len(documents), width)
         hashes = mix(self._seed, _ROTATIONS, np.arange(len(self._stripe_starts)))
         self._rotations = (hashes % np.uint64(width)).astype(np.int64)
         self._columns = permutation(width, self._seed, _GROUPS)
-        # Twice as wide and then folded, so that a rotated stripe is one slice.
+        # Sum the lengths of each column. The array has twice the width and is folded afterwards, so that a rotated
+        # stripe can be added as one slice.
         sums = np.zeros(2 * width, np.int64)
         for rotation, lengths in zip(self._rotations.tolist(), _stripes(documents, width), strict=True):
             sums[rotation : rotation + len(lengths)] += lengths
@@ -135,7 +153,7 @@ class ShuffledOrder(Order):
         return int(np.flatnonzero(self._columns == (offset + self._rotations[stripe]) % self._width)[0])
 
 
-def _stripes(documents: DocumentIndex, width: int) -> Iterator[Array]:
+def _stripes(documents: Extents, width: int) -> Iterator[Array]:
     """The documents' lengths, `width` at a time. Narrow stripes are fetched many at once."""
     fetch = width * max(1, 2**16 // width)
     for start in range(0, len(documents), fetch):

@@ -1,0 +1,1 @@
+"""`corpora mix`: several builds, shuffled together into one."""
