@@ -20,7 +20,7 @@ _FACTORY = "dataset_module_factory"
 _HOLDERS = ("datasets", "datasets.load", "datasets.inspect", "datasets.commands.test")
 """The modules that hold a reference of their own to a function of `datasets.load`."""
 _BUILDER_PREFIX = "<llm-corpora>/"
-"""Before one of our names, it means our builder, whatever folders there are."""
+"""A path with this prefix before one of our names always means our builder, even if a folder has that name."""
 _asking: "set[str]" = set()
 """The modules that our finder is asking the others about."""
 
@@ -35,11 +35,14 @@ def arm() -> None:
 
 
 class _Finder:
-    """Asks the finders after it for the few modules that concern us, and adjusts what they find."""
+    """An import finder that wraps `datasets` once it is imported, and keeps data folders from hiding our packages.
+
+    It finds no module itself. It asks the finders after it, and adjusts what they find.
+    """
 
     @classmethod
     def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        # Another finder may delegate in the same way, and so ask us about the module that we are asking it about.
+        # `_asking` prevents endless recursion: another finder may delegate as we do, and ask us about the same module.
         if name not in (*NAMES, "datasets.load", "datasets.commands.test") or name in _asking:
             return None
         later = sys.meta_path[sys.meta_path.index(cls) + 1 :] if cls in sys.meta_path else sys.meta_path
@@ -94,7 +97,8 @@ def _factory(stock: "Any") -> "Any":
         name = _our_name(os.fspath(path))
         if name is None:
             return stock(path, revision, *args, **kwargs)
-        # `revision` goes no further than the factory. Callers pop from the dict, so each gets its own.
+        # Pass `revision` on to the builder, since `datasets` gives it only to the factory. Make a new dict each time,
+        # because callers pop from it.
         arguments = {"dataset_name": name, **({"revision": str(revision)} if revision else {})}
         return sys.modules["datasets.load"].DatasetModule(f"{name}.builder", None, arguments)
 
@@ -102,7 +106,7 @@ def _factory(stock: "Any") -> "Any":
 
 
 def _routed(stock: "Any") -> "Any":
-    """The factory sees neither the config's name nor the options, so the calls that do see them choose the path."""
+    """Wrap a loading function so that it calls `_route`. The factory cannot, as it sees no config name or options."""
 
     def load(path: str, name: "Any" = None, *args: "Any", **options: "Any") -> "Any":
         given = {"data_dir": args[0], **options} if args else options

@@ -25,10 +25,12 @@ click.version_option(package_name="llm-corpora")(cli)
 
 
 def main() -> None:
-    # We do no linear algebra, and OpenBLAS would start a spinning thread for each core when numpy is imported.
+    # Give OpenBLAS one thread. We do no linear algebra, and it would start a busy thread for each core when numpy is
+    # imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # --workers says how many cores to use
-    # Imports and a tokenizer's tables are many objects and no garbage, which the collector would go over many times.
+    # Collect garbage less often, and not at exit. Imports and a tokenizer's tables make many objects that stay alive,
+    # which the collector would scan again and again.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")

@@ -42,7 +42,7 @@ def _read_sources(path: Path) -> list[Any]:
     import yaml
 
     class Loader(yaml.SafeLoader):
-        """Shards are written as 0010, which YAML would take for an octal 8."""
+        """Reads numbers with leading zeros as decimal. Users write shard 10 as 0010, which YAML takes for octal."""
 
     Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"0\d+$"), "0")
     Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))

@@ -36,7 +36,10 @@ class TopicFlag(click.Option):
 
 
 class TopicCommand(click.Command):
-    """`more_flags` is called only when the command is run or its own help is shown, since it imports the library."""
+    """A command whose help groups its flags by topic, and that gets further flags from the function `more_flags`.
+
+    That function imports the library, so it is called only when the command is run or its own help is shown.
+    """
 
     def __init__(self, *args: Any, more_flags: Flags = tuple, **settings: Any) -> None:
         super().__init__(*args, **settings)
@@ -56,7 +59,8 @@ class TopicCommand(click.Command):
 
     @cached_property
     def _made_flags(self) -> list[click.Option]:
-        """A flag that the command declares itself wins, and so does the first of several with one name."""
+        """The flags of `more_flags`, without those that the command declares itself. Of repeated names, the first
+        stays."""
         flags: dict[str | None, click.Option] = {}
         for flag in self._more_flags():
             flags.setdefault(flag.name, flag)
@@ -99,7 +103,7 @@ def split_at_commas(item: Callable[[str], Any]) -> Callable[..., list[Any] | Non
 
 
 def _flag(field: "dataclasses.Field[Any]", hint: Any, topic: str) -> TopicFlag:
-    """A flag that is absent gives None, so that the library's default holds."""
+    """The flag for one field. An absent flag gives None, so that the library's default holds."""
     described, spelling = field.metadata, field.metadata.get("flag")
     name = spelling if isinstance(spelling, str) else f"--{field.name.replace('_', '-')}"
     options = typing.get_args(hint)
@@ -123,5 +127,5 @@ def _flag(field: "dataclasses.Field[Any]", hint: Any, topic: str) -> TopicFlag:
 
 
 def _unescaped(text: str) -> str:
-    """A shell passes a backslash and a letter where its user means a newline or a tab."""
+    """Turn a backslash and `n` or `t`, as a shell passes them, into the newline or tab that the user means."""
     return text.replace("\\n", "\n").replace("\\t", "\t")

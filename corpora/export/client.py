@@ -35,9 +35,10 @@ def call_once(action: Callable[[], T]) -> T:
         return action()
     except CorporaError:
         raise
-    except Exception as error:  # which library's errors these are depends on the client's version
+    except Exception as error:  # the client raises those of requests or httpx, by its version
         failure = _failure_of(error)
-    raise failure  # outside the handler, so that it does not carry the client's error, which can quote signed addresses
+    # Raise outside the handler, so that the client's error, which may quote a signed address, is not chained to ours.
+    raise failure
 
 
 def call(action: Callable[[], T]) -> T:
@@ -49,7 +50,8 @@ def _failure_of(error: BaseException) -> Exception:
     if isinstance(error, RuntimeError) and error.__cause__:  # the client wraps the failure of a large file
         error = error.__cause__
     response = getattr(error, "response", None)
-    # The client raises ValueError for a card or a file that is refused, and fails to parse an outage's error page.
+    # A ValueError means that the client refused a card or a file, so stop. The exception is JSONDecodeError, which
+    # comes from an outage's error page and is worth a retry.
     if response is None and isinstance(error, ValueError) and not isinstance(error, JSONDecodeError):
         return _stopped(_without_secrets(str(error)), "Put that right")
     if response is None:
@@ -69,7 +71,7 @@ def _stopped(cause: str, remedy: str) -> NetworkError:
 
 
 def _without_secrets(text: str) -> str:
-    """A server's explanation may repeat the request's address or token."""
+    """Remove the signed addresses and the access token that a server's explanation may repeat from the request."""
     text = re.sub(r"\w+://\S+", lambda url: redact_url(url[0]), text)
     return re.sub(r"\?\S+", "", text).replace(huggingface_hub.get_token() or "\0", "<token>")
 
@@ -78,7 +80,7 @@ def _without_secrets(text: str) -> str:
 def guarded_client() -> Iterator[None]:
     """Give each of the client's requests our timeout, and silence its warnings, which quote signed addresses.
 
-    Most of its methods take no timeout, so we replace the session that they share.
+    Most of the client's methods take no timeout, so we replace the HTTP session that they share.
     """
     logger = logging.getLogger("huggingface_hub")
     level = logger.level

@@ -14,7 +14,7 @@ import numpy as np
 from corpora.core.accounting import Ledger, count, empty_result
 from corpora.core.arrays import strings
 from corpora.core.errors import BuildError, DataError, OptionError, unknown, warn
-from corpora.core.options import require_positive, whole_number
+from corpora.core.options import option, require_positive, whole_number
 from corpora.core.progress import progress_bar
 from corpora.core.ragged import Array
 from corpora.io.archives import is_data_or_archive, read_file_or_archive
@@ -45,15 +45,15 @@ _SPACE_RUN = re.compile(" {2,10}")
 class Prompts:
     """How rows become samples of `seq_len + 1` entries. docs/prompts.md explains each option."""
 
-    seq_len: int = 2048
-    mode: str = "pretrain"
-    language: str | None = None
-    sliding_stride: int | None = None
-    discard_overlong: bool = False
-    prompt_field: str = "prompt"
-    code_field: str = "code"
-    on_error: Literal["raise", "skip"] = "raise"
-    max_line_bytes: int = 256 << 20
+    seq_len: int = option(2048, "A sample holds this many tokens and one more.")
+    mode: str = option("pretrain", "pretrain leaves the prompts out; finetune keeps them.", metavar="MODE")
+    language: str | None = option(None, "Put CodeGeeX's tag before the code: python, cpp, go and so on.", metavar="KEY")
+    sliding_stride: int | None = option(None, "Tokens between the windows of a long row.  [default: up to 200]")
+    discard_overlong: bool = option(False, "Drop and count the rows that do not fit one sample.")
+    prompt_field: str = option("prompt", "The field that holds the prompt.", metavar="NAME")
+    code_field: str = option("code", "The field that holds the code.", metavar="NAME")
+    on_error: Literal["raise", "skip"] = option("raise", "What to do about a bad file or row.")
+    max_line_bytes: int = option(256 << 20, "The longest line that is read.")
 
     def __post_init__(self) -> None:
         whole_number("seq_len", self.seq_len, least=1, most=MAX_SEQ_LEN)
@@ -65,7 +65,8 @@ class Prompts:
             )
         if self.keeps_prompts and self.prompt_field == self.code_field:
             raise OptionError(f"The prompt and the code are both in the field {self.code_field!r}. Name two fields.")
-        # CodeGeeX gives both of these a meaning, so its scripts must go on working; but they may well be slips.
+        # Only warn about an unknown mode or language. Either may be a typo, but CodeGeeX accepts both, and its scripts
+        # must go on working.
         if self.mode not in MODES:
             warn(f"{unknown('mode', self.mode, MODES)} As in CodeGeeX, it keeps the prompts.")
         if self.language is not None and self.language not in LANGUAGE_TAGS:
@@ -91,15 +92,15 @@ class Prompts:
             return [0]
         if self.discard_overlong:
             return []
-        first = max(0, prompt_length - self.width + self.stride)  # whose window holds a stride of the code
+        first = max(0, prompt_length - self.width + self.stride)  # the first window holds at least one stride of code
         return [*range(first, last, self.stride), last]
 
 
-class _EncodedRow(NamedTuple):
+class _PromptRow(NamedTuple):
     file_name: str
     number: int
     record: Any
-    """It has `code` and, where the mode keeps it, `prompt`."""
+    """A struct with `code`, and with `prompt` if the mode keeps prompts."""
 
 
 def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Prompts, dialect: Dialect) -> Ledger:
@@ -122,7 +123,7 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
     skip = settings.on_error == "skip"
     reader = Reader(Storage(), ledger, skip, settings.max_line_bytes, "--code-field or --prompt-field")
     files = resolve_files(reader.storage, patterns, wanted=is_data_or_archive)
-    rows = _encoded(_read(reader, files, settings, dialect), tokenizer, settings, reader)
+    rows = _encode_batches(_read(reader, files, settings, dialect), tokenizer, settings, reader)
     with scratch_folder(target) as scratch:
         stems = [Path(scratch, f"{name}_{column}") for column in COLUMNS]
         builders = [IndexedDatasetBuilder(f"{stem}.bin", np.int32) for stem in stems]
@@ -133,8 +134,9 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
             raise empty_result(prefix, ledger)
         for builder, stem in zip(builders, stems, strict=True):
             builder.finalize(f"{stem}.idx")
-        # The whole older triple goes first, so that a crash cannot leave old labels beside new ids. A .bin leaves
-        # before its index and arrives after it, so that what a crash leaves is still recognised as part of a triple.
+        # Delete the whole older triple first, so that a crash cannot leave old labels beside new ids. Each .bin is
+        # deleted before its index and moved in after it, so that what a crash leaves is still recognised as part of a
+        # triple.
         for path in _older_triple(prefix, may_be_partial=bool(killed_runs)):
             path.unlink()
         for path in sorted(scratch.iterdir(), key=lambda path: path.suffix != ".idx"):
@@ -145,7 +147,7 @@ def write_triple(patterns: Any, prefix: str, tokenizer: Tokenizer, settings: Pro
 def _older_triple(prefix: str, *, may_be_partial: bool) -> list[Path]:
     """The files that the new triple replaces, each .bin before its index. Anything but a triple is refused.
 
-    A run that was killed while it moved its files leaves only a part of one.
+    With `may_be_partial`, a part of a triple is accepted too, as a run leaves it that was killed while moving files.
     """
     files = []
     for column in COLUMNS:
@@ -180,12 +182,12 @@ def _is_index(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[_EncodedRow]]:
+def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect) -> Iterator[list[_PromptRow]]:
     """Batches of the rows of all the files."""
     fields = {"code": settings.code_field} | ({"prompt": settings.prompt_field} if settings.keeps_prompts else {})
     record = msgspec.defstruct("Row", [(name, str) for name in fields], rename=fields)
     rows = (
-        (number, _EncodedRow(file.name, number, content), size)
+        (number, _PromptRow(file.name, number, content), size)
         for file in files
         for number, content, size in read_file_or_archive(reader, file, record, dialect)
     )
@@ -196,8 +198,8 @@ def _read(reader: Reader, files: list[File], settings: Prompts, dialect: Dialect
             bar.update(len(batch))
 
 
-def _encoded(
-    batches: Iterable[list[_EncodedRow]], tokenizer: Tokenizer, settings: Prompts, reader: Reader
+def _encode_batches(
+    batches: Iterable[list[_PromptRow]], tokenizer: Tokenizer, settings: Prompts, reader: Reader
 ) -> Iterator[tuple[Array, int]]:
     """Each row's ids, and how many of them come before the code."""
     plain = tokenizer.without_special_tokens().for_lines_of(settings.max_line_bytes)
@@ -212,7 +214,7 @@ def _encoded(
         ids, offsets = plain.encode(strings(texts))
         return [ids[start:stop] for start, stop in pairwise(offsets.tolist())]
 
-    def encode_rows(rows: list[_EncodedRow]) -> Iterator[tuple[Array, Array]]:
+    def encode_rows(rows: list[_PromptRow]) -> Iterator[tuple[Array, Array]]:
         while True:
             try:
                 prompts = encode([row.record.prompt if settings.keeps_prompts else "" for row in rows])

@@ -27,7 +27,8 @@ from corpora.token_files.opening import open_shard
 from corpora.token_files.parquet import parquet_file
 from corpora.token_files.paths import builds_in
 
-# It enters the files' names, so raise it when a build would be published with other rows or columns.
+# This version is part of the digest in the files' names. Raise it when a build would be published with other rows or
+# columns, so that the files are uploaded again.
 LAYOUT_VERSION = 1
 FILES_PER_FOLDER = 1000  # the Hub allows 10,000, and lists 1,000 at a time
 
@@ -42,7 +43,10 @@ class {builder}({package}.{builder}):
 
 
 def of_build(path: str | os.PathLike[str], repo_id: str) -> Publication:
-    """A row a document, in build order, whatever the build's format. `--validation`'s two builds are two splits."""
+    """Plan the upload of a build in any format as Parquet, with a row for each document, in the build's order.
+
+    The two builds that `--validation` makes become two splits.
+    """
     _check_repo_id(repo_id)
     if os.fspath(path) in BUILDERS and not os.path.exists(Path(path, MANIFEST_NAME)):
         raise OptionError(f"{path} is a builder, not a build. Name a build's folder, or add --script.")
@@ -66,7 +70,7 @@ def of_build(path: str | os.PathLike[str], repo_id: str) -> Publication:
 
 
 def of_builder(name: str, repo_id: str) -> Publication:
-    """A script that imports the builder from this package, and the builder's own card."""
+    """Plan the upload of a script that imports the builder from this package, with the builder's own card."""
     _check_repo_id(repo_id)
     package = os.path.basename(os.path.normpath(name))
     if package not in BUILDERS:
@@ -102,7 +106,7 @@ def _schema(folder: Path, manifest: Manifest) -> pa.Schema:
     if manifest.dtype is None:
         with parquet_file(str(folder / manifest.shards[0].files[0].path)) as file:
             return file.schema_arrow
-    source = [("source", pa.string())] if len(manifest.sources) > 1 else []  # their doc_ids may collide
+    source = [("source", pa.string())] if len(manifest.sources) > 1 else []  # the doc_ids of two sources may collide
     return pa.schema([("doc_id", pa.string()), ("input_ids", pa.list_(pa.int32())), *source])
 
 

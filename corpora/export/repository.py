@@ -11,12 +11,15 @@ from corpora.export.client import HubBusy, call, call_once
 from corpora.io.retries import retrying
 
 MAX_OPERATIONS = 100
-"""The most that the Hub advises for one commit."""
+"""The most file operations that the Hub advises for one commit."""
 _HOUR = 3600
 
 
 class TargetRepository:
-    """Made if it does not exist. `files` are the paths in its latest commit, as far as we know."""
+    """A dataset repository, which is created if it does not exist.
+
+    `files` holds the paths in the latest commit that we know of.
+    """
 
     def __init__(self, repo_id: str, *, private: bool) -> None:
         self._api = api = HfApi()
@@ -80,9 +83,10 @@ class TargetRepository:
         self._head, self.is_private = info.sha, bool(info.private)
 
     def _wait_out_the_hour(self) -> bool:
-        """Sleep until our oldest commit of the past hour leaves it. False if there is none, as waiting may not help.
+        """Sleep until our oldest commit of the past hour is an hour old, and return True.
 
-        The Hub limits the commits in an hour, and its refusal does not say when that hour ends.
+        The Hub limits the commits in an hour, and its refusal does not say when that hour ends. If we made no commit in
+        the past hour, waiting may not help, so return False at once.
         """
         now = time.monotonic()
         recent = [when for when in self._commit_times if when > now - _HOUR]

@@ -22,12 +22,12 @@ from corpora.export.repository import MAX_OPERATIONS, TargetRepository
 from corpora.io.hub import is_offline
 
 CARD_NAME = "README.md"
-# The first form of folder is that of earlier releases.
+# The names of our data files. Earlier releases put them directly in `data/`.
 DATA_NAME = re.compile(r"(data|data-\w+-[0-9a-f]{12}/\d{4,})/\w+-\d{5,}-of-\d{5,}-[0-9a-f]{12}-corpora\.parquet")
 COMMIT_SECONDS = 300
 """A slow upload commits this often, so that an interruption costs little."""
 BATCH_BYTES = 100_000_000
-"""Small files are sent together up to this size, since each sending costs two of the Hub's limited API calls."""
+"""Small files are sent together up to this size, since each upload costs two of the Hub's rate-limited API calls."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,22 @@ class Publication:
     repo_id: str
     card: str
     files: dict[str, Callable[[Path], Path]]
-    """For each name in the repository, what makes the file: it gets a path that it may write to, and returns one."""
+    """For each path in the repository, a function that makes the file. The function gets a temporary path that it may
+    write to, and returns the path of the file to upload."""
 
 
 def upload(publication: Publication, *, private: bool = False) -> str:
-    """Upload what the repository lacks, and return its address.
+    """Upload the files that the repository lacks, and return its address.
 
-    The name of a data file follows its content, so one that is there is done. The card names the files that load, so
-    an earlier publication stays whole until its card is replaced, and its files are removed only after that. Files of
-    other programs are never removed.
+    A data file's name includes a digest of its content, so a file that is already there is skipped. The card names the
+    files that load, so an earlier publication stays whole until its card is replaced, and its files are removed only
+    after that. Files of other programs are never removed.
     """
     if is_offline():
         raise Offline("Publishing needs the Hub, but HF_HUB_OFFLINE is set. Unset it, or use --dry-run.")
     if get_token() is None:
         raise OptionError("Publishing needs a token that may write. Run `hf auth login`, or set HF_TOKEN.")
-    disable_progress_bars()  # the client's, of which there is one for each file
+    disable_progress_bars()  # the client would draw one bar for each file
     with guarded_client():
         repository = TargetRepository(publication.repo_id, private=private)
         if private and not repository.is_private:
@@ -60,7 +61,8 @@ def upload(publication: Publication, *, private: bool = False) -> str:
         earlier = set(filter(DATA_NAME.fullmatch, repository.files)) - publication.files.keys()
         _add_files(repository, publication)
         if earlier:
-            repository.list_again()  # a whole folder may go, so we must know all that is in it
+            # List the files again, since a folder is deleted whole only if all of its files are unwanted.
+            repository.list_again()
         while earlier & repository.files:
             repository.commit("Remove an earlier publication", partial(_deletions, earlier))
     return redact_url(repository.url)
@@ -71,7 +73,10 @@ def script_name(repo_id: str) -> str:
 
 
 def _check_existing_files(publication: Publication, present: set[str]) -> None:
-    """`datasets` 4 and later load nothing from a repository that holds a script of its own name."""
+    """Refuse to put a script and Parquet files in one repository, and warn before replacing someone else's card.
+
+    `datasets` 4 and later load nothing from a repository that holds a script of the repository's name.
+    """
     script = script_name(publication.repo_id)
     if script in publication.files and any(name.endswith(".parquet") for name in present):
         raise OptionError(f"{publication.repo_id} holds Parquet, which a script would hide. Name another repository.")
@@ -125,7 +130,10 @@ def _send_some(
 
 
 def _earlier_group(additions: list[CommitOperationAdd], present: set[str]) -> list[Any]:
-    """A new repository also gets a card that names no file. Without one, `datasets` would load the files so far."""
+    """The operations of a commit that is not the last.
+
+    A new repository also gets a card that names no real file. Without a card, `datasets` would load the partial data.
+    """
     card = [] if _has_our_card(present) else [CommitOperationAdd(CARD_NAME, UNFINISHED_CARD.encode())]
     return [*_still_needed(additions, present), *card]
 

@@ -20,7 +20,7 @@ from datasets.naming import camelcase_to_snakecase
 
 from corpora.core.accounting import Ledger, empty_result, total
 from corpora.core.errors import BuildError, CorporaError, InputChanged, OptionError, unknown, warn
-from corpora.core.options import digest, from_options, option_names, refuse_unknown, take_options
+from corpora.core.options import digest, from_options, option, option_names, refuse_unknown, take_options
 from corpora.hf.cache import CacheEntries
 from corpora.hf.cache_keys import inputs_digest, request_digest
 from corpora.hf.ledgers import LEDGERS_NAME, attach_ledger, of_split, parse_ledgers, split_names
@@ -29,15 +29,15 @@ from corpora.hf.stream_state import RangeMarks, State, StatefulExamples
 from corpora.routing import make_pipeline, pipeline_options
 from corpora.sources.base import Source, refuse_large
 
-# `datasets` slows down with the length of the list that it shards, and splits it by node only where the world size
-# divides that length. Most world sizes divide this one.
+# The most ranges that a split's units are grouped into. `datasets` slows down as the list that it shards grows, and it
+# splits that list by node only if the world size divides its length. Most world sizes divide this number.
 MAX_RANGES = 10_080
 _TOO_LARGE_HINT = (
     "Pass streaming=True; or select less, as with num_shards=1; or name what you need in splits=[...], since split= "
     "prepares every split first; or pass allow_large=True."
 )
 _STOCK_OPTIONS = ("hash", "base_path", "info", "features", "repo_id", "writer_batch_size")
-_Key = getattr(datasets.builder, "Key", lambda shard, batch: f"{shard}_{batch}")  # 3.6 has none
+_Key = getattr(datasets.builder, "Key", lambda shard, batch: f"{shard}_{batch}")  # datasets 3.6 has no Key
 
 logger = logging.getLogger("corpora")
 
@@ -47,7 +47,7 @@ def configs(*names: str) -> list[datasets.BuilderConfig]:
 
 
 def unit_ranges(num_units: int) -> list[range]:
-    """Contiguous ranges of units, of one each unless there are very many. They are what `datasets` shards."""
+    """Group units into the contiguous ranges that `datasets` shards. Each has one unit, unless there are very many."""
     count = max(1, min(num_units, MAX_RANGES))
     return [range(num_units * index // count, num_units * (index + 1) // count) for index in range(count)]
 
@@ -60,9 +60,9 @@ def _is_full_disk(error: BaseException | None) -> TypeGuard[OSError]:
 class Preparing:
     """The options that every builder takes, beside its pipeline's."""
 
-    splits: tuple[str, ...] | None = None
-    allow_large: bool = False
-    trust_remote_code: Any = None
+    splits: tuple[str, ...] | None = option(None, "Prepare only these splits. `split=` alone prepares every split.")
+    allow_large: bool = option(False, "Go ahead with a download of over 100 GB.")
+    trust_remote_code: Any = option(None, "Accepted so that calls written for loading scripts work. It has no effect.")
 
 
 @dataclass
@@ -75,7 +75,11 @@ class _Streamed:
 
 
 class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
-    """A real `GeneratorBasedBuilder` that takes the Arrow path. Subclasses give their configs and sources."""
+    """The base class of our builders. Subclasses give their configs, and the source of each.
+
+    It writes Arrow tables, as an `ArrowBasedBuilder`. It is also a `GeneratorBasedBuilder`, whose row-by-row streams
+    are used before `datasets` 5.0.
+    """
 
     BUILDER_CONFIGS: ClassVar[list[datasets.BuilderConfig]] = []
     DEFAULT_CONFIG_NAME: ClassVar[str | None] = None
@@ -110,7 +114,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         request = request_digest(self._pipeline, sorted(self._preparing.splits or ()), features)
         root = Path(cache_dir or datasets.config.HF_DATASETS_CACHE).expanduser()
         self._entries = CacheEntries(root / camelcase_to_snakecase(dataset_name), name, request)
-        # Remote inputs are checked only when the cache is used, since a stream must start without asking about each.
+        # Check local inputs now. Check remote ones only when the cache is used, so that a stream starts without a
+        # request for each file.
         self._is_checked = self._pipeline.source.is_local
         self._version = self._inputs_digest() if self._is_checked else self._entries.last_loaded()
         super().__init__(cache_dir=cache_dir, dataset_name=dataset_name, config_name=name, **stock)
@@ -140,7 +145,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
         def ask() -> str:
             if fallback is None:
-                self._refuse_large()  # first, since a large selection also takes long to check
+                self._refuse_large()  # refuse first, since checking a large selection takes long
             return self._inputs_digest()
 
         version = self._entries.current(ask, fallback)
@@ -171,12 +176,16 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     @classmethod
     def get_all_exported_dataset_infos(cls) -> dict[str, Any]:
-        """None: 3.6 would hold every later selection to the row counts that one `--save_info` left in our card."""
+        """Return no infos. 3.6 would enforce the row counts that one `--save_info` left in our card on every
+        selection."""
         return {}
 
     @classmethod
     def get_imported_module_dir(cls) -> str:
-        """Where 3.6's `--save_info` writes: a copy of our card, which it then copies to ./NAME, even if that is us."""
+        """Return a folder with a copy of our card, for 3.6's `--save_info` to write to.
+
+        That command edits the card in this folder and then copies it to ./NAME, which may be our own package folder.
+        """
         card = Path(super().get_imported_module_dir(), "README.md")
         text = card.read_text(encoding="utf-8") if card.exists() else ""  # a script may have none
         copy = Path(datasets.config.HF_DATASETS_CACHE, "cards", digest(text), card.name)
@@ -218,18 +227,20 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
                 yield _Key(shard, batch), table
             if self._is_streaming:
                 self._count_streamed(split, indices, ledger, num_rows)
-            else:  # this may be a worker, whose memory the parent never sees
+            # Write the ledger to a file, because this may be a worker process, whose memory the parent never sees.
+            else:
                 self._fs.write_text(self._ledger_path(split, indices), json.dumps(dict(ledger)))
         if self._is_streaming:
             self._watch.check(self._streamed[split].ledger, is_final=not self._streamed[split].unseen)
 
     def _tables(self, split: str, indices: range, ledger: Ledger, state: State | None) -> Iterator[pa.Table]:
-        """The tables of a range of units. A stream's `state` is told the versions of their files."""
+        """The tables of a range of units. The versions of their files are recorded in a stream's `state`."""
         marks = RangeMarks(self._pipeline, state, self._content_hashes) if state else None
         for index in indices:
             unit = self._units[split][index]
             tables = self._pipeline.tables(unit, ledger)
-            first = list(islice(tables, 1))  # opens the unit's files, after which their versions cost no request
+            # Read one table first: once the unit's files are open, their versions cost no request.
+            first = list(islice(tables, 1))
             if marks:
                 marks.add(unit)
             yield from first
@@ -242,14 +253,16 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             yield _Key(0, number), row
 
     def _get_examples_iterable_for_split(self, split_generator: datasets.SplitGenerator) -> Any:
-        # Before 5.0, an Arrow stream that is filtered or mapped resumes at the wrong row.
+        # Stream row by row before datasets 5.0, where an Arrow stream that is filtered or mapped resumes at the wrong
+        # row.
         is_old = int(datasets.__version__.partition(".")[0]) < 5
         base = datasets.GeneratorBasedBuilder if is_old else datasets.ArrowBasedBuilder
         stock = base._get_examples_iterable_for_split(self, split_generator)
         return StatefulExamples(stock, self._label(split_generator.name))
 
     def _count_streamed(self, split: str, indices: range, ledger: Ledger, num_rows: int) -> None:
-        """Log the running ledger. A process that has seen every range, and no row, says why."""
+        """Add a range's counts to the stream's ledger, and log it. If every range is read and gave no row, raise
+        why."""
         streamed = self._streamed[split]
         streamed.ledger = total([streamed.ledger, ledger])
         streamed.num_rows += num_rows
@@ -280,14 +293,15 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **arguments: Any) -> None:
         self._refuse_large()
-        # The check may have been another process's. Stamping the inputs here holds this one to the same versions.
+        # Stamp the inputs again, because another process may have made the check. This also ties this process to the
+        # same versions of the files.
         if not self._pipeline.source.is_local and self._inputs_digest() != self._version:
             raise InputChanged(f"The files of {self.config.name} changed just after they were checked. Run again.")
         for step in self._pipeline.chain.steps:
             step.prepare()
         self._is_streaming = False
         try:
-            # GeneratorBasedBuilder's own, in 3.6, passes an argument that the Arrow path does not take.
+            # Skip GeneratorBasedBuilder's method, which in 3.6 passes an argument that the Arrow path does not take.
             datasets.DatasetBuilder._download_and_prepare(self, dl_manager, verification_mode, **arguments)
         finally:
             self._is_streaming = True
@@ -299,7 +313,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         self._fs.write_text(posixpath.join(self._output_dir, LEDGERS_NAME), content)
 
     def _gather_ledger(self, split: str) -> Ledger:
-        """The sum of what each range of units left on disk, which is removed."""
+        """Sum the ledgers that the ranges of a split wrote to disk, and delete their files."""
         paths = [self._ledger_path(split, indices) for indices in unit_ranges(len(self._units[split]))]
         ledger = total(Ledger(**json.loads(self._fs.read_text(path))) for path in paths)
         for path in paths:
@@ -307,7 +321,10 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         return ledger
 
     def _prepare_split_single(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        """Unwraps our errors here, in the worker, since an error's cause does not survive the way to the parent."""
+        """Raise our own errors in place of the `DatasetGenerationError` that wraps them.
+
+        This has to happen in the worker, because an error's cause is lost when the error is pickled for the parent.
+        """
         try:
             yield from super()._prepare_split_single(*args, **kwargs)
         except DatasetGenerationError as error:
@@ -316,7 +333,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
                 raise
         else:
             return
-        # `datasets` would report an OSError as a missing data file.
+        # Turn a full disk into our own error, because `datasets` would report an OSError as a missing data file.
         raise self._full_disk(cause) if isinstance(cause, OSError) else cause
 
     def _full_disk(self, error: OSError) -> BuildError:

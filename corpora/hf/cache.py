@@ -16,10 +16,10 @@ from corpora.io.retries import quick_check
 
 @dataclass(frozen=True)
 class CacheEntries:
-    """The entries of one request, of which there is one for each version of the inputs that was prepared.
+    """The cache entries of one request: one for each version of the inputs that was prepared.
 
     A version is what `inputs_digest` gives. A small file beside the entries names the version that was last loaded,
-    which is the one to use when the inputs cannot be asked.
+    which is used when the inputs' host cannot be reached.
     """
 
     folder: Path
@@ -31,7 +31,7 @@ class CacheEntries:
         return f"{self.config_name}-{digest([self.request, version])[:20]}"
 
     def is_finished(self, version: str | None) -> bool:
-        """`datasets` writes to a folder that ends in `.incomplete`, and renames it when all is there."""
+        """Whether a version's entry is complete. Until it is, `datasets` gives its folder the suffix `.incomplete`."""
         infos = (self.folder / self.config_id(version)).rglob(datasets.config.DATASET_INFO_FILENAME)
         return any(info.parent.suffix != ".incomplete" for info in infos)
 
@@ -44,6 +44,7 @@ class CacheEntries:
         return version if self.is_finished(version) else None
 
     def remember(self, version: str) -> None:
+        """Record `version` as the one that was last loaded."""
         if version != self.last_loaded() and self.is_finished(version):
             with suppress(OSError):  # a read-only cache can still be loaded
                 write_atomically(self._record, version.encode())

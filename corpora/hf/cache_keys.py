@@ -1,6 +1,7 @@
 """The key under which `datasets` caches a preparation: a hash of the request, and a hash of the inputs' versions.
 
-The stock key serves stale rows when a file under `data_dir` changes, and tells a list from a tuple.
+The stock key will not do. It stays the same when a file under `data_dir` changes, so it serves stale rows, and it
+differs when the same option is given as a list and as a tuple.
 """
 
 import os
@@ -18,7 +19,7 @@ from corpora.pipeline import Pipeline
 
 
 def request_digest(pipeline: Pipeline, *extra: object) -> str:
-    """Follows the options, the tokenizer's content, our version and the inputs' addresses. It needs no network."""
+    """A hash of the options, the tokenizer's content, our version and the inputs' addresses. It needs no network."""
     source = pipeline.source
 
     def described(location: Any) -> Any:
@@ -28,14 +29,14 @@ def request_digest(pipeline: Pipeline, *extra: object) -> str:
             return [described(each) for each in location]
         if not isinstance(location, str):
             return location
-        # When local files are mixed with remote ones, a change to them must also be noticed offline.
+        # Include the stamps of local files that are mixed with remote ones, so that a change is noticed offline too.
         return _local_stamps(location) if is_local(location) and not source.is_local else identity(location)
 
     return digest([__version__, pipeline.settings(), described(source.locations()), *extra])
 
 
 def inputs_digest(pipeline: Pipeline, splits: Iterable[str]) -> str:
-    """Follows the name and the stamp of each input. From then on, the source reads no other version of them."""
+    """A hash of each input's name and stamp. After this call, the source refuses any other version of those inputs."""
     hasher = xxhash.xxh3_128()
     for split in splits:
         for file in pipeline.source.stamped_inputs(split):

@@ -11,7 +11,7 @@ _ALSO_STOCK = {
     *("name", "data_dir", "data_files", "revision", "token", "storage_options", "trust_remote_code"),
     *("delimiter", "encoding", "quoting", "sample_by"),
 }
-# Options of ours that it takes for a folder of Parquet files.
+# Options of ours that `datasets` takes for a folder of Parquet files.
 _ALSO_PARQUET = {"columns", "filters"}
 
 

@@ -9,7 +9,10 @@ from datasets.arrow_writer import ArrowWriter
 
 
 def skip_streaming_patches(ours: type) -> None:
-    """We open remote files ourselves, and 3.6 writes a lock beside site-packages for this, which may be read-only."""
+    """Keep `datasets` from patching the modules of our builders for streaming.
+
+    We open remote files ourselves, and 3.6's patching writes a lock beside site-packages, which may be read-only.
+    """
     stock = datasets.builder.extend_dataset_builder_for_streaming
 
     def extend(builder: Any) -> None:
@@ -20,7 +23,7 @@ def skip_streaming_patches(ours: type) -> None:
 
 
 def backport_push_to_hub() -> None:
-    """Streams have the method only since 4.0. A release that has its own is left as it is."""
+    """Give streams a `push_to_hub` method before `datasets` 4.0, which added its own."""
     for kind in (datasets.IterableDataset, datasets.IterableDatasetDict):
         if not hasattr(kind, "push_to_hub"):
             kind.push_to_hub = push_to_hub
@@ -37,7 +40,8 @@ def push_to_hub(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _written(stream: Any, path: Path) -> Any:
     with ArrowWriter(features=stream.features, path=str(path)) as writer:
-        for row in stream.with_format(None):  # in batches, 3.6 fails on a column that is null in some rows
+        # Write row by row, because 3.6 fails to batch a column that is null in some rows.
+        for row in stream.with_format(None):
             writer.write(row)
         writer.finalize()
     return datasets.Dataset.from_file(str(path), split=stream.split)

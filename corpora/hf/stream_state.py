@@ -1,7 +1,8 @@
-"""A stream's state records the versions of the files that it is in, so that it never resumes in another version.
+"""Records the versions of a stream's files in its state, so that the stream never resumes in a file that has changed.
 
-`datasets` resumes by reading the current range of units again and skipping the rows that it gave before. In a file
-that has changed, that would repeat or lose rows, and splice two versions.
+`datasets` resumes by reading the current range of units again and skipping the rows that it gave before. In a file that
+has changed, that would repeat or lose rows, and splice two versions. So the state holds a *mark* for each file of that
+range that has been opened: a short hash of the file's name and version.
 """
 
 import copy
@@ -20,7 +21,7 @@ from corpora.pipeline import Pipeline
 State = dict[str, Any]
 
 MAX_HASHED_BYTES = 512 << 20
-"""Hashing a larger local file would delay its first row, so its stamp stands for it."""
+"""A larger local file is identified by its stamp and not its content, since hashing it would delay its first row."""
 _KEY = "inputs"
 _MARK_LENGTH = 10
 
@@ -42,7 +43,7 @@ class _LiveState(State):
             self._loaded.update(_read_marks(self) | self._loaded)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # the copies that users save are plain
+        return dict, (dict(self),)  # users' saved copies are plain dicts
 
 
 class StatefulExamples(_BaseExamplesIterable):
@@ -105,7 +106,8 @@ class RangeMarks:
         self._marks = ""
 
     def add(self, unit: Any) -> None:
-        # The unit tells which piece of a file is read. A unit that is a file holds an address, which may differ.
+        # Include the unit in the mark, since it tells which piece of a file is read. Leave out a unit that is a whole
+        # `File`, because its address may differ when the stream resumes.
         place = None if isinstance(unit, File) else repr(unit)
         if not (files := self._pipeline.source.files(unit)):
             return
@@ -119,26 +121,27 @@ class RangeMarks:
         _write_marks(self._state, {self._position: max(self._marks, self._saved, key=len), **ahead})
 
     def _version(self, file: File) -> object:
-        """A local file goes by its content, so that a job can resume from a copy of its data on another machine."""
+        """What identifies a file's version. For a local file that is its content, so a job can resume from a copy."""
         storage = self._pipeline.source.storage
         if file.url.startswith(storage.versions.immutable_roots) or not (version := storage.version(file.url)):
             return None
         if not is_local(file.url) or (version.size or 0) > MAX_HASHED_BYTES:
-            return version.stamp or storage.stamped([file])[0].stamp  # which hashes a file that has no validator
+            return version.stamp or storage.stamped([file])[0].stamp  # `stamped` hashes a file that has no validator
         if file.url not in self._hashes:
             self._hashes[file.url] = content_hash(storage, file.url)
         return self._hashes[file.url]
 
 
 def _read_marks(state: State) -> dict[int, str]:
-    """The marks of each range, by its position in the stream. They are one string, as a state's keys are fixed."""
+    """The marks of each range, by its position in the stream. They are stored as one string, because the keys of a
+    state cannot change."""
     entries = (entry.partition(":") for entry in state.get(_KEY, "").split())
     return {int(position): marks for position, _, marks in entries}
 
 
 def _write_marks(state: State, marks: dict[int, str]) -> None:
     text = " ".join(f"{position}:{each}" for position, each in marks.items())
-    state.update({_KEY: text})  # not an assignment, which `_LiveState` would take for loading
+    state.update({_KEY: text})  # use `update`, because `_LiveState` takes an assignment for the loading of a state
 
 
 def _cannot_resume(place: str, cause: str) -> InputChanged:

@@ -23,9 +23,9 @@ class ArrayLayout(NamedTuple):
 
 
 def array_layout(path: str, dtype: np.dtype[Any] | None) -> ArrayLayout:
-    """Where a file's ids lie. Its content decides, not its name: Dolma's `.npy` files are bare ids.
+    """Find the dtype and position of a file's ids from its content. Names mislead: Dolma's `.npy` files are bare ids.
 
-    Bare ids need `dtype`. Any bytes could pass for those, so a file that is plainly something else is refused.
+    Bare ids need `dtype`. Any bytes could pass for bare ids, so a file that is plainly something else is refused.
     """
     head, size = file_start(path, file_kinds.SIGNATURE_BYTES)
     if file_kinds.kind_of(head) is file_kinds.NPY:
@@ -54,7 +54,7 @@ def _is_text(head: bytes, dtype: np.dtype[Any] | None) -> bool:
 
 
 def _npy_layout(path: str, size: int) -> ArrayLayout:
-    """The rows of an array of several dimensions are read end to end. Nothing is unpickled."""
+    """Read a `.npy` header. An array of several dimensions counts as its rows end to end. Nothing is unpickled."""
     try:
         with open(path, "rb") as file:
             is_first_version = np.lib.format.read_magic(file) == (1, 0)
@@ -77,5 +77,5 @@ def _npy_layout(path: str, size: int) -> ArrayLayout:
             f"{path} has {size:,} bytes, but its header gives the shape {shape} of {dtype}, which makes {expected:,}. "
             "It is cut, or holds several arrays: fetch or write it again."
         )
-    # No id is large enough for the two to differ, and the other formats have no uint64.
+    # Read uint64 as int64, which the other formats have. No id is large enough for the two to differ.
     return ArrayLayout(np.dtype(np.int64) if dtype == np.uint64 else dtype, first_byte, num_tokens)

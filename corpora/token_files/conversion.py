@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
 
 QUIET_TOKENS = 500_000_000
-"""Fewer are copied in a second or so, and loading a progress bar would be a good part of that."""
+"""Copying fewer tokens shows no progress bar. It takes about a second, and importing the bar would add much to that."""
 
 
 def convert(
@@ -102,7 +102,7 @@ def _progress(total: int, *, is_quiet: bool = False) -> Iterator[plain_files.Adv
 
 
 def _require_room(out: Path, names: list[str] | None) -> None:
-    """Refuse a folder that holds one of `names`. A build, which has None, needs the folder to itself."""
+    """Refuse a folder that already holds one of `names`. With None, for a build, refuse one that holds any file."""
     if os.path.lexists(out) and not out.is_dir():
         raise OptionError(f"{out} is not a folder. Name a new or an empty one with --out.")
     if is_build(out):
@@ -136,7 +136,8 @@ def _staged(out: Path, names: list[str] | None = None) -> Iterator[Path]:
 
 
 def _move_files(staging: Path, out: Path) -> None:
-    """Move the files one by one, manifests last. They are recorded first, so that a rerun can undo half of it."""
+    """Move the files one by one, manifests last. The moves are recorded first, so that a rerun can undo half of
+    them."""
     files = sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == MANIFEST_NAME)
     moves = {path.relative_to(staging).as_posix(): size_and_time(path) for path in files}
     _require_room(out, list(moves))  # another writer may have come meanwhile

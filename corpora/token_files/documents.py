@@ -1,4 +1,4 @@
-"""Where the documents of a shard are: where it says, or at a separator, or else nowhere."""
+"""Finds document boundaries from a shard's index, else from EOS ids, else cuts pieces of a fixed size."""
 
 import math
 from bisect import bisect_left
@@ -26,9 +26,10 @@ class Separator(NamedTuple):
 
 
 def separator_of(stored: StoredTokens, eos_id: int | None, eos: str | None) -> Separator | None:
-    """Unless `eos` says, the separator comes before each document if the very first token is one.
+    """The separator that divides these files into documents, or None without an `eos_id`.
 
-    Files without boundaries are read up to their first separator, since a wrong id would silently cut nothing.
+    Without `eos`, the separator is taken to open each document if the very first token is one, and else to close it.
+    Files without boundaries are read up to their first separator, so as to warn of an id that occurs nowhere.
     """
     if eos_id is None:
         if eos is not None:
@@ -49,7 +50,8 @@ def separator_of(stored: StoredTokens, eos_id: int | None, eos: str | None) -> S
 
 
 def starts_within(shard: StoredShard, separator: Separator | None, start: int, stop: int) -> Array:
-    """Where the documents begin that do so in tokens `start` to `stop`. Empty ones at the very end count as inside."""
+    """The start of each document that begins in tokens `start` to `stop`. The shard's last range also gets any empty
+    documents at its end."""
     if shard.num_documents is not None:
         last = shard.num_documents if stop == shard.num_tokens else documents_before(shard, stop)
         return shard.starts(np.arange(documents_before(shard, start), last))
@@ -91,5 +93,5 @@ def read_documents(shard: StoredShard, offsets: Array, dtype: DTypeLike = np.int
 
 def documents_before(shard: StoredShard, token: int) -> int:
     """How many stored documents begin before `token`."""
-    # Not `searchsorted`, which would copy the whole index.
+    # Use `bisect`, because `searchsorted` would copy the whole index.
     return bisect_left(range(shard.num_documents or 0), token, key=lambda each: shard.starts(np.array([each])).item())

@@ -48,12 +48,12 @@ class StoredTokens:
         return sum(counts) if len(counts) == len(self.shards) else None
 
     def check(self) -> None:
-        """Refuse an index or a table that disagrees with the data. It reads all of those, and no token."""
+        """Refuse an index or a table that disagrees with the data. This reads every index and table, but no token."""
         for shard in self.shards:
             shard.check()
 
     def require_ids(self) -> None:
-        """Megatron's format can also hold floats, which nothing but `IndexedDataset` has a use for."""
+        """Refuse shards of floats. Megatron's format can hold them, but only `IndexedDataset` has a use for them."""
         for shard in self.shards:
             if shard.dtype.kind == "f":
                 raise DataError(
@@ -70,7 +70,7 @@ def open_tokens(paths: Paths, *, dtype: DTypeLike | None = None, whole_triples: 
     triple, only the ids are opened, unless `whole_triples`.
     """
     if folder := build_folder(paths):
-        return _with_dtype(open_build(folder), _headerless_dtype(dtype))
+        return _checked_dtype(open_build(folder), _headerless_dtype(dtype))
     files = data_files(paths)
     return open_files(files if whole_triples else without_masks_and_labels(files), dtype)
 
@@ -92,7 +92,7 @@ def open_build(folder: Path) -> StoredTokens:
 
 
 def open_shard(folder: Path, manifest: Manifest, shard: Shard) -> StoredShard:
-    """One shard of a build of tokens, once its header agrees with the manifest."""
+    """Open one shard of a build of tokens, and check its header against the manifest."""
     name = next(file.path for file in shard.files if not file.path.endswith(".idx"))
     path, dtype, index = str(folder / name), np.dtype(manifest.dtype), None
     hashes = {str(folder / file.path): file.sha256 for file in (*shard.files, shard.table)}
@@ -127,15 +127,15 @@ def open_files(files: list[str], dtype: DTypeLike | None = None) -> StoredTokens
     root = os.path.commonpath([os.path.dirname(file) for file in files])
     given = _headerless_dtype(dtype)
     shards = (_open_file(file, Path(file).relative_to(root).as_posix(), given) for file in without_eval_files(files))
-    return _with_dtype(StoredTokens(tuple(shards)), given)
+    return _checked_dtype(StoredTokens(tuple(shards)), given)
 
 
 def _headerless_dtype(dtype: DTypeLike | None) -> np.dtype[Any] | None:
     return None if dtype is None else dtype_among(dtype, HEADERLESS_DTYPES)
 
 
-def _with_dtype(stored: StoredTokens, dtype: np.dtype[Any] | None) -> StoredTokens:
-    """A dtype that was given for files which record theirs must be that one."""
+def _checked_dtype(stored: StoredTokens, dtype: np.dtype[Any] | None) -> StoredTokens:
+    """Return `stored`, after refusing a given `dtype` that is not the one that its files record."""
     for shard in stored.shards:
         if dtype is not None and shard.dtype != dtype:
             raise OptionError(f"{shard.path} says that it holds {shard.dtype}, not {dtype}. Leave the dtype out.")

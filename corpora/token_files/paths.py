@@ -37,7 +37,7 @@ def builds_in(folder: Path) -> list[Path]:
 
 
 def refuse_file_flags(build: Path, **flags: object) -> None:
-    """The flags that describe other programs' files would do nothing for a build."""
+    """Refuse the flags that describe other programs' files, since they would do nothing for a build."""
     for name, value in flags.items():
         if value is not None:
             raise OptionError(
@@ -60,7 +60,8 @@ def data_files(paths: Paths) -> list[str]:
 def split_files(paths: Paths) -> dict[str, list[str]]:
     """The token files of each split. A build is listed as its folder.
 
-    A folder whose files all tell their split gives those splits, as does a `--validation` build. All else is train.
+    A `--validation` build has two splits. A folder has those that its files' names give, if every name gives one. All
+    other files are train.
     """
     if build := build_folder(paths):
         builds = builds_in(build)
@@ -70,8 +71,8 @@ def split_files(paths: Paths) -> dict[str, list[str]]:
     split_of = {}
     for folder in filter(os.path.isdir, places):
         inside = os.path.join(folder, "")
-        told = splits_by_name(file.removeprefix(inside) for file in files if file.startswith(inside)) or {}
-        split_of.update({inside + name: split for split, names in told.items() for name in names})
+        named = splits_by_name(file.removeprefix(inside) for file in files if file.startswith(inside)) or {}
+        split_of.update({inside + name: split for split, names in named.items() for name in names})
     splits: dict[str, list[str]] = {}
     for file in files:
         splits.setdefault(split_of.get(file, "train"), []).append(file)
@@ -99,7 +100,7 @@ def without_masks_and_labels(files: list[str]) -> list[str]:
 
 
 def without_eval_files(files: list[str]) -> list[str]:
-    """Leave out llm.c's eval files, unless there is nothing else: opening one then says what it is."""
+    """Leave out llm.c's eval files. If there is nothing else they stay, so that opening one gives a clear error."""
     evals = [file for file in files if is_eval_file(file)]
     if not 0 < len(evals) < len(files):
         return files
@@ -145,7 +146,7 @@ def _in_folder(folder: str) -> list[str]:
     if is_build(folder):
         raise OptionError(f"{folder} is a build, which is opened on its own. Name it alone, or name its .bin files.")
     found = _local_files(os.path.join(folder, "**", "*"))
-    # Folders such as `_temporary` and `__MACOSX` hold other programs' work, and often the same data again.
+    # Skip folders such as `_temporary` and `__MACOSX`, which hold other programs' work, and often the same data again.
     files = [file for file in found if "/_" not in os.path.dirname(file.removeprefix(folder))]
     for file in files:
         if os.path.basename(file) == MANIFEST_NAME:
@@ -154,7 +155,7 @@ def _in_folder(folder: str) -> list[str]:
 
 
 def _matching(pattern: str) -> list[str]:
-    """A glob that matches no usual token file may mean files of another extension."""
+    """The token files that a glob matches. If none has a usual extension, all the files that it matches."""
     files = _local_files(pattern)
     return _token_files(files) or files
 

@@ -18,10 +18,10 @@ from corpora.token_files.opening import StoredTokens
 from corpora.token_files.shard import StoredShard
 
 MAX_LLMC_BYTES = 2_000_000_000
-"""llm.c's own loader cannot seek past 2 GiB."""
+"""The largest llm.c shard that is written, since llm.c's own loader cannot seek past 2 GiB."""
 
 Advance = Callable[[int], object]
-"""Is told of each run of tokens that has been written."""
+"""A progress callback, which gets the number of tokens that have just been written."""
 
 
 class PlainOutput(NamedTuple):
@@ -36,7 +36,10 @@ class PlainOutput(NamedTuple):
 
 
 def plan(stored: StoredTokens, format: str) -> list[PlainOutput]:
-    """A file for each file. One that is too large for llm.c is cut evenly, so that no part is too small for a batch."""
+    """Plan one output file for each input file.
+
+    A file that is too large for llm.c is cut into equal parts, so that no part is too small for a batch.
+    """
     outputs = []
     llmc_dtype = _llmc_dtype(stored) if format == "llmc" else None
     for shard in stored.shards:
@@ -78,7 +81,7 @@ def write(output: PlainOutput, folder: Path, separator: Separator | None, advanc
 
 
 def _llmc_dtype(stored: StoredTokens) -> np.dtype[Any]:
-    """uint16, which is all that llm.c's C loader reads, unless an id needs more or a shard already has more."""
+    """Choose uint16, the only dtype of llm.c's C loader, unless an id is too large or an llm.c input is uint32."""
     wide = [shard for shard in stored.shards if shard.dtype.itemsize > 2]
     if any(shard.format == "llmc" for shard in wide):
         return np.dtype(np.uint32)

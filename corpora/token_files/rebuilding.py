@@ -44,9 +44,10 @@ SOURCE_NAME = "tokens"
 
 
 def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokenizer | None", advance: Advance) -> None:
-    """The same build in another format. Its hashes are checked first, since new ones would vouch for any damage.
+    """Write the same build in another format.
 
-    `tokenizer` must agree with the build's, and becomes that of a build which records none.
+    Each file's hash is checked before the file is copied, since the copy's new hash would hide any damage. `tokenizer`
+    must agree with the build's. If the build records no tokenizer, the copy records this one.
     """
     manifest, folder = stored.manifest, stored.folder
     assert manifest is not None and folder is not None
@@ -59,11 +60,11 @@ def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokeniz
     dtype, shards = _dtype(stored, format, manifest.tokenizer), []
     out.mkdir(exist_ok=True)
     if manifest.inputs:
-        _require_sound(folder, manifest.inputs)
+        _require_undamaged(folder, manifest.inputs)
         with atomic_path(out / manifest.inputs.path) as temporary:
             shutil.copyfile(folder / manifest.inputs.path, temporary)
     for shard, listed in zip(stored.shards, manifest.shards, strict=True):
-        _require_sound(folder, *listed.files, listed.table)
+        _require_undamaged(folder, *listed.files, listed.table)
         with parquet_file(str(shard.table)) as file:
             batches = _batches(shard, shard.offsets(), file.read(use_threads=False), dtype, advance)
         shards.append(write_shard(out, Path(listed.name).name, format, dtype, batches, listed.cut))
@@ -79,7 +80,8 @@ def adopt(
     most_shards = stored.num_tokens // SHARD_TOKENS + len(stored.shards)
     for shard in stored.shards:
         first = 0
-        for run in list(chunks(shard.num_tokens, SHARD_TOKENS)) or [(0, 0)]:  # no tokens may still be documents
+        # A shard without tokens may still hold empty documents.
+        for run in list(chunks(shard.num_tokens, SHARD_TOKENS)) or [(0, 0)]:
             offsets = offsets_within(shard, separator, *run)
             if count := len(offsets) - 1:
                 batches = _batches(shard, offsets, _table(shard.name, first, np.diff(offsets)), dtype, advance)
@@ -118,7 +120,7 @@ def _table(file: str, first_row: int, lengths: Array) -> pa.Table:
 
 def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | None) -> np.dtype[Any]:
     """What `corpora build` would choose. Without a tokenizer on record, the largest id stands for the vocabulary."""
-    if format == "parquet":  # which has one dtype, so no token need be read
+    if format == "parquet":  # Parquet has one dtype, so no token need be read
         return PARQUET_DTYPE
     if tokenizer is not None:
         return dtype_for(format, tokenizer.vocab_size)
@@ -126,7 +128,7 @@ def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | No
     return dtype_for(format, largest + 1)
 
 
-def _require_sound(folder: Path, *files: StoredFile) -> None:
+def _require_undamaged(folder: Path, *files: StoredFile) -> None:
     for file in files:
         if problem := damage_of(folder, file):
             raise BuildError(problem)

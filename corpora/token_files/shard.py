@@ -1,4 +1,4 @@
-"""One stored shard, with the same face in every format.
+"""One stored shard, with the same methods in every format.
 
 Whatever needs pyarrow is imported where it is used, so that a command on other programs' files starts sooner.
 """
@@ -30,8 +30,8 @@ class Origin(NamedTuple):
 class StoredShard:
     """Tokens that lie back to back in one file, and the documents among them, if the file or its build records any.
 
-    Tokens and documents count from 0 in each shard. It holds no descriptor, and its pickle holds no mapped array.
-    Reading a file that has changed since it was opened raises `InputChanged`.
+    Tokens and documents count from 0 in each shard. A shard keeps no file descriptor open, and its pickle holds no
+    mapped array. Reading a file that has changed since it was opened raises `InputChanged`.
     """
 
     name: str
@@ -74,7 +74,7 @@ class StoredShard:
         return self.file.map(self.dtype, self.first_byte, self.num_tokens)
 
     def lengths(self, start: int = 0, stop: int | None = None) -> Array:
-        """The tokens of each of documents `start` to `stop`, as int64."""
+        """The number of tokens in each of documents `start` to `stop`, as int64."""
         return np.diff(self.offsets(start, stop))
 
     def offsets(self, start: int = 0, stop: int | None = None) -> Array:
@@ -108,14 +108,14 @@ class StoredShard:
         return [Origin(row["source"], doc_id(row["file"], row["row"])) for row in rows]
 
     def check(self) -> None:
-        """Refuse an index or table that disagrees with the data. It reads all of that, and no token."""
+        """Refuse an index or table that disagrees with the data. This reads the whole index or table, but no token."""
         if self.index is not None:
             self.index.check()
         elif self.table is not None:
             self.table_lengths()
 
     def table_lengths(self) -> Array:
-        """The `length` column of its document table, once that agrees with the counts."""
+        """The `length` column of the shard's document table, checked against its numbers of documents and tokens."""
         from corpora.token_files.parquet import read_lengths
 
         if self.table_file is None:
@@ -142,7 +142,7 @@ class StoredShard:
 
 
 class ParquetShard(StoredShard):
-    """Its tokens lie in compressed row groups, so each way to read them decodes a group once."""
+    """A shard whose tokens lie in compressed row groups. Each method decodes a group only once."""
 
     def read(self, start: int, stop: int) -> Array:
         return np.concatenate([np.empty(0, self.dtype), *self.runs(start, stop)])

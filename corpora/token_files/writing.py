@@ -32,7 +32,7 @@ class ShardBatch(NamedTuple):
 
 
 def shard_name(number: int, num_shards: int) -> str:
-    """All of a build's names are equally long, so that they sort in order."""
+    """The name of a shard. Numbers are padded to one width within a build, so that the names sort in order."""
     return f"shard-{number:0{max(5, len(str(num_shards - 1)))}d}"
 
 

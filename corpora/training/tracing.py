@@ -6,7 +6,7 @@ import numpy as np
 
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import whole_number
-from corpora.token_files.decoding import NAME_IT, can_decode, recorded_tokenizer, require_vocabulary
+from corpora.token_files.decoding import TOKENIZER_HINT, can_decode, recorded_tokenizer, require_vocabulary
 from corpora.training.run import TrainingRun
 from corpora.training.settings import same_name
 
@@ -49,13 +49,15 @@ def decode(run: TrainingRun, rows: range, tokenizer: Any = None) -> list[str]:
     elif record is not None:
         decoder = recorded_tokenizer(record)
     else:
-        raise OptionError(f"{run.sources[0].name} records no tokenizer. {NAME_IT}")
+        raise OptionError(f"{run.sources[0].name} records no tokenizer. {TOKENIZER_HINT}")
     tokens, _ = run.read(rows)
     texts, rest = [], tokens.reshape(-1)
     for span in trace(run, rows):
         ids, rest = np.split(rest, [span.end - span.start])
         if not can_decode(decoder, ids):
-            raise OptionError(f"{span.doc_id} of {span.source} holds ids that {decoder.name} does not have. {NAME_IT}")
+            raise OptionError(
+                f"{span.doc_id} of {span.source} holds ids that {decoder.name} does not have. {TOKENIZER_HINT}"
+            )
         texts.append(decoder.decode(ids))
     return texts
 
