@@ -35,8 +35,17 @@ OPTION_OWNERS = [
 ]
 # The built-in steps. Each class has `from_argument(text after the colon, storage)`.
 STEPS = {
+    "fineweb": "corpora.steps.fineweb:FineWebFilters",
+    "c4_lines": "corpora.steps.fineweb:C4Lines",
     "mask_pii": "corpora.steps.pii:MaskPii",
     "block_domains": "corpora.steps.domains:BlockDomains",
+}
+# The benchmarks that `decontaminate` knows by name.
+BENCHMARKS = {
+    "hellaswag": SOURCES["hellaswag"],
+    "mmlu": SOURCES["mmlu"],
+    "gsm8k": "coconut_data.catalog:Gsm8k",
+    "prosqa": "coconut_data.catalog:ProsQa",
 }
 # The sources that a report treats in a way of their own. Each class is a `corpora.reports.survey.Survey`.
 SURVEYS = {"redpajama_v2": "redpajama_v2.survey:RedPajamaSurvey"}

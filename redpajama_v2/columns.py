@@ -8,16 +8,15 @@ import pyarrow as pa
 
 from corpora.core.arrays import strings, to_arrow, utf8_strings
 from corpora.core.documents import TEXT
+from corpora.signals import SIGNAL_TYPES
 from redpajama_v2.shard import DOCUMENT_FIELDS, META_FIELDS, Signals, TagRows
-from redpajama_v2.signals import DOCUMENT_SIGNALS, LINE_SIGNALS
 
 UPSTREAM_COLUMNS = ("raw_content", "doc_id", "meta", "quality_signals")
 TYPED_COLUMNS = {
     **dict.fromkeys(("raw_content", "doc_id"), pa.string()),
     **DOCUMENT_FIELDS,
     "partition": pa.string(),
-    **dict.fromkeys(DOCUMENT_SIGNALS, pa.float64()),
-    **dict.fromkeys(LINE_SIGNALS, pa.list_(pa.float64())),
+    **SIGNAL_TYPES,
     "is_duplicate": pa.bool_(),
 }
 SCHEMA = pa.schema(

@@ -13,9 +13,10 @@ from corpora.core.errors import DataError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
+from corpora.signals import SIGNAL_TYPES
 from redpajama_v2.catalog import Component, Tag
 from redpajama_v2.mirror import Mirror
-from redpajama_v2.signals import SIGNALS, Scores, scores_type
+from redpajama_v2.signals import Scores, scores_type
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ DOCUMENT_FIELDS = {
 LISTED_AS_MISSING = "listed as missing"
 META_FIELDS = ("url", "language", "source_domain", "date_download", "digest")
 _COLUMNS_OF: dict[Component, set[str]] = {
-    "quality_signals": {"quality_signals", "has_signals", "signals_domain", *SIGNALS},
+    "quality_signals": {"quality_signals", "has_signals", "signals_domain", *SIGNAL_TYPES},
     "duplicates": {"quality_signals", "is_duplicate"},
 }
 _SIDE_FILES = tuple(_COLUMNS_OF)
@@ -165,7 +166,10 @@ class _SignalsJoin:
 
     def __init__(self, file: File | None, tag: Tag, columns: Set[str], reader: Reader) -> None:
         self._file, self._tag, self._reader = file, tag, reader
-        self._names, self._keeps_json = tuple(name for name in SIGNALS if name in columns), "quality_signals" in columns
+        self._names, self._keeps_json = (
+            tuple(name for name in SIGNAL_TYPES if name in columns),
+            "quality_signals" in columns,
+        )
         self._shard_id = tag.shard_id
         scores = scores_type(self._names)
         content = msgspec.Raw if self._keeps_json else scores

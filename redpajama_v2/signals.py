@@ -1,4 +1,4 @@
-"""The quality signals: their names, and a batch of their scores as columns."""
+"""Decoding the published quality signals, and turning a batch of their scores into columns."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,46 +10,8 @@ import pyarrow as pa
 
 from corpora.core.arrays import to_arrow
 from corpora.core.ragged import Array, offsets_of
+from corpora.signals import DOCUMENT_SIGNALS, LINE_SIGNALS
 
-DOCUMENT_SIGNALS = (
-    "ccnet_length",
-    "ccnet_original_length",
-    "ccnet_nlines",
-    "ccnet_original_nlines",
-    "ccnet_language_score",
-    "ccnet_perplexity",
-    "ccnet_bucket",
-    "rps_doc_word_count",
-    "rps_doc_num_sentences",
-    "rps_doc_mean_word_length",
-    "rps_doc_frac_unique_words",
-    "rps_doc_unigram_entropy",
-    "rps_doc_symbol_to_word_ratio",
-    "rps_doc_frac_no_alph_words",
-    "rps_doc_frac_all_caps_words",
-    "rps_doc_stop_word_fraction",
-    "rps_doc_frac_lines_end_with_ellipsis",
-    "rps_doc_curly_bracket",
-    "rps_doc_lorem_ipsum",
-    "rps_doc_ldnoobw_words",
-    "rps_doc_ut1_blacklist",
-    *(f"rps_doc_frac_chars_top_{n}gram" for n in (2, 3, 4)),
-    *(f"rps_doc_frac_chars_dupe_{n}grams" for n in range(5, 11)),
-    "rps_doc_ml_wikiref_score",
-    "rps_doc_ml_palm_score",
-    "rps_doc_ml_wikipedia_score",
-    "rps_doc_books_importance",
-    "rps_doc_openwebtext_importance",
-    "rps_doc_wikipedia_importance",
-)
-LINE_SIGNALS = (
-    "rps_lines_ending_with_terminal_punctution_mark",  # the published key is misspelt
-    "rps_lines_start_with_bulletpoint",
-    "rps_lines_javascript_counts",
-    "rps_lines_num_words",
-    "rps_lines_numerical_chars_fraction",
-    "rps_lines_uppercase_letter_fraction",
-)
 SIGNALS = DOCUMENT_SIGNALS + LINE_SIGNALS
 _NO_LINES = np.empty(0)
 

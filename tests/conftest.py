@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,8 @@ os.environ.update(
     CORPORA_CACHE=_cache.name,
     CORPORA_HTTP_BACKOFF="0.005",
 )
+# Compiling the kernels takes most of a minute, so they are kept between test runs. An edited kernel is compiled again.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".kernel_cache"))
 
 
 @pytest.fixture(scope="session")

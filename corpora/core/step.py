@@ -38,6 +38,8 @@ class Step(ABC):
     only_marks: ClassVar[bool] = False
     """Whether it is quick, returns no columns, and takes any document. The pipeline then also shows it the
     documents that earlier steps have dropped, which saves copying the batch to remove them."""
+    max_text_bytes: ClassVar[int | None] = None
+    """The longest text that it takes. The pipeline refuses a longer one by name, or skips it as it does a bad row."""
 
     @property
     @abstractmethod

@@ -213,6 +213,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             ranges = unit_ranges(len(self._units[split]))
             self._streamed[split] = _Streamed(unseen=set(ranges))
             generators.append(datasets.SplitGenerator(name=split, gen_kwargs={"split": split, "ranges": ranges}))
+        self._pipeline.chain.prepare()
         return generators
 
     def _generate_tables(
@@ -297,8 +298,6 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         # same versions of the files.
         if not self._pipeline.source.is_local and self._inputs_digest() != self._version:
             raise InputChanged(f"The files of {self.config.name} changed just after they were checked. Run again.")
-        for step in self._pipeline.chain.steps:
-            step.prepare()
         self._is_streaming = False
         try:
             # Skip GeneratorBasedBuilder's method, which in 3.6 passes an argument that the Arrow path does not take.

@@ -12,9 +12,10 @@ from corpora.signals.catalog import (
     PUBLISHED_ONLY,
     SIGNAL_TYPES,
     check_computable,
+    not_computable,
 )
 from corpora.signals.characters import UNICODE_VERSION
-from corpora.signals.fineweb import Verdicts, filter_c4_lines, filter_fineweb
+from corpora.signals.fineweb import FilteredTexts, filter_c4_lines, filter_fineweb
 from corpora.signals.loading import load_kernels
 from corpora.signals.minhash import BANDS, MINHASH_VERSION, band_signatures, signatures
 from corpora.signals.overlap import Benchmark, OverlapIndex, build_index
@@ -34,8 +35,8 @@ __all__ = [
     "UNICODE_VERSION",
     "Benchmark",
     "DocumentTooLong",
+    "FilteredTexts",
     "OverlapIndex",
-    "Verdicts",
     "WordLists",
     "band_signatures",
     "build_index",
@@ -45,6 +46,7 @@ __all__ = [
     "filter_fineweb",
     "load_kernels",
     "load_wordlists",
+    "not_computable",
     "signatures",
     "too_long",
 ]

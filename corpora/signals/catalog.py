@@ -67,13 +67,18 @@ LIST_SIGNALS = ("rps_doc_stop_word_fraction", "rps_doc_ldnoobw_words")
 """The computed signals that need word lists."""
 
 
+def not_computable(name: str) -> OptionError:
+    """The error for one of `PUBLISHED_ONLY`."""
+    return OptionError(
+        f"The signal {name} needs {PUBLISHED_ONLY[name]}, so it cannot be computed from the text. "
+        "It exists only among RedPajama-V2's published signals: use those, or leave it out."
+    )
+
+
 def check_computable(names: Iterable[str]) -> None:
     """Raise an `OptionError` for a name that is no signal, or whose signal does not follow from the text."""
     for name in names:
         if name in PUBLISHED_ONLY:
-            raise OptionError(
-                f"The signal {name} needs {PUBLISHED_ONLY[name]}, so it cannot be computed from the text. "
-                "It exists only among RedPajama-V2's published signals: use those, or leave it out."
-            )
+            raise not_computable(name)
         if name not in SIGNAL_TYPES:
             raise unknown("signal", name, COMPUTED_SIGNALS)

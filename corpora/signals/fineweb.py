@@ -11,7 +11,7 @@ from corpora.signals.characters import character_tables
 from corpora.signals.fineweb_rules import Reason
 
 
-class Verdicts(NamedTuple):
+class FilteredTexts(NamedTuple):
     reasons: Array
     """For each document, the value of a `Reason`, which is 0 if it is kept. A null text is judged as an empty one."""
     texts: pa.Array
@@ -23,17 +23,17 @@ class Verdicts(NamedTuple):
         return {Reason(value).name.lower(): self.reasons == value for value in found if value != Reason.KEPT}
 
 
-def filter_fineweb(texts: pa.Array | pa.ChunkedArray) -> Verdicts:
+def filter_fineweb(texts: pa.Array | pa.ChunkedArray) -> FilteredTexts:
     """Gopher's two filters, C4's without its rule on end marks, and FineWeb's own on the text that C4's leaves."""
     return _run_filters(texts, only_c4=False)
 
 
-def filter_c4_lines(texts: pa.Array | pa.ChunkedArray) -> Verdicts:
+def filter_c4_lines(texts: pa.Array | pa.ChunkedArray) -> FilteredTexts:
     """C4's filter alone, which here also removes the lines that do not end in a full stop or a like mark."""
     return _run_filters(texts, only_c4=True)
 
 
-def _run_filters(texts: pa.Array | pa.ChunkedArray, *, only_c4: bool) -> Verdicts:
+def _run_filters(texts: pa.Array | pa.ChunkedArray, *, only_c4: bool) -> FilteredTexts:
     from corpora.signals.kernels.fineweb import fineweb_filters
     from corpora.signals.kernels.pieces import allocate_pieces
     from corpora.signals.kernels.repeats import allocate_groups
@@ -45,4 +45,4 @@ def _run_filters(texts: pa.Array | pa.ChunkedArray, *, only_c4: bool) -> Verdict
     output = np.empty(len(batch.data) + 1, np.uint8)
     fineweb_filters(batch, only_c4, character_tables().flags, pieces, groups, reasons, output, offsets)
     kind = pa.string() if texts.type == pa.string() else pa.large_string()
-    return Verdicts(reasons, string_column(output[: offsets[-1]], offsets, kind, is_valid(texts)))
+    return FilteredTexts(reasons, string_column(output[: offsets[-1]], offsets, kind, is_valid(texts)))

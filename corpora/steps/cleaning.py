@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +16,7 @@ from corpora.sources.base import Source
 from corpora.steps.quantiles import Quantiles
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule, Rules
+from corpora.steps.signals import SignalWordLists
 
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
 _IN_MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
@@ -41,6 +43,12 @@ class Cleaning:
     report: str | None = option(
         None, "A saved report, page or JSON, for rules with quantiles such as p30.", metavar="FILE"
     )
+    wordlists: str | None = option(
+        None,
+        "For the two signals that need word lists: a language code, or a folder with stop_words.txt and "
+        "bad_words.txt. By default en, or for RedPajama-V2 each document's language.",
+        metavar="CODE|DIR",
+    )
     columns: tuple[str, ...] | None = option(None, "Without a tokenizer: the columns of the result, in this order.")
     dropped: bool = option(
         False, "Without a tokenizer: give the dropped documents in place of the kept ones, each with its reason."
@@ -49,6 +57,10 @@ class Cleaning:
     def __post_init__(self) -> None:
         if self.columns == ():
             raise OptionError("The list of columns is empty. Name at least one, or leave it out to get the usual ones.")
+
+    @cached_property
+    def signal_wordlists(self) -> SignalWordLists:
+        return SignalWordLists(self.wordlists)
 
     def steps_for(self, source: Source[Any]) -> tuple[list[Step], dict[str, Any]]:
         """The steps in order, the source's own among them, and the settings of those options that are set."""
@@ -65,6 +77,7 @@ class Cleaning:
         settings = {
             "filters": [each for step in filters for each in step.settings()],
             "steps": [each for step in steps for each in step.settings()],
+            "wordlists": self.signal_wordlists.identity(),
             "columns": list(self.columns or ()),
             "dropped": self.dropped,
         }

@@ -38,6 +38,7 @@ class StreamedBlocks(IterableDataset[Block]):
             raise empty_result(f"The split {split}", Ledger())
         if pipeline.source.is_local:  # workers end with each epoch, so this process must hold the files' versions
             deque(pipeline.source.stamped_inputs(split), maxlen=0)
+        pipeline.chain.prepare()
         self._watch = pipeline.special_token_watch()
         seq_len = pipeline.schema.field("input_ids").type.list_size
         self.buffer_size = feeding.buffer_size or math.ceil(BUFFER_TOKENS / seq_len)

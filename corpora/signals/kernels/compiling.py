@@ -60,7 +60,7 @@ class EntryPoint:
 def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     if numba.config.DISABLE_JIT:
         raise CorporaError("Text is analysed by kernels that numba compiles. Unset NUMBA_DISABLE_JIT.")
-    archive = _cache_folder() / f"{function.__name__}.zip"
+    archive = kernel_folder() / f"{function.__name__}.zip"
     signature = tuple(map(numba.typeof, arguments))
     with tempfile.TemporaryDirectory() as folder:
         dispatcher = _dispatcher(function, folder)
@@ -98,7 +98,7 @@ def _dispatcher(function: Callable[..., Any], folder: str) -> Any:
         numba.config.CACHE_DIR = users_folder
 
 
-def _cache_folder() -> Path:
+def kernel_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache()) / f"kernels-{_fingerprint()}"
 
 
