@@ -68,6 +68,8 @@ class Pipeline:
     packing: Packing | None = None
     labelling: Labelling | None = None
     """How conversations get their labels. None for plain text."""
+    before_batch: Callable[[Documents], None] | None = None
+    """Called with each batch that was read, after all earlier batches are counted and before this one is."""
 
     @classmethod
     def of(
@@ -190,6 +192,8 @@ class Pipeline:
             if limit is not None:
                 documents = documents.where(np.arange(documents.size) < limit)
                 limit -= documents.size
+            if self.before_batch:
+                self.before_batch(documents)
             reader.ledger.documents_read += documents.size
             yield documents
             if limit == 0:

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from corpora.chat.labelling import Labelling, conversation_packing
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import from_options, option, option_names, refuse_unknown, refuse_without, take_options
@@ -13,11 +16,11 @@ from corpora.core.ragged import Eos
 from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
 from corpora.pipeline import Pipeline, Rearrange
-from corpora.sources.base import Source
+from corpora.sources.base import OWN_FILES, Source
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.sources.conversations import conversations_of
 from corpora.steps.cleaning import Cleaning, load_steps
-from corpora.token_files.manifest import SourceRecord
+from corpora.token_files.manifest import SourceRecord, unused_name
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 SourceSpec = str | os.PathLike[str] | Mapping[str, Any]
@@ -111,6 +114,8 @@ class Input:
 
     record: SourceRecord
     pipeline: Pipeline
+    origins: Mapping[str | None, SourceRecord] = dataclasses.field(default_factory=dict)
+    """For each value of `Documents.source`, what a build records. It is just `record`, unless text builds are read."""
 
     @property
     def source(self) -> Source[Any]:
@@ -185,8 +190,26 @@ def make_inputs(
             raise OptionError(f"In source {number}, {entry.label}: {error}{hint}") from None
         if any(each.record.name == other.record.name for other in inputs):
             each = Input(each.record.renamed(f"{each.record.name}#{number}"), each.pipeline)
-        inputs.append(each)
+        inputs.append(_with_origins(each, inputs, has_label=bool(entry.options.get("label") or shared.get("label"))))
     return inputs
+
+
+def _with_origins(each: Input, others: Sequence[Input], has_label: bool) -> Input:
+    """The documents of a text build keep their sources' names, unless those are taken or the user gives a label."""
+    used = {record.name for other in others for record in other.origins.values()}
+    earlier, origins = each.source.earlier_sources(each.record.split), {}
+    for source in earlier:
+        if source is None:
+            credit = OWN_FILES if len(earlier) > 1 else each.source.credit
+            record = replace(each.record, credit=UNSET if credit == OWN_FILES else credit._asdict())
+        else:
+            labelled = f"{each.record.name}/{source.name}" if len(earlier) > 1 else each.record.name
+            name = labelled if has_label else source.name
+            record = replace(source, name=name, eos=each.record.eos, selection=each.record.selection)
+        name = unused_name(record.name, used)
+        origins[None if source is None else source.name] = record.renamed(name)
+        used.add(name)
+    return dataclasses.replace(each, origins=origins)
 
 
 def _input_options(kind: type[Source[Any]]) -> set[str]:

@@ -194,7 +194,8 @@ class RedPajama(Selection, Source[Tag]):
         tags = self.enumerated() if self.name != "sample" and self.data_dir is None else self._tags
         return tags.typical_bytes(components)
 
-    def group_of(self, file: str) -> str:
+    @classmethod
+    def group_of(cls, file: str) -> str:
         tag = Tag.find(file)
         return f"{tag.snapshot}/{tag.language}" if tag else ""
 

@@ -10,7 +10,7 @@ from corpora.io.unfinished import MANIFEST_NAME
 from corpora.token_files.manifest import LISTING_NAME
 
 UNNAMED_CHANGE = "the input files differ"
-_NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None}
+_NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None, "source_ledgers": None}
 # The same tokenizer may go by another name, and its fingerprint already covers the EOS.
 _TOKENIZER_LABELS = ("tokenizer.name:", "tokenizer.eos_token:")
 
@@ -23,6 +23,7 @@ def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new:
     for was, now in zip(old["sources"], new["sources"], strict=False):
         if was["selection"].get("filters") == []:  # version 1 recorded this option even when it was not set
             del was["selection"]["filters"]
+        was["credit"] = now.get("credit")  # a corrected citation changes no document
         if not is_finished:
             was["selection"] = _as_lenient(was["selection"], now["selection"])
     lines = differences(old | _NOT_COMPARED, new | _NOT_COMPARED)

@@ -1,12 +1,12 @@
 """From the records of the parts to each split's shards, shares and ledger. It holds one record at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
 
-from corpora.builds.parts import PartRecord
+from corpora.builds.parts import Chunk, PartRecord
 from corpora.builds.planning import BuildPlan
 from corpora.core.accounting import Ledger, count, total
 from corpora.core.ragged import Array, offsets_of
@@ -20,37 +20,49 @@ class SplitLayout:
     cuts: list[Cut]
     shares: list[Share]
     ledger: Ledger
+    source_ledgers: dict[str, Ledger]
+    """The parts of `ledger`, by source. They are not right in version 1, whose tasks did not record them."""
 
 
 def lay_out(plan: BuildPlan, records: Iterable[tuple[int, PartRecord, int | None]]) -> list[SplitLayout]:
     """From each task's number, record and stop (see `Tasks.stops`), a layout for each of the plan's splits."""
     cutters = [_Cutter(plan.settings.shard_size) for _ in plan.splits]
-    ledgers = []
+    ledgers = {source.name: Ledger() for source in plan.sources}
     for task, record, stop in records:
+        for name, counts in (record.source_ledgers or {plan.sources[0].name: record.ledger}).items():
+            ledgers[name] = total([ledgers[name], Ledger(**counts)])
         fits = np.zeros(len(record.splits), bool)
         fits[:stop] = True
-        ledgers.append(Ledger(**record.ledger))
-        _drop(ledgers[-1], "over max_tokens", int((~fits).sum()), int(record.lengths[~fits].sum()))
+        for chunk, number, length in _by_chunk(record, ~fits):
+            _drop(ledgers[chunk.source], "over max_tokens", number, length)
         for split, cutter in enumerate(cutters):
             cutter.add(task, record, fits & (record.splits == split))
 
     # Tasks of an earlier run may name an older commit of the Hub. Their files are the same in the present one.
-    ledgers.append(Ledger())
     for each in plan.inputs:
-        each.source.reader(ledgers[-1])  # which notes the commit among the ledger's facts
+        for source in each.origins.values():
+            each.source.reader(ledgers[source.name])  # which notes the commit among the ledger's facts
 
     layouts = []
     for cutter in cutters:
-        own = total(ledgers)
+        own = {name: total([ledger]) for name, ledger in ledgers.items()}
         for name, other in zip(plan.splits, cutters, strict=True):
-            if other is not cutter:
-                _drop(own, f"in the {name} split", other.num_documents, other.length if plan.tokenizer else 0)
+            for (source_name, _), (number, length) in other.shares.items() if other is not cutter else ():
+                _drop(own[source_name], f"in the {name} split", number, length if plan.tokenizer else 0)
         shares = [
             Share(source=source, stratum=stratum, num_documents=number, num_tokens=length if plan.tokenizer else 0)
             for (source, stratum), (number, length) in sorted(cutter.shares.items())
         ]
-        layouts.append(SplitLayout(cutter.finish(), shares, own))
+        layouts.append(SplitLayout(cutter.finish(), shares, total(own.values()), own))
     return layouts
+
+
+def _by_chunk(record: PartRecord, chosen: Array) -> Iterator[tuple[Chunk, int, int]]:
+    """Each chunk that has some of the chosen documents, with their number and their length."""
+    rows = np.flatnonzero(chosen)
+    bounds = np.searchsorted(rows, offsets_of([chunk.num_documents for chunk in record.chunks]))
+    numbers, lengths = np.diff(bounds).tolist(), np.diff(offsets_of(record.lengths[rows])[bounds]).tolist()
+    return (each for each in zip(record.chunks, numbers, lengths, strict=True) if each[1])
 
 
 def _drop(ledger: Ledger, reason: str, num_documents: int, num_tokens: int) -> None:
@@ -67,8 +79,6 @@ class _Cutter:
 
     shard_size: int
     shares: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
-    num_documents: int = 0
-    length: int = 0
     _cuts: list[Cut] = field(default_factory=list)
     _filled: int | None = None
     """The length of the last cut, or None if that is full."""
@@ -86,13 +96,9 @@ class _Cutter:
             filled = self._filled + int(ends[stop] - ends[start])
             self._filled, start = (filled if filled < self.shard_size else None), stop
 
-        bounds = np.searchsorted(rows, offsets_of([chunk.num_documents for chunk in record.chunks]))
-        for chunk, more, longer in zip(record.chunks, np.diff(bounds), np.diff(ends[bounds]), strict=True):
-            if more:
-                number, length = self.shares.get((chunk.source, chunk.stratum), (0, 0))
-                self.shares[chunk.source, chunk.stratum] = (number + int(more), length + int(longer))
-        self.num_documents += len(rows)
-        self.length += int(ends[-1])
+        for chunk, more, longer in _by_chunk(record, chosen):
+            number, length = self.shares.get((chunk.source, chunk.stratum), (0, 0))
+            self.shares[chunk.source, chunk.stratum] = (number + more, length + longer)
 
     def finish(self) -> list[Cut]:
         """A last shard of under half the size joins the one before."""

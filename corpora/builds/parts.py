@@ -5,7 +5,7 @@ A part is a run of Arrow record batches. Its record is small, and outlives it: s
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,13 +17,14 @@ import xxhash
 
 from corpora.builds.planning import BuildPlan, Tasks
 from corpora.builds.versions import SEEN, InputVersions
-from corpora.core.accounting import Ledger
+from corpora.core.accounting import Ledger, total
 from corpora.core.arrays import lists, string_offsets, strings, to_arrow
 from corpora.core.documents import Documents
 from corpora.core.errors import BuildError, OptionError
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path, write_atomically
 from corpora.routing import Input
+from corpora.sources.catalog import source_class
 from corpora.token_files.writing import TABLE_SCHEMA, ShardBatch
 
 
@@ -48,6 +49,8 @@ class PartRecord(msgspec.Struct):
     split_bytes: bytes
     seen_bytes: bytes = b""
     """Format version 1 records no versions."""
+    source_ledgers: dict[str, dict[str, Any]] = {}
+    """The parts of `ledger`, by source. A task that an earlier release ran has none."""
 
     @property
     def lengths(self) -> Array:
@@ -68,6 +71,34 @@ class _Batch(NamedTuple):
     documents: Documents
     lengths: Array
     columns: list[pa.Array]
+
+
+class _SourceLedgers:
+    """Divides a task's counts among the sources. A unit of a text build may hold documents of several."""
+
+    def __init__(self) -> None:
+        self.running = Ledger()
+        """What the pipeline counts in. Its counts move to the current source whenever that changes."""
+        self._name: str | None = None
+        self._ledgers: dict[str, Ledger] = {}
+
+    def following(self, source: Input) -> Input:
+        """`source` with a pipeline that reports whose documents it is about to count."""
+        if self._name not in (names := [record.name for record in source.origins.values()]):
+            self._turn_to(names[0])
+        pipeline = replace(source.pipeline, before_batch=lambda batch: self._turn_to(source.origins[batch.source].name))
+        return replace(source, pipeline=pipeline)
+
+    def by_source(self) -> dict[str, Ledger]:
+        self._turn_to(None)
+        return self._ledgers
+
+    def _turn_to(self, name: str | None) -> None:
+        if self._name is not None and self._name != name:
+            self._ledgers[self._name] = total([self._ledgers.get(self._name, Ledger()), self.running])
+            for field, empty in Ledger().items():
+                setattr(self.running, field, empty)
+        self._name = name
 
 
 @dataclass(frozen=True)
@@ -110,18 +141,18 @@ class Parts:
             each.pipeline.prepare()
 
     def run(self, task: int) -> None:
-        ledger, chunks, lengths, splits = Ledger(), [], bytearray(), bytearray()
+        ledgers, chunks, lengths, splits = _SourceLedgers(), [], bytearray(), bytearray()
         limit, num_tokens = self.plan.settings.max_tokens, 0
         with atomic_path(self.path(task)) as temporary, open(temporary, "wb") as part:
-            with self.versions.watching(task), closing(self._batches(task, ledger)) as batches:
+            with self.versions.watching(task), closing(self._batches(task, ledgers)) as batches:
                 for source, (documents, each_length, columns) in batches:
-                    size = len(documents.rows)
-                    origins = [strings([source.record.name] * size), strings(documents.files), to_arrow(documents.rows)]
+                    size, origin = len(documents.rows), source.origins[documents.source]
+                    origins = [strings([origin.name] * size), strings(documents.files), to_arrow(documents.rows)]
                     arrays = [*origins, to_arrow(each_length), *columns]
                     data = pa.RecordBatch.from_arrays(arrays, schema=self._schema).serialize()
                     part.write(data)
-                    stratum = source.source.group_of(documents.files[0])
-                    chunks.append(Chunk(data.size, xxhash.xxh3_64_intdigest(data), size, source.record.name, stratum))
+                    stratum = source_class(origin.kind).group_of(documents.files[0])
+                    chunks.append(Chunk(data.size, xxhash.xxh3_64_intdigest(data), size, origin.name, stratum))
                     lengths += each_length.astype("<u4").tobytes()
                     splits += self._splits(source, documents)
                     num_tokens += int(each_length.sum())
@@ -131,8 +162,10 @@ class Parts:
             earlier = self.record(task)
             if earlier and (earlier.length_bytes, earlier.split_bytes) != (bytes(lengths), bytes(splits)):
                 raise changed_under_us(self.out)
+        by_source = ledgers.by_source()
+        ledger, parts = dict(total(by_source.values())), {name: dict(each) for name, each in by_source.items()}
         content = msgspec.msgpack.encode(
-            PartRecord(dict(ledger), chunks, bytes(lengths), bytes(splits), seen.tobytes())
+            PartRecord(ledger, chunks, bytes(lengths), bytes(splits), seen.tobytes(), parts)
         )
         write_atomically(self.path(task).with_suffix(".record"), xxhash.xxh3_64_digest(content) + content)
 
@@ -176,8 +209,9 @@ class Parts:
             pa.Table.from_arrays(columns[len(TABLE_SCHEMA) :], schema=self.plan.content_schema),
         )
 
-    def _batches(self, task: int, ledger: Ledger) -> Generator[tuple[Input, _Batch], None, None]:
-        for source, unit in self.tasks.units(task):
+    def _batches(self, task: int, ledgers: _SourceLedgers) -> Generator[tuple[Input, _Batch], None, None]:
+        for each, unit in self.tasks.units(task):
+            source, ledger = ledgers.following(each), ledgers.running
             if self.plan.tokenizer is None:
                 yield from ((source, batch) for batch in self._documents(source, unit, ledger))
                 continue

@@ -21,7 +21,7 @@ from corpora.core.shuffling import permutation
 from corpora.io.unfinished import VALIDATION_SPLITS
 from corpora.pipeline import common_tokenizer
 from corpora.routing import Input, SourceSpec, Tokenizing
-from corpora.token_files.manifest import FORMAT_VERSION, Format, Taken
+from corpora.token_files.manifest import FORMAT_VERSION, Format, SourceRecord, Taken
 from corpora.token_files.writing import dtype_for
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -138,9 +138,16 @@ class BuildPlan:
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise OptionError(f"The sources' columns do not fit one table ({error}). Build them apart.") from None
 
+    @property
+    def sources(self) -> list[SourceRecord]:
+        """What the manifest lists. An input that is a text build stands for the sources of that build."""
+        if self.version == 1:
+            return [each.record for each in self.inputs]
+        return [record for each in self.inputs for record in each.origins.values()]
+
     def stored_name(self, source: Input, column: str) -> str:
         """What a text build calls a source's column. Several sources share one column of text, except in version 1."""
-        return TEXT if len(self.inputs) > 1 and self.version > 1 and column in source.source.text_names else column
+        return TEXT if len(self.sources) > 1 and self.version > 1 and column in source.source.text_names else column
 
     def header(self, inputs_digest: str) -> dict[str, Any]:
         """The manifest's fields that are known before any work is done."""
@@ -154,7 +161,7 @@ class BuildPlan:
             "dtype": None if self.dtype is None else self.dtype.name,
             "tokenizer": tokenizer,
             "settings": {**settings, **self.tokenizing},
-            "sources": [each.record for each in self.inputs],
+            "sources": self.sources,
             "inputs_digest": inputs_digest,
             **({"estimated_tokens": self.estimated_tokens} if self.estimated_tokens else {}),
         }

@@ -161,6 +161,8 @@ def _make(executor: Executor, parts: Parts, folders: list[Path], listing: Listin
             "ledger": dict(layout.ledger),
             **({"taken": taken} if taken and parts.plan.version > 1 else {}),
         }
+        if len(layout.source_ledgers) > 1 and parts.plan.version > 1:
+            results["source_ledgers"] = {name: dict(ledger) for name, ledger in layout.source_ledgers.items()}
         manifests.append(msgspec.convert(parts.plan.header(listing.digest) | msgspec.to_builtins(results), Manifest))
     return manifests
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import yaml
 from huggingface_hub import DatasetCard, DatasetCardData
 
-from corpora.sources.base import Credit
-from corpora.sources.catalog import source_class
+from corpora.sources.base import OWN_FILES, Credit
+from corpora.sources.credits import credit_of
 from corpora.token_files.manifest import Manifest
 
 UNFINISHED_CARD = """---
@@ -40,11 +40,13 @@ class Split(NamedTuple):
 def build_card(repo_id: str, splits: Sequence[Split]) -> str:
     """The card of a build: what stock `datasets` needs to load it, and its credits, settings and ledger."""
     manifest = splits[0].manifest
-    credits = list(dict.fromkeys(source_class(source.kind).credit for source in manifest.sources))
+    credits = list(dict.fromkeys(map(credit_of, manifest.sources)))
     settings = {
         **manifest.settings,
         "tokenizer": msgspec.to_builtins(manifest.tokenizer),
-        "sources": msgspec.to_builtins(manifest.sources),
+        "sources": msgspec.to_builtins(
+            [msgspec.structs.replace(each, credit=msgspec.UNSET) for each in manifest.sources]
+        ),
         "inputs_digest": manifest.inputs_digest,
     }
     form = "as its token ids, with the tokenizer and the EOS that the settings name" if manifest.dtype else "as text"
@@ -103,7 +105,7 @@ def _metadata(splits: Sequence[Split], credits: Sequence[Credit]) -> dict[str, A
 
 
 def _credit_parts(credit: Credit) -> list[str]:
-    if credit.license == "unknown":
+    if credit == OWN_FILES:
         return ["### The publisher's files", "Their licence is not stated."]
     parts = [f"### {credit.title}", credit.homepage, f"Licence: {credit.terms or credit.license}"]
     return [*filter(None, parts), *([_fenced(credit.citation, "bibtex")] if credit.citation else [])]

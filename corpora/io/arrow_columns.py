@@ -74,7 +74,7 @@ def _converted(
 
 def _texts(request: Request, name: str, column: pa.Array, causes: dict[int, str]) -> pa.Array:
     """The column as valid strings, with a null for each value that is no text, and its cause in `causes`."""
-    if plain_type(column.type) in _TEXT_TYPES:
+    if holds_text := plain_type(column.type) in _TEXT_TYPES:
         try:
             texts = _cast(column, pa.string())
             if not texts.null_count:
@@ -89,7 +89,7 @@ def _texts(request: Request, name: str, column: pa.Array, causes: dict[int, str]
             values.append(msgspec.convert({name: text}, request.record).text)
         except (ValueError, OverflowError, msgspec.ValidationError) as error:
             values.append(None)
-            causes[index] = str(error)
+            causes[index] = str(error) if holds_text else f"its column {name!r} is of type {column.type}, not text"
     return to_array(values, pa.string())
 
 

@@ -20,6 +20,7 @@ from corpora.core.step import Step
 from corpora.io.locations import File, absolute, is_local
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
+from corpora.token_files.manifest import SourceRecord
 
 Unit = TypeVar("Unit")
 
@@ -42,6 +43,9 @@ class Credit(NamedTuple):
     citation: str = ""
 
 
+OWN_FILES = Credit("Your own files", license="unknown")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source(ABC, Generic[Unit]):
     """A corpus, narrowed by its options, which are the fields of the dataclass.
@@ -56,7 +60,6 @@ class Source(ABC, Generic[Unit]):
     """If its files are divided by language, all the languages. A rule can then be given for one of them."""
     variant_option: ClassVar[str | None] = None
     """The option that the part after the colon sets in a name such as `c4:realnewslike`."""
-    credit: ClassVar[Credit] = Credit("Your own files", license="unknown")
     unused_options: ClassVar[tuple[str, ...]] = ()
     """Those of the options below that would do nothing for this source, and are refused as unknown."""
     splits_special_tokens: ClassVar[bool] = True
@@ -181,9 +184,18 @@ class Source(ABC, Generic[Unit]):
         """About how much preparing a split downloads, worked out without reading its files."""
         return 0
 
-    def group_of(self, file: str) -> str:
+    @classmethod
+    def group_of(cls, file: str) -> str:
         """The part of the source that a document's file belongs to, for reporting shares: a snapshot and language."""
         return ""
+
+    @property
+    def credit(self) -> Credit:
+        return OWN_FILES
+
+    def earlier_sources(self, split: str) -> Sequence[SourceRecord | None]:
+        """The sources that `Documents.source` may name, where text builds are read. None stands for this source."""
+        return [None]
 
     def settings(self) -> dict[str, Any]:
         """The options that decide its rows, as JSON values, without local paths or secrets."""

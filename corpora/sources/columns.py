@@ -13,6 +13,7 @@ import pyarrow as pa
 from corpora.core.arrays import strings, type_at
 from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
+from corpora.io import records
 from corpora.io.archives import NamedRecord, may_be_archive, read_archive
 from corpora.io.arrow_columns import tables_before
 from corpora.io.column_types import AS_JSON, JSON_TEXT, result_type
@@ -20,7 +21,7 @@ from corpora.io.column_values import column_fit, to_array, value_at
 from corpora.io.cutting import CutFile
 from corpora.io.formats import records_before, require_format
 from corpora.io.locations import File
-from corpora.io.records import BATCH_BYTES, BATCH_ROWS, Reader
+from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Position, Request
 
 
@@ -94,7 +95,7 @@ class ColumnReader:
             batch.append(content)
             num_rows += 1 if type(content[1]) is int else len(content[2])
             num_bytes += content[3]
-            if num_bytes >= BATCH_BYTES or num_rows >= BATCH_ROWS:
+            if num_bytes >= records.BATCH_BYTES or num_rows >= records.BATCH_ROWS:
                 yield self._joined(batch)
                 batch, num_rows, num_bytes = [], 0, 0
         if batch:

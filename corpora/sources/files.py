@@ -1,79 +1,44 @@
 """Users' own files: JSON, Parquet, Arrow, CSV, TSV and text, plain, compressed or in tars, here or at a URL."""
 
 import dataclasses
-import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from itertools import chain, groupby
+from typing import Any
 
 import pyarrow as pa
 
-from corpora.core.accounting import Ledger
-from corpora.core.documents import DOC_ID, TEXT, Documents
+from corpora.core.documents import Documents
 from corpora.core.options import option
 from corpora.io.archives import is_data_or_archive, may_be_archive
-from corpora.io.column_types import result_type
-from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import require_format
 from corpora.io.locations import File, identity, is_local
 from corpora.io.patterns import Patterns, resolve_splits, split_patterns
 from corpora.io.records import Reader
-from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.splits import training_split
-from corpora.io.tars import is_tar_name
-from corpora.io.unfinished import refuse_unfinished
 from corpora.io.version_1 import is_data_in_version_1, resolve_version_1_splits
-from corpora.sources.base import NOT_IN_SETTINGS, Source
-from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
-from corpora.sources.sampling import remembered_schema, sample_schema
-from corpora.token_files.manifest import describes_build
-
-UNIT_BYTES = 4 << 20
-"""Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""
-_SHARD = re.compile(r"shard-\d{5,}\.parquet")
-
-
-class FileSpan(NamedTuple):
-    """A unit: consecutive whole files of a split, or one piece of one file."""
-
-    split: str
-    start: int
-    stop: int
-    piece: int | None = None
+from corpora.sources.base import NOT_IN_SETTINGS, OWN_FILES, Credit
+from corpora.sources.columns import ColumnReader
+from corpora.sources.credits import credit_of, joined_credit
+from corpora.sources.data_files import DataFiles, FileSpan
+from corpora.sources.sampling import remembered_schema
+from corpora.sources.text_builds import TextBuilds, TextShard, refuse_unfinished_builds, with_origins, with_text
+from corpora.token_files.manifest import SourceRecord, describes_build
 
 
 @dataclass(frozen=True, kw_only=True)
-class Files(Source[FileSpan]):
-    """A document for each row of each file. Its `doc_id` is the file's path below the common folder, and the row."""
+class Files(DataFiles):
+    """A document for each row of each file. Its `doc_id` is the file's path below the common folder, and the row.
+
+    The documents of a text build keep the ids and the sources that they have there.
+    """
 
     unused_options = ("revision",)  # it belongs in the address, as in hf://datasets/user/name@v1/*.jsonl
 
     data_files: Any = option(
         None, "A path, folder, glob or URL; a list of them; or a dict of splits to either.", flag=False, private=True
     )
-    text_column: str = option(
-        "text", "The column that holds the text. A dot reaches into a nested field.", metavar="NAME"
-    )
-    encoding: str = option("utf-8", "The encoding of JSON, CSV, TSV and text files.", metavar="NAME")
-    file_format: Format | None = option(None, "The format of the files, in place of what their extensions say.")
-    sample_by: SampleBy = option(
-        "document", "What a document of a text file is: the whole file, a paragraph or a line."
-    )
-    delimiter: str | None = option(
-        None,
-        "What separates the cells of CSV and TSV. By default, what the header uses.",
-        metavar="CHAR",
-        holds_escapes=True,
-    )
-    quoting: bool | None = option(
-        None,
-        "Whether quotation marks enclose the cells of CSV and TSV. By default they do, unless that may merge rows.",
-    )
-    field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
     _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
     """Not an option: a build tells its own files, since its folder may lie among its inputs."""
     _is_version_1: bool = dataclasses.field(default=False, metadata=NOT_IN_SETTINGS)
@@ -86,23 +51,6 @@ class Files(Source[FileSpan]):
             object.__setattr__(
                 self, "data_files", patterns if isinstance(self.data_files, Mapping) else patterns["train"]
             )
-        _ = self._dialect, record_type(self.text_column)  # which check their options
-
-    @property
-    def schema(self) -> pa.Schema:
-        return result_schema(self._sampled_schema, self.text_column)
-
-    def column_type(self, name: str) -> pa.DataType | None:
-        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
-        return None if dtype is None else result_type(dtype)
-
-    @property
-    def default_columns(self) -> list[str]:
-        return [TEXT, DOC_ID]
-
-    @property
-    def text_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([TEXT, self.text_column]))
 
     @cached_property
     def is_local(self) -> bool:
@@ -111,111 +59,87 @@ class Files(Source[FileSpan]):
     def locations(self) -> Any:
         return self._patterns
 
-    def settings(self) -> dict[str, Any]:
-        """Options that are not set are recorded as they always were, so that stored builds still match."""
-        settings = super().settings() | {"quoting": self.quoting is not False}
-        if self.field is None:
-            del settings["field"]
-        # The default and quoting=True give the same rows, unless the default skips a file that reads in two ways.
-        if self.quoting and self.on_error == "skip":
-            settings["quoting"] = "always"
-        return settings
-
     def take_training_split(self) -> None:
         """Warn of the splits that a folder holds beside train, or refuse a folder that has no train."""
         if not isinstance(self.data_files, Mapping) and not self._is_version_1:
             training_split(self._patterns["train"], self._files)
 
-    def splits(self) -> Sequence[str]:
-        return list(self._files)
+    @property
+    def credit(self) -> Credit:
+        """That of the text builds among local files. Remote ones are not asked, since a cache must load offline."""
+        sources = [each for split in self._files for each in self.earlier_sources(split)] if self.is_local else []
+        return joined_credit([OWN_FILES if each is None else credit_of(each) for each in sources] or [OWN_FILES])
 
-    def remote_bytes(self, split: str) -> int:
-        return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
-
-    def units(self, split: str) -> Sequence[FileSpan]:
-        """Files share a unit until it holds `UNIT_BYTES` as stored. A tar, or a file that is cut, shares none."""
-        files = self._files[split]
-        units: list[FileSpan] = []
-        start = size = 0
-        for index, file in enumerate(files):
-            size += file.size or 0
-            num_pieces = count_pieces(file, self._dialect)
-            if num_pieces > 1 or is_tar_name(file.name):
-                pieces = range(num_pieces) if num_pieces > 1 else [None]
-                units += [FileSpan(split, start, index)] if start < index else []
-                units += [FileSpan(split, index, index + 1, piece) for piece in pieces]
-                start, size = index + 1, 0
-            elif size >= UNIT_BYTES or index == len(files) - 1:
-                units.append(FileSpan(split, start, index + 1))
-                start, size = index + 1, 0
-        return units
-
-    def index_units(self, units: Iterable[FileSpan]) -> None:
-        """It takes one pass over each cut file, as far as the last of its pieces here."""
-        last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
-        for file, piece in last_pieces.items():
-            self._cut(file).scan(self.reader(Ledger()), record_type(self.text_column), piece)
-
-    def files(self, unit: FileSpan) -> Sequence[File]:
-        return self._files[unit.split][unit.start : unit.stop]
+    def earlier_sources(self, split: str) -> Sequence[SourceRecord | None]:
+        found: dict[str | None, SourceRecord | None] = {}
+        for shard in map(self._text_shards.get, (file.url for file in self._files[split])):
+            found.update({None: None} if shard is None else {each.name: each for each in shard.sources.values()})
+        return list(found.values()) or [None]
 
     def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
-        wanted, files = self._column_reader(columns), self.files(unit)
-        if unit.piece is not None:
-            return wanted.documents(wanted.read_piece(reader, self._cut(files[0]), unit.piece))
-        contents = (wanted.read_file(reader, file, self._dialect, unit.split) for file in files)
-        return wanted.documents(chain.from_iterable(contents))
+        wanted = self._column_reader(columns)
+        for url, files in groupby(self.files(unit), lambda file: file.url if file.url in self._text_shards else None):
+            if url is None:
+                yield from self._read_files(unit, list(files), wanted, reader)
+            else:
+                yield from self._read_text_shard(unit, next(files), wanted, reader)
 
-    def reader(self, ledger: Ledger) -> Reader:
-        return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
+    def _read_text_shard(self, unit: FileSpan, file: File, wanted: ColumnReader, reader: Reader) -> Iterator[Documents]:
+        shard = self._text_shards[file.url]
+        if self._required_column(file):
+            return with_origins(self._read_files(unit, [file], wanted, reader), shard, reader)
+        wanted = ColumnReader(None, dict.fromkeys(shard.text_names, pa.string()) | dict(wanted.types))
+        batches = (with_text(each, shard, file, reader) for each in self._read_files(unit, [file], wanted, reader))
+        return with_origins(batches, shard, reader)
 
-    def _column_reader(self, columns: Set[str]) -> ColumnReader:
-        return ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+    def _required_column(self, file: File) -> str | None:
+        """Unless the user names another column, a text build's manifest tells where its text is."""
+        shard = self._text_shards.get(file.url)
+        return None if shard and self.text_column in shard.text_names else self.text_column
 
-    @cached_property
-    def _sampled_schema(self) -> pa.Schema:
-        """It is found only when a column beside the text is asked for, and then travels to the workers."""
-
-        def sample() -> pa.Schema:
-            return sample_schema(self.reader(Ledger()), self._files, record_type(self.text_column), self._dialect)
-
+    def _find_schema(self) -> pa.Schema:
         if self.is_local:
-            return sample()
+            return super()._find_schema()
         addresses = {split: list(map(identity, patterns)) for split, patterns in self._patterns.items()}
-        return remembered_schema([addresses, self.settings()], sample)
+        return remembered_schema([addresses, self.settings()], super()._find_schema)
+
+    def _find_files(self) -> dict[str, list[File]]:
+        return self._found[0]
 
     def _is_data(self, path: str) -> bool:
         """Whether a file that lies in a folder of data is to be read."""
         has_data_name = is_data_in_version_1 if self._is_version_1 else is_data_or_archive
         return not describes_build(path) and (self.file_format is not None or has_data_name(path))
 
-    def _cut(self, file: File) -> CutFile:
-        if file not in self._cut_files:
-            self._cut_files[file] = CutFile(file, self._dialect)
-        return self._cut_files[file]
+    @property
+    def _text_shards(self) -> dict[str, TextShard]:
+        return self._found[1]
 
     @cached_property
     def _patterns(self) -> Patterns:
         return split_patterns(self.data_files, self.data_dir)
 
     @cached_property
-    def _cut_files(self) -> dict[File, CutFile]:
-        return {}
-
-    @cached_property
-    def _dialect(self) -> Dialect:
-        names = [each.name for each in dataclasses.fields(Dialect) if each.name != "header"]
-        return Dialect(**{name: getattr(self, name) for name in names})
-
-    @cached_property
-    def _files(self) -> dict[str, list[File]]:
-        resolve = resolve_version_1_splits if self._is_version_1 else resolve_splits
-        splits = resolve(self.storage, self.data_files, self.data_dir, wanted=self._is_data, is_output=self._is_output)
-        files = [file for each in splits.values() for file in each]
-        for file in files:
+    def _found(self) -> tuple[dict[str, list[File]], dict[str, TextShard]]:
+        """The files of each split, and those of them that are shards of text builds. Version 1 knew no such shards."""
+        resolve = partial(
+            resolve_version_1_splits if self._is_version_1 else resolve_splits,
+            self.storage,
+            self.data_files,
+            self.data_dir,
+            is_output=self._is_output,
+        )
+        if self._is_version_1:
+            splits, shards = resolve(wanted=self._is_data), {}
+        else:
+            builds = TextBuilds(self.storage)
+            splits = resolve(wanted=lambda path: self._is_data(path) or (is_local(path) and builds.describes(path)))
+            shards = builds.shards(chain.from_iterable(splits.values()))
+            splits = {
+                split: [file for file in each if not builds.describes(file.url)] for split, each in splits.items()
+            }
+        for file in chain.from_iterable(splits.values()):
             if not may_be_archive(file.name):
                 require_format(file, self._dialect)
-        shards = (file.url for file in files if is_local(file.url) and _SHARD.fullmatch(os.path.basename(file.url)))
-        for folder in dict.fromkeys(Path(url).parent for url in shards):
-            refuse_unfinished(folder)
-        return splits
+        refuse_unfinished_builds(chain.from_iterable(splits.values()))
+        return splits, shards

@@ -21,6 +21,7 @@ from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.retries import quick_check
 from corpora.io.rows import Dialect, Position, Request
+from corpora.sources.columns import record_type
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ class _Sample:
     def _take_in(self, request: Request, stop: int | None) -> Generator[tuple[int, None, int], None, None]:
         kind = require_format(request.file, request.dialect)
         if kind in ("parquet", "arrow"):
-            with open_batches(request, kind) as opened:
+            with open_batches(request._replace(record=record_type(None)), kind) as opened:
                 self._declared.append(opened.schema)
             yield 0, None, 0
             return

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Container
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,6 +63,13 @@ class Shard(msgspec.Struct, frozen=True, kw_only=True):
     cut: Cut | None = None
 
 
+class EarlierBuild(msgspec.Struct, frozen=True):
+    """A text build that a source's documents went through."""
+
+    selection: dict[str, Any]
+    inputs_digest: str
+
+
 class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     """What the document table's `source` column holds; no two sources of a build share it."""
@@ -69,6 +78,10 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     split: str
     eos: str | None
     selection: dict[str, Any]
+    credit: dict[str, str] | UnsetType = UNSET
+    """The fields of its `Credit`. Users' own files have none, and version 1 lacks it."""
+    earlier: list[EarlierBuild] | UnsetType = UNSET
+    """The text builds that its documents went through, in order. `selection` then says how the last one was read."""
 
     def renamed(self, name: str) -> "SourceRecord":
         return msgspec.structs.replace(self, name=name)
@@ -98,16 +111,30 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     taken: list[Taken] | UnsetType = UNSET
     """For each source, under `max_tokens`. Version 1 lacks it."""
     ledger: dict[str, Any]
+    source_ledgers: dict[str, dict[str, Any]] | UnsetType = UNSET
+    """Each source's part of `ledger`, by its name, where there are several sources. Version 1 lacks it."""
 
     def __post_init__(self) -> None:
-        msgspec.convert(self.ledger, Ledger)  # so that decoding refuses a damaged one
+        msgspec.convert(
+            [self.ledger, *(self.source_ledgers or {}).values()], list[Ledger]
+        )  # so that decoding refuses a damaged one
 
     def counts(self) -> Ledger:
         return Ledger(**self.ledger)
 
+    def counts_by_source(self) -> dict[str, Ledger]:
+        """The ledger of each source, in their order. Empty for a version 1 build of several sources."""
+        ledgers = self.source_ledgers or ({self.sources[0].name: self.ledger} if len(self.sources) == 1 else {})
+        return {source.name: Ledger(**ledgers[source.name]) for source in self.sources if source.name in ledgers}
+
     def stored_files(self) -> list[StoredFile]:
         listing = [self.inputs] if self.inputs else []
         return listing + [file for shard in self.shards for file in (*shard.files, shard.table)]
+
+
+def unused_name(name: str, used: Container[str]) -> str:
+    """`name`, or if another source has it, the first of `name#2`, `name#3` and so on that none has."""
+    return next(each for each in chain([name], (f"{name}#{number}" for number in count(2))) if each not in used)
 
 
 def is_build(folder: str | os.PathLike[str]) -> bool:
@@ -139,12 +166,16 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
                 "finish it, or if it is a copy, copy the rest."
             )
         raise BuildError(f"{folder} is not a build: it has no {MANIFEST_NAME}. Name the --out folder of a build.")
+    return decode_manifest(path.read_bytes(), str(path))
+
+
+def decode_manifest(content: bytes, path: str) -> Manifest:
     manifest = decode_versioned(
-        path.read_bytes(),
+        content,
         Manifest,
         FORMAT_VERSION,
         oldest=1,
-        file=str(path),
+        file=path,
         what="a build's manifest",
         remedy=_REBUILD,
     )

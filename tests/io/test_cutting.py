@@ -29,7 +29,7 @@ def read_every_way(path, **options):
     scanned, fresh = (Files(name="files", data_files=str(path), **options) for _ in range(2))
     units = scanned.units("train")
     assert len(units) > 2
-    scanned.locate(units)
+    scanned.index_units(units)
     blank, (rows, ledger) = pickle.dumps(fresh), read_units(pickle.loads(pickle.dumps(scanned)), units)
     assert read_units(fresh, units) == (rows, ledger)
     shared = pickle.loads(blank)

@@ -1,0 +1,177 @@
+"""What the sources of data files in any format share: their options, units and columns."""
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from corpora.core.accounting import Ledger
+from corpora.core.documents import DOC_ID, TEXT, Documents
+from corpora.core.options import option
+from corpora.io.column_types import result_type
+from corpora.io.cutting import CutFile, count_pieces
+from corpora.io.locations import File, is_local
+from corpora.io.records import Reader
+from corpora.io.rows import Dialect, Format, SampleBy
+from corpora.io.tars import is_tar_name
+from corpora.sources.base import Source
+from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
+from corpora.sources.sampling import sample_schema
+
+UNIT_BYTES = 4 << 20
+"""Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""
+
+
+class FileSpan(NamedTuple):
+    """A unit: consecutive whole files of a split, or one piece of one file."""
+
+    split: str
+    start: int
+    stop: int
+    piece: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFiles(Source[FileSpan]):
+    """A document for each row of each file. A subclass says which the files are."""
+
+    text_column: str = option(
+        "text", "The column that holds the text. A dot reaches into a nested field.", metavar="NAME"
+    )
+    encoding: str = option("utf-8", "The encoding of JSON, CSV, TSV and text files.", metavar="NAME")
+    file_format: Format | None = option(None, "The format of the files, in place of what their extensions say.")
+    sample_by: SampleBy = option(
+        "document", "What a document of a text file is: the whole file, a paragraph or a line."
+    )
+    delimiter: str | None = option(
+        None,
+        "What separates the cells of CSV and TSV. By default, what the header uses.",
+        metavar="CHAR",
+        holds_escapes=True,
+    )
+    quoting: bool | None = option(
+        None,
+        "Whether quotation marks enclose the cells of CSV and TSV. By default they do, unless that may merge rows.",
+    )
+    field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self._dialect, record_type(self.text_column)  # which check their options
+
+    @property
+    def schema(self) -> pa.Schema:
+        return result_schema(self._sampled_schema, self.text_column)
+
+    def column_type(self, name: str) -> pa.DataType | None:
+        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
+        return None if dtype is None else result_type(dtype)
+
+    @property
+    def default_columns(self) -> list[str]:
+        return [TEXT, DOC_ID]
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([TEXT, self.text_column]))
+
+    def settings(self) -> dict[str, Any]:
+        """Options that are not set are recorded as they always were, so that stored builds still match."""
+        settings = super().settings() | {"quoting": self.quoting is not False}
+        if self.field is None:
+            del settings["field"]
+        # The default and quoting=True give the same rows, unless the default skips a file that reads in two ways.
+        if self.quoting and self.on_error == "skip":
+            settings["quoting"] = "always"
+        return settings
+
+    def splits(self) -> Sequence[str]:
+        return list(self._files)
+
+    def remote_bytes(self, split: str) -> int:
+        return sum(file.size or 0 for file in self._files[split] if not is_local(file.url))
+
+    def units(self, split: str) -> Sequence[FileSpan]:
+        """Files share a unit until it holds `UNIT_BYTES` as stored. A tar, or a file that is cut, shares none."""
+        files = self._files[split]
+        units: list[FileSpan] = []
+        start = size = 0
+        for index, file in enumerate(files):
+            size += file.size or 0
+            num_pieces = count_pieces(file, self._dialect)
+            if num_pieces > 1 or is_tar_name(file.name):
+                pieces = range(num_pieces) if num_pieces > 1 else [None]
+                units += [FileSpan(split, start, index)] if start < index else []
+                units += [FileSpan(split, index, index + 1, piece) for piece in pieces]
+                start, size = index + 1, 0
+            elif size >= UNIT_BYTES or index == len(files) - 1:
+                units.append(FileSpan(split, start, index + 1))
+                start, size = index + 1, 0
+        return units
+
+    def index_units(self, units: Iterable[FileSpan]) -> None:
+        """It takes one pass over each cut file, as far as the last of its pieces here."""
+        last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
+        for file, piece in last_pieces.items():
+            self._cut(file).scan(self.reader(Ledger()), record_type(self._required_column(file)), piece)
+
+    def files(self, unit: FileSpan) -> Sequence[File]:
+        return self._files[unit.split][unit.start : unit.stop]
+
+    def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        return self._read_files(unit, self.files(unit), self._column_reader(columns), reader)
+
+    def reader(self, ledger: Ledger) -> Reader:
+        return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
+
+    def _column_reader(self, columns: Set[str]) -> ColumnReader:
+        return ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+
+    def _required_column(self, file: File) -> str | None:
+        """The column without which a file cannot be read."""
+        return self.text_column
+
+    def _read_files(
+        self, unit: FileSpan, files: Sequence[File], wanted: ColumnReader, reader: Reader
+    ) -> Iterator[Documents]:
+        """The documents of `files`, which are some or all of the unit's."""
+        if unit.piece is not None:
+            return wanted.documents(wanted.read_piece(reader, self._cut(files[0]), unit.piece))
+        contents = (wanted.read_file(reader, file, self._dialect, unit.split) for file in files)
+        return wanted.documents(chain.from_iterable(contents))
+
+    def _find_schema(self) -> pa.Schema:
+        """Sample the files. A source of remote files may answer from an earlier sample."""
+        return sample_schema(self.reader(Ledger()), self._files, record_type(self.text_column), self._dialect)
+
+    @abstractmethod
+    def _find_files(self) -> dict[str, list[File]]:
+        """The files of each split."""
+
+    def _cut(self, file: File) -> CutFile:
+        if file not in self._cut_files:
+            self._cut_files[file] = CutFile(file, self._dialect)
+        return self._cut_files[file]
+
+    @cached_property
+    def _sampled_schema(self) -> pa.Schema:
+        """It is found only when a column beside the text is asked for, and then travels to the workers."""
+        return self._find_schema()
+
+    @cached_property
+    def _files(self) -> dict[str, list[File]]:
+        return self._find_files()
+
+    @cached_property
+    def _cut_files(self) -> dict[File, CutFile]:
+        return {}
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        names = [each.name for each in dataclasses.fields(Dialect) if each.name != "header"]
+        return Dialect(**{name: getattr(self, name) for name in names})
