@@ -1,6 +1,6 @@
 """The record that passes from a source, through the steps, to a tokenizer or a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,12 @@ class Documents(NamedTuple):
     """The language of all of them, where the source's layout tells it, as RedPajama-V2's does."""
     source: str | None = None
     """The name of the source that all of them first came from, where a text build is read again."""
+    shard: str | None = None
+    """In that case, the name of the build's file that all of them were read from."""
+    shard_rows: Array | None = None
+    """And their rows in that file. Drop lists go by these, since `files` and `rows` tell where they first came from."""
+    urls: Mapping[str, str] = {}
+    """The address of each file of their unit, by its name. The pipeline fills it in."""
 
     @classmethod
     def of_file(cls, table: pa.Table, name: str, rows: Sequence[int] | Array) -> "Documents":
@@ -51,7 +57,8 @@ class Documents(NamedTuple):
             return self
         files = [self.files[index] for index in np.flatnonzero(keep).tolist()]
         table = self.table.filter(to_arrow(keep)) if self.table.num_columns else self.table
-        return self._replace(table=table, files=files, rows=self.rows[keep])
+        shard_rows = None if self.shard_rows is None else self.shard_rows[keep]
+        return self._replace(table=table, files=files, rows=self.rows[keep], shard_rows=shard_rows)
 
 
 def doc_id(file: str, row: int) -> str:
