@@ -13,6 +13,7 @@ from corpora.core.step import Step
 from corpora.io.storage import Storage
 from corpora.registry import STEPS, resolve
 from corpora.sources.base import Source
+from corpora.steps.decontamination import Decontaminate
 from corpora.steps.quantiles import Quantiles
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule, Rules
@@ -39,6 +40,12 @@ class Cleaning:
         flag="--step",
         metavar="STEP",
         holds_commas=True,
+    )
+    # `corpora.routing` reads the benchmarks, and puts their `Questions` here in place of what the user gave.
+    decontaminate: tuple[Any, ...] = option(
+        (),
+        "Drop the documents that hold a question of this benchmark: hellaswag, mmlu, gsm8k, prosqa, or any SOURCE.",
+        metavar="BENCHMARK",
     )
     report: str | None = option(
         None, "A saved report, page or JSON, for rules with quantiles such as p30.", metavar="FILE"
@@ -74,14 +81,16 @@ class Cleaning:
             [quantiles.resolve(step, source) if isinstance(step, Rules) else step for step in each]
             for each in (filters, steps)
         )
+        last = [Decontaminate(questions, shows_match=self.dropped) for questions in self.decontaminate]
         settings = {
             "filters": [each for step in filters for each in step.settings()],
             "steps": [each for step in steps for each in step.settings()],
+            "decontaminate": [each for step in last for each in step.settings()],
             "wordlists": self.signal_wordlists.identity(),
             "columns": list(self.columns or ()),
             "dropped": self.dropped,
         }
-        arranged = source.with_own_steps(filters, steps)
+        arranged = [*source.with_own_steps(filters, steps), *last]
         if self.dropped and not arranged:
             raise OptionError("dropped=True shows what filters and steps drop, and there are none. Give some.")
         return arranged, {name: value for name, value in settings.items() if value}
