@@ -22,7 +22,7 @@ _GZIP_TRAILER_BYTES = 8
 
 
 class _Entry(NamedTuple):
-    """The hashes of the parts of a journal's line. There may be millions, so the strings are not kept."""
+    """A line of the journal, as the hashes of its parts. There may be millions, so the strings are not kept."""
 
     status: int
     origin: int | None
@@ -65,7 +65,8 @@ class Copier:
         self._storage, self._out, self._journal = storage, out, Journal(out)
 
     def copy(self, file: File, ledger: Ledger) -> None:
-        """Go on from what there is of a file, and start it again if that does not pass the check."""
+        """Copy a file, resuming any partial copy. If a resumed copy fails its check, copy the file again from the
+        start."""
         path = self._out / file.name
         partial = path.with_name(f".{path.name}.partial")
         entry = self._journal.get(file.name)
@@ -74,7 +75,7 @@ class Copier:
             return
         begun = next((each for each in (partial, path) if _is_plain_file(each)), None)
         if entry and (entry.status == hash(_BEGUN)) != (begun == partial):
-            entry = None  # it describes the other of the two files
+            entry = None  # the entry is for the finished file and we have the partial one, or the reverse
         start = self._reusable_bytes(file, begun, entry) if begun else 0
         try:
             self._fetch_and_check(file, begun if start else None, start, partial, ledger)
@@ -98,7 +99,8 @@ class Copier:
             return size
         if (entry and entry.origin) or not file.name.endswith(".gz"):
             return 0
-        # It is not known where this copy came from. Taking gzip's checksum from the source makes the check tell.
+        # The origin of this copy is unknown. Fetch gzip's trailer again, so that the source's checksum shows whether
+        # the rest matches.
         return max(0, min(size, (self._storage.size(file.url) or 0) - _GZIP_TRAILER_BYTES))
 
     def _origin(self, file: File) -> str | None:
@@ -111,7 +113,7 @@ class Copier:
     def _fetch_and_check(self, file: File, begun: Path | None, start: int, partial: Path, ledger: Ledger) -> None:
         with self._storage.open(file.url, start) as remote:
             partial.parent.mkdir(parents=True, exist_ok=True)
-            if begun:  # only now that the source has answered may a file lose its name
+            if begun:  # rename only now, so that a source that fails leaves the file as it was
                 begun.replace(partial)
             else:
                 partial.unlink(missing_ok=True)
@@ -147,7 +149,7 @@ def _is_plain_file(path: Path) -> bool:
 
 
 def _read_through(file: File) -> None:
-    """No hashes are published, but gzip carries its own checksum, and every page of a Parquet file must decode."""
+    """Check a file by decoding all of it. No hashes are published, but gzip has a checksum and Parquet must decode."""
     if file.name.endswith(".parquet"):
         with Reader(Storage(), Ledger(), skip=False, max_line_bytes=0).parquet(file) as parquet:
             for _ in parquet.iter_batches(4096, use_threads=False):

@@ -67,7 +67,7 @@ class Mirror:
         return self.root.rstrip("/") == catalog.PUBLIC_URL
 
     def lacks(self, component: Component) -> bool:
-        """Whether the mirror was made without `component`. An HTTP server cannot tell."""
+        """Whether the mirror was made without `component`. Always False over HTTP, which has no listings."""
         if is_local(self.root):
             return not os.path.isdir(join(self.root, component))
         return self.sample is None and self._is_absent(component)
@@ -101,7 +101,7 @@ class Mirror:
         if self.sample is not None:
             return [_codes(self.sample, group) for group in groups]
         if not is_local(self.root) and not self.is_public:
-            for folder in ("", "listings", "documents"):  # once, before the threads need them
+            for folder in ("", "listings", "documents"):  # list these once, before the threads need them
                 self._names_in(folder)
             concurrently(self._listing, groups)
             concurrently(self._held_in, {group.snapshot for group in groups if self._listing(group) is None})
@@ -131,11 +131,12 @@ class Mirror:
 
     @property
     def _has_folders(self) -> bool:
-        """HTTP has no listings, also behind one of fsspec's caches. An archive has, wherever it lies."""
+        """Whether the mirror's folders can be listed. Over HTTP they cannot, even through fsspec's caches, unless the
+        mirror is an archive."""
         return self.root.startswith(("zip://", "tar://")) or not any(map(is_http, self.root.split("::")))
 
     def _offered(self, group: Group) -> Array | None:
-        if self.is_public:  # its listings hold nothing but the enumeration, so they are not fetched
+        if self.is_public:  # skip the public listings, which only enumerate every possible tag
             return None
         codes = self._listing(group)
         if codes is None and (held := self._held_in(group.snapshot)) is not None:
@@ -207,7 +208,7 @@ def _codes(tags: Iterable[Tag], group: Group) -> Array:
 
 
 def _read_list(storage: Storage, url: str) -> str | None:
-    """A list on the Hub is kept on disk under its hash, so that a cache hit does not fetch it again."""
+    """The text of a list. One on the Hub is cached on disk under its hash, so that it is fetched only once."""
 
     def read() -> str | None:
         content = storage.read(url)

@@ -27,7 +27,10 @@ from redpajama_v2.mirror import Mirror
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """A selection narrows a sample. Snapshots and languages are read in the order given."""
+    """The options that select tags. With a sample's name, they narrow that sample.
+
+    Snapshots and languages are read in the order given.
+    """
 
     name: str = option(
         "default", "The config: default, sample, sample-10B, sample-100B, sample-1T or demo.", flag=False
@@ -77,7 +80,7 @@ class Selection:
         return Tags((group, self._codes[group.partition]) for group in self.groups())
 
     def offered(self, mirror: Mirror) -> Tags:
-        """The selected tags that `mirror` has. Says so where it has none, or none of something that was asked for."""
+        """The selected tags that `mirror` has. Raises if there are none, and warns of each named part that it lacks."""
         groups = self.groups()
         wanted = [self._codes[group.partition] for group in groups]
         tags = Tags(

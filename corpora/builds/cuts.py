@@ -1,4 +1,4 @@
-"""From the records of the parts to each split's shards, shares and ledger. It holds one record at a time."""
+"""Computes each split's shards, shares and ledger from the records of the parts, one record at a time."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -38,10 +38,11 @@ def lay_out(plan: BuildPlan, records: Iterable[tuple[int, PartRecord, int | None
         for split, cutter in enumerate(cutters):
             cutter.add(task, record, fits & (record.splits == split))
 
-    # Tasks of an earlier run may name an older commit of the Hub. Their files are the same in the present one.
+    # Record the Hub's present commit, which `reader` notes in the ledger's facts. Tasks of an earlier run may name an
+    # older commit, but their files are the same in the present one.
     for each in plan.inputs:
         for source in each.origins.values():
-            each.source.reader(ledgers[source.name])  # which notes the commit among the ledger's facts
+            each.source.reader(ledgers[source.name])
 
     layouts = []
     for cutter in cutters:
@@ -50,8 +51,8 @@ def lay_out(plan: BuildPlan, records: Iterable[tuple[int, PartRecord, int | None
             for (source_name, _), (number, length) in other.shares.items() if other is not cutter else ():
                 _drop(own[source_name], f"in the {name} split", number, length if plan.tokenizer else 0)
         shares = [
-            Share(source=source, stratum=stratum, num_documents=number, num_tokens=length if plan.tokenizer else 0)
-            for (source, stratum), (number, length) in sorted(cutter.shares.items())
+            Share(source=source, stratum=group, num_documents=number, num_tokens=length if plan.tokenizer else 0)
+            for (source, group), (number, length) in sorted(cutter.shares.items())
         ]
         layouts.append(SplitLayout(cutter.finish(), shares, total(own.values()), own))
     return layouts
@@ -75,7 +76,7 @@ def _drop(ledger: Ledger, reason: str, num_documents: int, num_tokens: int) -> N
 
 @dataclass
 class _Cutter:
-    """A shard ends with the document that brings it to `shard_size`."""
+    """Divides one split's documents into shards. A shard ends with the document that brings it to `shard_size`."""
 
     shard_size: int
     shares: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
@@ -97,11 +98,11 @@ class _Cutter:
             self._filled, start = (filled if filled < self.shard_size else None), stop
 
         for chunk, more, longer in _by_chunk(record, chosen):
-            number, length = self.shares.get((chunk.source, chunk.stratum), (0, 0))
-            self.shares[chunk.source, chunk.stratum] = (number + more, length + longer)
+            number, length = self.shares.get((chunk.source, chunk.group), (0, 0))
+            self.shares[chunk.source, chunk.group] = (number + more, length + longer)
 
     def finish(self) -> list[Cut]:
-        """A last shard of under half the size joins the one before."""
+        """Return the cuts, after merging a last shard of under half the size into the one before."""
         if self._filled is not None and 2 * self._filled < self.shard_size and len(self._cuts) > 1:
             last = self._cuts.pop()
             self._extend_last(last.last_task, last.stop_document)

@@ -17,7 +17,10 @@ _REMEDY = "Select less, as with --num-shards 1; or {} --max-tokens; or pass --al
 
 
 def refuse_large_download(plan: BuildPlan) -> None:
-    """Under `max_tokens`, this reads a sample of each remote source, unless all of them together are small."""
+    """Refuse a build that would download more than `LARGE_BYTES`.
+
+    Under `max_tokens`, this reads a sample of each remote source, unless all of them together are small.
+    """
     limit = plan.settings.max_tokens
     if limit is None:
         splits = [(each.source, each.record.split) for each in plan.inputs]
@@ -47,7 +50,7 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
     estimate = estimate_source(plan, source)
     if not estimate.tokens:
         return math.inf
-    # A task knows nothing of the quota. So the last unit is read to its end, or until it alone has reached the limit.
+    # Count the last unit up to its end, or until it alone reaches `max_tokens`, because a task does not know the quota.
     num_units = len(source.units)
     whole_units = math.floor(quota / estimate.tokens * num_units)
     fraction = whole_units / num_units + min(1 / num_units, (plan.settings.max_tokens or 0) / estimate.tokens)
@@ -55,7 +58,7 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
 
 
 def _bytes_scanned(source: Input, fraction: float, seed: int) -> int:
-    """To find a piece of a large file, the bytes before it are read too. Only Parquet has an index that spares this."""
+    """The bytes that are read only to reach later pieces of large remote files. Parquet's index makes that needless."""
     reader, units = source.source, source.units
     if not isinstance(reader, Files):
         return 0

@@ -30,7 +30,7 @@ from corpora.sources.files import Files
 
 SAMPLED_UNITS = 3
 SAMPLED_BYTES = 6 << 20
-"""Of each sampled unit, as stored. Decompressors read ahead, so much less would skew the ratios."""
+"""The stored bytes to read of each sampled unit. Decompressors read ahead, so much less would skew the ratios."""
 MAX_COUNTED_UNITS = 100_000
 MAX_WEIGHED_UNITS = 10_000
 MAX_SIZE_REQUESTS = 64
@@ -39,7 +39,10 @@ _INDEX_BYTES = 32  # a document's entries in the index and the document table
 
 @dataclass(frozen=True)
 class Estimate:
-    """`units` is exact. So are `files` and `input_bytes` where `is_exact`; the rest is scaled up from the sample."""
+    """The size and cost of a build, or of one source's part in it.
+
+    `units` is exact, and so are `files` and `input_bytes` if `is_exact`. The rest is scaled up from the sample.
+    """
 
     source: str
     units: int
@@ -65,15 +68,15 @@ def estimate(plan: BuildPlan) -> list[Estimate]:
 
 
 def estimate_source(plan: BuildPlan, source: Input) -> Estimate:
-    """All but the time follows from the inputs alone, so a build can divide `max_tokens` by it."""
-    source.pipeline.prepare()  # which is no part of the rate
+    """Estimate one source. All but the time depends on the inputs alone, so a build can divide `max_tokens` by it."""
+    source.pipeline.prepare()  # prepare first, so that this is not timed
     return _sum_of([_estimate(plan, source, units) for units in _units_by_kind(source)], source.record.name)
 
 
 def num_workers(executor: str, workers: int | None, slurm: dict[str, Any]) -> int:
     """How many tasks would run at once. It needs no Slurm, so a cluster's build can be planned elsewhere."""
     if executor != "slurm":
-        make_executor(executor, workers, slurm)  # which refuses what a build would
+        make_executor(executor, workers, slurm)  # refuse the options that a build would refuse
         return workers or num_cores()
     jobs = slurm.get("jobs", SlurmExecutor.jobs)
     require_positive(jobs=jobs, workers=workers)
@@ -92,7 +95,7 @@ def _sum_of(estimates: Sequence[Estimate], name: str) -> Estimate:
 
 
 def _units_by_kind(source: Input) -> list[Sequence[Any]]:
-    """Users' files may mix formats and compressions. Their tokens per byte differ, so each kind is sampled apart."""
+    """Group the units by format and compression, to sample each group apart: their tokens per byte differ."""
     if not isinstance(source.source, Files):
         return [source.units]
     kinds: dict[frozenset[object], list[Any]] = {}
@@ -125,7 +128,7 @@ def _estimate(plan: BuildPlan, source: Input, units: Sequence[Any]) -> Estimate:
         stored += _sample(source, unit, meter, ledger)
         seconds += time.perf_counter() - start
         sampled += sum(meter.reads)
-        # A reader that seeks may read some bytes twice.
+        # Count at most the files' sizes, because a reader that seeks may read some bytes twice.
         most = sum(file.size or math.inf for file in source.source.files(unit))
         covered += row_bytes * (ledger.documents_read - rows_before) or min(sum(meter.reads), most)
     # Where the server tells no sizes, each unit is taken to hold as much as the sampled ones did.
@@ -151,8 +154,8 @@ def _count(source: Input, units: Sequence[Any]) -> tuple[int, int, bool]:
     chosen = _spread(len(units), MAX_COUNTED_UNITS)
     files = list(dict.fromkeys(file for index in chosen for file in source.source.files(units[index])))
     storage = source.source.storage
-    sizes = [file.size or storage.size(file.url) or 0 for file in files if _is_free(file)]
-    costly = [file for file in files if not _is_free(file)]
+    sizes = [file.size or storage.size(file.url) or 0 for file in files if _has_cheap_size(file)]
+    costly = [file for file in files if not _has_cheap_size(file)]
     num_bytes = float(sum(sizes))
     asked = [costly[index].url for index in _spread(len(costly), MAX_SIZE_REQUESTS)]
     with ThreadPoolExecutor(4) as pool:
@@ -161,19 +164,19 @@ def _count(source: Input, units: Sequence[Any]) -> tuple[int, int, bool]:
     return round(len(files) * scale), round(num_bytes * scale), scale <= 1 and len(asked) == len(costly)
 
 
-def _is_free(file: File) -> bool:
+def _has_cheap_size(file: File) -> bool:
     return file.size is not None or is_local(file.url)
 
 
 def _spread(total: int, most: int) -> list[int]:
-    """One index from each of `most` equal stretches, at a hashed place, so that no period in the data is followed."""
+    """One index from each of `most` equal stretches, at a hashed place, to avoid following a period in the data."""
     count = min(total, most)
     bounds = np.arange(count + 1) * total // max(count, 1)
     return (bounds[:-1] + (mix(np.arange(count)) % np.diff(bounds).astype(np.uint64)).astype(np.int64)).tolist()
 
 
 def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
-    """The units to sample. Where sizes are known, each is as likely as it is large: a stray small file tells little."""
+    """The units to sample. Where sizes are known, they are chosen by size, since a stray small file tells little."""
     firsts: dict[tuple[File, ...], int] = {}
     for index in _spread(len(units), MAX_WEIGHED_UNITS):
         firsts.setdefault(tuple(source.source.files(units[index])), index)
@@ -184,7 +187,7 @@ def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
 
 
 def _parquet_row_bytes(source: Input, unit: Any) -> float:
-    """The stored bytes of a row of users' Parquet files, or else 0. Their other columns count, though none is read."""
+    """The mean stored bytes of a row in users' Parquet files, with the columns that are not read. 0 for other files."""
     reader, files = source.source, source.source.files(unit)
     if not isinstance(reader, Files) or {reader.file_format or format_of(file.name) for file in files} != {"parquet"}:
         return 0
@@ -197,7 +200,7 @@ def _parquet_row_bytes(source: Input, unit: Any) -> float:
 
 
 def _first_piece(source: Input, units: Sequence[Any], index: int) -> int:
-    """A later piece of a cut file cannot be read without going through those before it."""
+    """The first unit of the file that unit `index` is a piece of. Later pieces can only be reached through it."""
     while index and source.source.files(units[index - 1]) == source.source.files(units[index]):
         index -= 1
     return index

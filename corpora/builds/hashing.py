@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Extent(NamedTuple):
-    """What is hashed, and the file's mark when that was asked for."""
+    """The bytes to hash: a file, or one piece of a Parquet file. `mark` is `listing.mark_of` the file at the time."""
 
     path: str
     mark: int
@@ -26,7 +26,7 @@ class Extent(NamedTuple):
 
 
 def hash_of(extent: Extent) -> int:
-    """The XXH3-64 of those bytes, or 0 if the file cannot be read. Reading its documents will say why."""
+    """The XXH3-64 of an extent. An unreadable file gives 0, and its error is left for the task that reads it."""
     hasher = xxhash.xxh3_64()
     try:
         with open(extent.path, "rb", buffering=0) as file:

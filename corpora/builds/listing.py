@@ -36,7 +36,7 @@ class Listing(NamedTuple):
     unit_lines: Array
     """For each unit, the line of its first file. Its other files follow."""
     marks: Array
-    """For each line, `mark_of` its file at the time."""
+    """For each line, the `mark_of` its file when the list was made."""
 
 
 def list_inputs(inputs: Sequence[Input], format_version: int = FORMAT_VERSION) -> Listing:
@@ -111,7 +111,7 @@ def _change(was: list[Any], now: list[Any]) -> str:
 def _status(file: File) -> os.stat_result | None:
     try:
         return os.stat(file.url) if is_local(file.url) else None
-    except OSError:  # reading it will say what is wrong
+    except OSError:  # leave the error for the task that reads the file
         return None
 
 
@@ -120,7 +120,7 @@ def _mark(status: os.stat_result | None) -> int:
 
 
 def _entry(file: File, status: os.stat_result | None, format_version: int) -> tuple[str, int | None, int | str | None]:
-    """A line without its source. Format version 1 knew a local file by its time, and a remote one by its address."""
+    """A file's name, size and version. In format version 1, that is a local file's time or a remote file's address."""
     if not is_local(file.url):
         return file.name, file.size, re.sub(r"(?<=://)[^/@]*@|\?.*", "", file.url) if format_version == 1 else None
     if status is None:

@@ -39,7 +39,7 @@ class Chunk(msgspec.Struct, array_like=True):
     checksum: int
     num_documents: int
     source: str
-    stratum: str
+    group: str
 
 
 class PartRecord(msgspec.Struct):
@@ -48,7 +48,7 @@ class PartRecord(msgspec.Struct):
     length_bytes: bytes
     split_bytes: bytes
     seen_bytes: bytes = b""
-    """Format version 1 records no versions."""
+    """The versions of the files that were read, as `SEEN` entries. Empty in format version 1."""
     source_ledgers: dict[str, dict[str, Any]] = {}
     """The parts of `ledger`, by source. A task that an earlier release ran has none."""
 
@@ -151,8 +151,8 @@ class Parts:
                     arrays = [*origins, to_arrow(each_length), *columns]
                     data = pa.RecordBatch.from_arrays(arrays, schema=self._schema).serialize()
                     part.write(data)
-                    stratum = source_class(origin.kind).group_of(documents.files[0])
-                    chunks.append(Chunk(data.size, xxhash.xxh3_64_intdigest(data), size, origin.name, stratum))
+                    group = source_class(origin.kind).group_of(documents.files[0])
+                    chunks.append(Chunk(data.size, xxhash.xxh3_64_intdigest(data), size, origin.name, group))
                     lengths += each_length.astype("<u4").tobytes()
                     splits += self._splits(source, documents)
                     num_tokens += int(each_length.sum())
@@ -202,7 +202,8 @@ class Parts:
         batch, rows = pa.ipc.read_record_batch(pa.py_buffer(data), self._schema), np.flatnonzero(keep)
         is_run = rows[-1] - rows[0] + 1 == len(rows)
         columns = (batch.slice(rows[0], len(rows)) if is_run else batch.filter(to_arrow(keep))).columns
-        # The origins wait for a whole row group. As views of `data`, they would keep the shard's tokens in memory.
+        # Copy the origins, which are kept until a whole row group is written. As views of `data`, they would keep the
+        # shard's tokens in memory.
         origins = [pa.concat_arrays([column]) for column in columns[: len(TABLE_SCHEMA)]]
         return ShardBatch(
             pa.Table.from_arrays(origins, schema=TABLE_SCHEMA),
@@ -216,7 +217,8 @@ class Parts:
                 yield from ((source, batch) for batch in self._documents(source, unit, ledger))
                 continue
             for documents, tokens in source.pipeline.encoded(unit, ledger):
-                if (largest := int(tokens.ids.max(initial=0))) >= self.plan.tokenizer.vocab_size:  # it could wrap round
+                # Refuse an id outside the vocabulary, which could overflow the stored dtype.
+                if (largest := int(tokens.ids.max(initial=0))) >= self.plan.tokenizer.vocab_size:
                     raise OptionError(
                         f"The tokenizer {self.plan.tokenizer.name} gave the id {largest:,}, but its vocabulary has "
                         f"{self.plan.tokenizer.vocab_size:,}. Add the tokens of its template to its vocabulary."
@@ -225,7 +227,8 @@ class Parts:
                 yield source, _Batch(documents, tokens.lengths, [ids])
 
     def _documents(self, source: Input, unit: Any, ledger: Ledger) -> Iterator[_Batch]:
-        """Without a tokenizer, a document's length is the bytes of its text, or 1 if its columns hold none."""
+        """The batches of a text build. A document's length is the bytes of its text, or 1 if no column holds the
+        text."""
         for documents in source.pipeline.documents(unit, ledger):
             own = {self.plan.stored_name(source, name): documents.column(name) for name in documents.table.column_names}
             text, size = _text_of(source, documents), documents.size
@@ -234,7 +237,7 @@ class Parts:
             yield _Batch(documents, lengths, columns)
 
     def _splits(self, source: Input, documents: Documents) -> bytes:
-        """By a hash of the text alone, so that a document and its exact copies are on the same side in every build."""
+        """Each document's split, by a hash of its text alone, so that exact copies share a split in every build."""
         if not self.plan.settings.validation:
             return bytes(len(documents.rows))
         texts = _text_of(source, documents)

@@ -30,7 +30,7 @@ DEFAULT_TOKENIZER = "openai-community/gpt2"
 # damaged shard is made again from the task numbers in the manifest.
 MAX_TASKS = 10_000
 MIN_TASK_BYTES = 4_000_000
-UNIT_TOKENS = 10_000_000  # about those of a RedPajama-V2 file
+UNIT_TOKENS = 10_000_000  # about the tokens of one RedPajama-V2 file
 MAX_SHARD_SIZE = 10**18  # lengths are summed in int64
 MAX_LLMC_SHARD_SIZE = 1_000_000_000  # its header counts in int32, and the last shard may be half as large again
 
@@ -67,9 +67,9 @@ class BuildPlan:
     tokenizer: Tokenizer | None
     inputs: list[Input]
     version: int = FORMAT_VERSION
-    """Of the format. A build stays in the version that it was begun in."""
+    """The version of the build format. A build stays in the version that it was begun in."""
     estimated_tokens: list[int] | None = None
-    """For each input, where several share `max_tokens`."""
+    """The estimated tokens of each input, where several share `max_tokens`."""
 
     @classmethod
     def create(
@@ -80,7 +80,7 @@ class BuildPlan:
         is_output: Callable[[str], bool] | None = None,
         version: int = FORMAT_VERSION,
     ) -> "BuildPlan":
-        """`is_output` tells the build's own files, which are never among its inputs."""
+        """Check the options and list the sources. Paths for which `is_output` is true are never taken as inputs."""
         shared = {name: value for name, value in options.items() if value is not None}
         own = take_options(BuildSettings, shared)
         chosen = {name: shared.pop(name) for name in option_names(Tokenizing) if name in shared and name != "eos"}
@@ -184,7 +184,8 @@ class Tasks:
         if limit:
             self._order = np.concatenate([a + permutation(b - a, plan.settings.seed) for a, b in groups])
             sizes = sizes[self._order]
-        # With a limit, most tasks never run, and small ones let the build stop soon. So count the units it may read.
+        # Choose the fewest units in a task, so that about MAX_TASKS run at most. Under `max_tokens`, count only the
+        # units that may be read: most tasks never run, and small ones let the build stop soon.
         least = math.ceil((min(num_units, limit // UNIT_TOKENS) if limit else num_units) / MAX_TASKS)
         spans = [start + _task_spans(sizes[start:stop], least) for start, stop in groups]
         # Interleave the groups evenly, so that every stretch of the build holds all the sources.

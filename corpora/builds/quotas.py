@@ -51,7 +51,7 @@ class _GroupProgress:
         return self._totals[-1]
 
     def next_wave(self, quota: int) -> list[int]:
-        """As many more tasks as the quota seems to need, but few until that estimate can be trusted."""
+        """The tasks to run next: as many as the quota seems to need, but few until that estimate can be trusted."""
         done, lacking = len(self._totals) - 1, quota - self.num_tokens
         if lacking <= 0:
             return []

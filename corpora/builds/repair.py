@@ -32,7 +32,7 @@ def repair(executor: Executor, parts: Parts, folders: list[Path], listing: Listi
         warn(f"{target.folder / target.name} is damaged, and is made again.")
     remade = {}
     for target, shard in seal_shards(executor, parts, list(damaged)).items():
-        if _essence(shard) != _essence(damaged[target]):
+        if _stable_fields(shard) != _stable_fields(damaged[target]):
             raise changed_under_us(parts.out)
         remade[target.folder, target.name] = shard
     repaired = []
@@ -56,6 +56,6 @@ def _checked_listing(parts: Parts, tasks: list[int], listing: Listing, folder: P
     return listing
 
 
-def _essence(shard: Shard) -> object:
-    """What cannot change when a shard is made again. Parquet's bytes can, with pyarrow's version."""
+def _stable_fields(shard: Shard) -> object:
+    """What must stay the same when a shard is made again. Parquet's bytes are left out, as they vary with pyarrow."""
     return shard.num_documents, shard.num_tokens, [file for file in shard.files if not file.path.endswith(".parquet")]

@@ -36,7 +36,7 @@ from corpora.token_files.writing import shard_name
 from corpora.tokenization.special_tokens import SpecialTokenWatch
 
 _MAX_RESUMES = 3
-"""How often one run goes on after its inputs were touched. More often, and something is still writing to them."""
+"""How often one run resumes after its inputs were touched. Any more often, and something is still writing to them."""
 
 
 def build(
@@ -52,11 +52,27 @@ def build(
     allow_large: bool = False,
     **options: Any,
 ) -> Ledger:
-    """Write `sources` to the folder `out` as token files, and return the ledger.
+    """Write `sources` to the folder `out` as token files.
 
-    The files are the same whatever the workers, the executor or the crashes on the way: call it again to resume or
-    repair. `options` are the flags of `corpora build`, and `tokenizer=None` is its `--no-tokenizer`. With
-    `validation`, the ledger is the training split's.
+    The files do not depend on the workers or the executor, or on crashes along the way. Call it again with the same
+    arguments to resume an unfinished build, or to repair a damaged one.
+
+    Args:
+        sources: One source or a list. Each is a name such as `"c4:realnewslike"`, a path, glob or URL, or a mapping of
+            `source` and that source's own options.
+        out: The build's folder, which must be local.
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file. None writes the text itself, as Parquet.
+        format: `"megatron"` (the default with a tokenizer), `"llmc"` or `"parquet"`.
+        workers: The number of processes here, or in each Slurm job. By default every core, and on Slurm 1.
+        executor: Where the tasks run: `"local"` or `"slurm"`.
+        slurm: The jobs' `partition`, `account`, `time` and `memory`, the most `jobs` at once, and other `options` of
+            sbatch.
+        overwrite: Whether to replace a build in `out`. Only the files that a build wrote are removed.
+        allow_large: Whether to go ahead with a download of over 100 GB.
+        **options: The other flags of `corpora build`, such as `filters`, `max_tokens` and `validation`.
+
+    Returns:
+        The ledger. With `validation`, it is the training split's.
 
     >>> corpora.build("redpajama_v2:demo", "demo", filters="gopher", partition="head_middle")  # doctest: +SKIP
     """
@@ -71,7 +87,8 @@ def build(
     make_plan = partial(BuildPlan.create, sources, tokenizer, options, workspace.owns, version)
     plan = make_plan()
     plan = dataclasses.replace(plan, estimated_tokens=_estimates(plan, recorded))
-    # A limited build that has begun was accepted then, and judging it again would read another sample.
+    # Skip the download guard when a build with `max_tokens` resumes. It passed the guard when it began, and checking
+    # again would read another sample.
     if not (allow_large or (recorded and plan.settings.max_tokens)):
         refuse_large_download(plan)
     listing = list_inputs(plan.inputs, plan.version)
@@ -89,7 +106,7 @@ def build(
                     raise _changed_while_building(parts, folders[0], error) from None
                 plan, listing = anew
         remove_leftovers(workspace.own_files(), folders, manifests)
-        # The training split's comes last, so that it never opens while the other is unfinished.
+        # Write the training split's manifest last, so that it never opens while the validation split is unfinished.
         for folder, manifest in reversed(list(zip(folders, manifests, strict=True))):
             if not is_finished or manifest != read_manifest(folder):
                 write_manifest(folder, manifest, workspace.receipts.writing)
@@ -109,7 +126,7 @@ def _plan_after_touch(
     if now.digest != listing.digest or np.array_equal(now.marks, listing.marks):
         return None
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CorporaWarning)  # the first plan gave them
+        warnings.simplefilter("ignore", CorporaWarning)  # the first plan has given these warnings
         anew = dataclasses.replace(make_plan(), estimated_tokens=plan.estimated_tokens)
         now = list_inputs(anew.inputs, anew.version)
     return (anew, now) if anew.header(now.digest) == plan.header(listing.digest) else None

@@ -1,4 +1,4 @@
-"""The second stage: a task seals one shard from the parts that it spans."""
+"""The second stage: each task seals one shard, which means writing its final files from the parts that it spans."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -80,14 +80,14 @@ class Sealing:
         try:
             shard = write_shard(folder, name, plan.settings.format, plan.dtype, batches, cut, writing)
         except DamagedPart:
-            if self.is_done(task):  # another run of this task ended first, and so the parts have gone
+            if self.is_done(task):  # another run of this task finished first, and its parts were then deleted
                 return
             raise
         record = {**msgspec.to_builtins(shard), "versions": self._versions(task)}
         write_atomically(self._record_path(task), msgspec.json.encode(record))
 
     def _versions(self, task: int) -> str:
-        """A digest of the input versions in a shard. If a task's record was lost, its rerun may have read others."""
+        """A digest of the input versions in a shard. It shows if a task that lost its record has since read others."""
         if self.parts.plan.version == 1:
             return ""
         records = map(self.parts.record, self.targets[task].tasks)

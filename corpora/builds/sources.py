@@ -45,7 +45,7 @@ def build_inputs(
 def _routed_as_in_version_1(
     entries: list[SourceEntry], shared: Mapping[str, Any]
 ) -> tuple[list[SourceEntry], dict[str, Any]]:
-    """In version 1 some flags reached RedPajama-V2 alone, and such a build must be repaired with the same documents."""
+    """Give RedPajama-V2 alone the options that only it got in version 1, so that a repair finds the same documents."""
     own = {name: value for name, value in shared.items() if name in _REDPAJAMA_ONLY_IN_VERSION_1}
     entries = [entry._replace(options=own | entry.options) if entry.kind == _REDPAJAMA else entry for entry in entries]
     return entries, {name: value for name, value in shared.items() if name not in own}

@@ -11,7 +11,7 @@ from corpora.token_files.manifest import Shard
 
 
 def seal_shards(executor: Executor, parts: Parts, targets: list[Target], tries: int = 3) -> dict[Target, Shard]:
-    """Seal these shards, reading again the parts that they need and lack. A part is removed with its last shard."""
+    """Seal these shards, first remaking any parts that are missing. A part is deleted once its last shard is sealed."""
     sealing = Sealing(parts, targets)
     pending = [number for number in range(len(targets)) if not sealing.is_done(number)]
     readers = Counter(task for number in pending for task in targets[number].tasks)
@@ -22,10 +22,11 @@ def seal_shards(executor: Executor, parts: Parts, targets: list[Target], tries: 
             if not readers[task]:
                 parts.path(task).unlink(missing_ok=True)
 
-    for target in targets:  # jobs may have sealed some with no command there to follow them
+    for target in targets:  # Slurm jobs may have sealed shards while no command was running
         free_parts(target)
     try:
-        # Validation first, and to its end: one of its shards spans very many parts, and would keep them all on disk.
+        # Seal the whole validation split first. One of its shards spans very many parts, and would keep them all on
+        # disk.
         for split in reversed(range(len(parts.plan.splits))):
             numbers = [number for number in pending if targets[number].split == split]
             with closing(run_pending(executor, sealing, numbers)) as sealed:

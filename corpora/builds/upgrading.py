@@ -17,7 +17,7 @@ from corpora.token_files.writing import EXTENSIONS, TABLE_SCHEMA
 def files_of_unfinished_build(out: Path, header: dict[str, Any], work: Path) -> set[Path]:
     """The listing, and each shard that has a record in `work` or a document table of ours.
 
-    The table proves a shard whose task was killed before it wrote the record: the task began the table first.
+    A task starts its table first, so the table also identifies a shard whose task was killed before writing a record.
     """
     if "format" not in header:  # the plan of another command
         return set()

@@ -44,7 +44,8 @@ class _TaskFile(NamedTuple):
 
 
 class InputVersions:
-    """It travels to the workers, with the hashes that are known by then."""
+    """Finds and compares the versions of a build's inputs. It is pickled to the workers, with the hashes known so
+    far."""
 
     def __init__(self, plan: BuildPlan, tasks: Tasks, listing: Listing) -> None:
         self._is_recorded = plan.version > 1
@@ -53,7 +54,7 @@ class InputVersions:
         firsts = (first for storage in self._storages.values() for first in storage.versions.first.items())
         self._stamped_at_start = {url for url, version in firsts if version.stamp and not is_local(url)}
         self._hashes: dict[int, int] = {}
-        """By `Extent.key`."""
+        """The hashes of local files, by `Extent.key`."""
         self._expected: dict[int, Array] = {}
         """For the tasks that have been checked, what they must see if they run again."""
 
@@ -68,7 +69,8 @@ class InputVersions:
 
     @contextmanager
     def watching(self, task: int) -> Iterator[None]:
-        """After the block, refuse local files that are no longer as listed. That also explains an error in reading."""
+        """After the block, refuse local files that have changed since the listing, which may also be why reading
+        failed."""
         try:
             yield
         finally:
@@ -77,23 +79,24 @@ class InputVersions:
                     raise InputChanged(f"{file.name} was changed, moved or touched.")
 
     def just_read(self, task: int) -> Array:
-        """What a task saw. Call it within `watching`: the files are then cached, and known to be the same."""
+        """The versions that a task read. Call it within `watching`, while the files are cached and checked for
+        changes."""
         if not self._is_recorded:
             return np.zeros(0, SEEN)
-        seen = self._look([task], map, self._storages)[task]
+        seen = self._versions_now([task], map, self._storages)[task]
         if changed := self._changed(task, self._expected.get(task, seen), seen):
             raise InputChanged(f"{changed[0]} is no longer the version that was read before.")
         return seen
 
     def current(self, tasks: Sequence[int], *, ask_again: bool = False) -> dict[int, Array]:
-        """What these tasks would see now. From then on, they must see that when they run.
+        """The present versions of these tasks' files. From then on, a task fails if it reads another version.
 
         A source remembers the stamps that it has seen in this run. With `ask_again`, the servers are asked anew.
         """
         storages = {name: _without_stamps(each) if ask_again else each for name, each in self._storages.items()}
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
             for start in range(0, len(tasks), _TASKS_AT_ONCE):
-                self._expected |= self._look(tasks[start : start + _TASKS_AT_ONCE], pool.map, storages)
+                self._expected |= self._versions_now(tasks[start : start + _TASKS_AT_ONCE], pool.map, storages)
         return {task: self._expected[task] for task in tasks}
 
     def changed_since(self, earlier: Mapping[int, Array], *, ask_again: bool = False) -> list[str]:
@@ -101,7 +104,7 @@ class InputVersions:
         if not self._is_recorded:
             return []
         for seen in earlier.values():
-            self._learn(seen)
+            self._remember_hashes(seen)
         now = self.current(list(earlier), ask_again=ask_again)
         return list(dict.fromkeys(name for task in now for name in self._changed(task, earlier[task], now[task])))
 
@@ -124,7 +127,7 @@ class InputVersions:
         return versions
 
     def save_hashes(self, out: Path, seen: Iterable[Array]) -> None:
-        """Keep the hashes in the user's cache, to spare the next run. Inodes and times must not enter the build."""
+        """Save the hashes for the next run. They go in the user's cache, since a build must hold no inodes or times."""
         every = np.concatenate([np.zeros(0, SEEN), *seen])
         if every["key"].any():
             with suppress(OSError):  # without the file, the next run only hashes again
@@ -133,9 +136,9 @@ class InputVersions:
 
     def load_hashes(self, out: Path) -> None:
         with suppress(OSError, ValueError):
-            self._learn(np.frombuffer(_hashes_path(out).read_bytes(), SEEN))
+            self._remember_hashes(np.frombuffer(_hashes_path(out).read_bytes(), SEEN))
 
-    def _learn(self, seen: Array) -> None:
+    def _remember_hashes(self, seen: Array) -> None:
         known = seen[(seen["key"] != 0) & (seen["version"] != 0)]
         self._hashes.update(zip(known["key"].tolist(), known["version"].tolist(), strict=True))
 
@@ -146,7 +149,8 @@ class InputVersions:
                 yield _TaskFile(line, source, file, piece)
 
     def _extent(self, each: _TaskFile) -> Extent:
-        """A piece of a text or Arrow file stands for the whole file, since its row numbers depend on other pieces."""
+        """What to hash for a file. For a piece of text or Arrow that is the whole file, which decides its row
+        numbers."""
         kind = getattr(each.source.source, "file_format", None) or format_of(each.file.name)
         return Extent(each.file.url, int(self._marks[each.line]), each.piece if kind == "parquet" else None)
 
@@ -154,7 +158,7 @@ class InputVersions:
         unknown = {extent.key: extent for extent in extents if extent.key not in self._hashes}
         self._hashes.update(zip(unknown, apply(hash_of, unknown.values()), strict=True))
 
-    def _look(self, tasks: Sequence[int], apply: _Map, storages: Mapping[str, Storage]) -> dict[int, Array]:
+    def _versions_now(self, tasks: Sequence[int], apply: _Map, storages: Mapping[str, Storage]) -> dict[int, Array]:
         by_task = {task: list(self._files(task)) for task in tasks}
         files = [each for task_files in by_task.values() for each in task_files]
         self._hash((self._extent(each) for each in files if is_local(each.file.url)), apply)
@@ -183,7 +187,11 @@ def _remote_versions(files: Sequence[_TaskFile], storages: Mapping[str, Storage]
 
 
 def _remote_version(file: File) -> int:
-    """The less a stamp says about the content, the more of the address counts."""
+    """A digest of a remote file's stamp.
+
+    A content hash is enough alone. An ETag is combined with the address without its login and query, and any other
+    stamp with the address's whole identity.
+    """
     if file.stamp is None:
         return 0
     if file.stamp.startswith(("hub:", "content:")):  # a hash, which holds at any commit and address

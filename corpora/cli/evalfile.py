@@ -4,10 +4,17 @@ from typing import Any
 
 import click
 
-from corpora.cli.flags import given, reading_flags, several
+from corpora.cli.flags import given
+from corpora.cli.topics import TopicCommand, flags_of
 
 
-@click.command()
+def _reading_flags() -> list[click.Option]:
+    from corpora.sources.multiple_choice import Mmlu
+
+    return flags_of(Mmlu, "Reading")  # HellaSwag's options, and `subjects`
+
+
+@click.command(cls=TopicCommand, more_flags=_reading_flags)
 @click.argument("name", type=click.Choice(["hellaswag", "mmlu"]))
 @click.option("--out", required=True, type=click.Path(dir_okay=False), help="The eval file to write.")
 @click.option("--split", metavar="NAME", help="A split with labels.  [default: hellaswag's validation; mmlu's test]")
@@ -18,8 +25,6 @@ from corpora.cli.flags import given, reading_flags, several
     show_default=True,
     help="That of the model to score. Its ids must be below 65,535.",
 )
-@several("--subjects", help="Only these subjects of MMLU.")
-@reading_flags
 def evalfile(name: str, out: str, split: str | None, tokenizer: str, **options: Any) -> None:
     """Write HellaSwag or MMLU as an llm.c eval file."""
     from corpora.core.options import from_options

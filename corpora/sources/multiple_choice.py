@@ -183,7 +183,7 @@ class Mmlu(MultipleChoice):
     known_splits = ("test", "validation", "dev", "auxiliary_train")
     scored_split = "test"
 
-    subjects: tuple[str, ...] | None = option(None, "Only these subjects.")
+    subjects: tuple[str, ...] | None = option(None, "Only these subjects of MMLU.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

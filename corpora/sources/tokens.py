@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from corpora.core.accounting import Ledger
 from corpora.core.arrays import lists, to_numpy
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError, warn
+from corpora.core.options import option
 from corpora.core.ragged import Tokens
 from corpora.io.binary import chunks
 from corpora.io.locations import File
@@ -21,7 +22,7 @@ from corpora.io.patterns import split_patterns
 from corpora.io.records import Reader
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.packing.blocks import Packing
-from corpora.sources.base import NOT_IN_SETTINGS, Source
+from corpora.sources.base import Source
 from corpora.token_files.documents import (
     PIECE_TOKENS,
     Separator,
@@ -49,6 +50,12 @@ class Unit(NamedTuple):
     spans: tuple[TokenSpan, ...]
 
 
+def _packing_option(name: str) -> Any:
+    """An option with the default and the help that it has in `Packing`."""
+    [original] = (each for each in fields(Packing) if each.name == name)
+    return option(original.default, **original.metadata)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TokenFiles(Source[Unit]):
     """Every stored token comes out once, in order, or is counted as a block's remainder."""
@@ -56,15 +63,19 @@ class TokenFiles(Source[Unit]):
     text_field = None
     unused_options = ("max_line_bytes", "revision", "storage_options", "token")  # token files are binary and local
 
-    data_files: Any = field(default=None, metadata=NOT_IN_SETTINGS)
-    dtype: Any = None
-    eos_id: int | None = None
-    eos: Literal["after", "before"] | None = None
-    seq_len: int | None = None
-    packing: Literal["concat", "best_fit"] = "concat"
-    remainder: Literal["drop", "pad"] = "drop"
-    boundaries: bool = False
-    labels: bool = False
+    data_files: Any = option(
+        None, "A build, or paths, prefixes, globs or folders of token files; or those by split.", private=True
+    )
+    dtype: Any = option(None, "The type of the ids in files without a header, such as uint16.")
+    eos_id: int | None = option(None, "The id between documents, in files that record no boundaries.")
+    eos: Literal["after", "before"] | None = option(
+        None, "Where that id stands in a document. By default before, if it is the very first token, and else after."
+    )
+    seq_len: int | None = option(None, "Give blocks of this many tokens, in place of a row for each document.")
+    packing: Literal["concat", "best_fit"] = _packing_option("packing")
+    remainder: Literal["drop", "pad"] = _packing_option("remainder")
+    boundaries: bool = _packing_option("boundaries")
+    labels: bool = _packing_option("labels")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,7 @@
 """The torch `DataLoader` of blocks: their batches, the ranks' shares, and getting along with `accelerate`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from corpora.core import ranks
 from corpora.core.arrays import to_numpy
-from corpora.core.options import require_positive, whole_number
+from corpora.core.options import option, require_positive, whole_number
 from corpora.core.ragged import Array
 
 Block = dict[str, Array]
@@ -23,15 +23,17 @@ Batch = dict[str, torch.Tensor]
 class Feeding:
     """How an epoch's blocks are ordered, dealt to the ranks and workers, and batched."""
 
-    batch_size: int = 32
-    num_workers: int = 4
-    seed: int = 0
-    shuffle: bool
-    buffer_size: int | None = None
+    batch_size: int = option(32, "The number of blocks in each rank's batch.")
+    num_workers: int = option(4, "The number of torch's worker processes. With 0, this process reads the blocks.")
+    seed: int = option(0, "The seed of the shuffle.")
+    shuffle: bool = option(MISSING, "Shuffle anew for each epoch. By default, only a training split is shuffled.")
+    buffer_size: int | None = option(
+        None, "The blocks in each worker's shuffle buffer, when streaming. By default, about 8 million tokens."
+    )
     is_training: bool
-    """Ranks must take the same number of steps. Otherwise, they must yield every block."""
-    rank: int | None = None
-    world_size: int | None = None
+    """Set from the split's name. In training, all ranks take equally many steps. Otherwise every block is yielded."""
+    rank: int | None = option(None, "This process's data-parallel rank. By default, that of torch.distributed.")
+    world_size: int | None = option(None, "The number of data-parallel ranks. By default, that of torch.distributed.")
 
     def __post_init__(self) -> None:
         require_positive(batch_size=self.batch_size, buffer_size=self.buffer_size)
@@ -39,7 +41,7 @@ class Feeding:
         self.place()  # refuses a wrong rank before anything is downloaded
 
     def place(self) -> tuple[int, int]:
-        """The rank and the world size as of now: a loader may well be made before the process group is."""
+        """The rank and the world size. They are looked up at each call, since the process group may start later."""
         return ranks.resolve(self.rank, self.world_size)
 
 
@@ -51,7 +53,7 @@ def block_columns(batch: pa.RecordBatch) -> dict[str, Array]:
 
 def collate(blocks: Sequence[Block]) -> Batch:
     columns = {name: np.array([block[name] for block in blocks], np.int64) for name in blocks[0]}
-    if "position_ids" not in columns:  # with a mask, a model would attend across the boundaries
+    if "position_ids" not in columns:  # give no mask with boundaries, or a model would attend across them
         columns["attention_mask"] = np.ones_like(columns["input_ids"])
     return {name: torch.from_numpy(column) for name, column in columns.items()}
 
@@ -82,7 +84,9 @@ class BlockLoader(DataLoader[Block]):
     def _batches(self) -> Iterator[Batch]:
         return super().__iter__()
 
-    # `accelerator.prepare` returns a loader with this mark as it is, and then sets the mark. It would split any other.
+    # `accelerate` forces this pair of a getter and a setter on us. `accelerator.prepare` splits a loader among the
+    # ranks unless it finds this attribute true, and ours is already split. It then sets the attribute, which is our
+    # only sign that it was called.
     @property
     def _is_accelerate_prepared(self) -> bool:
         return self._feeding.place()[1] > 1
@@ -93,7 +97,7 @@ class BlockLoader(DataLoader[Block]):
 
     @cached_property
     def _accelerated(self) -> Any:
-        """The rest of what `prepare` promises: batches on the device, and gradients synced at the last one."""
+        """The batches as `accelerator.prepare` promises them: on the device, with gradients synced at the last one."""
         from accelerate import PartialState
         from accelerate.data_loader import prepare_data_loader
 

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 
-# Listed among the valid names when one is misspelt.
+# These are named arguments. They are listed here so that a misspelling's error can suggest them.
 _FEEDING_OPTIONS = ("seed", "shuffle", "rank", "world_size", "buffer_size", "streaming")
-# `split` says what is prepared, and a stream prepares nothing, so these may have no effect.
+# Options of `load_dataset` that are accepted but may have no effect: `split` decides what is prepared, and a stream
+# prepares nothing.
 _PREPARING_OPTIONS = ("splits", "allow_large", "trust_remote_code", "num_proc")
 
 
@@ -30,7 +31,15 @@ def build_wikitext_dataloader(
     name: str = "wikitext-103-v1",
     **options: Any,
 ) -> "BlockLoader":
-    """`build_dataloader` for one of the four WikiText configs."""
+    """A torch `DataLoader` of WikiText. See `build_dataloader`, which also describes the other arguments.
+
+    Args:
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file.
+        split: `"train"`, `"validation"` or `"test"`.
+        name: `"wikitext-103-v1"`, `"wikitext-103-raw-v1"`, `"wikitext-2-v1"` or `"wikitext-2-raw-v1"`.
+
+    >>> loader = corpora.build_wikitext_dataloader("openai-community/gpt2", seq_len=1024)  # doctest: +SKIP
+    """
     if name not in WIKITEXT_NAMES:
         raise unknown("WikiText config", name, WIKITEXT_NAMES)
     return build_dataloader(name, tokenizer, split, seq_len, batch_size, num_workers, cache_dir, **options)
@@ -46,7 +55,16 @@ def build_c4_dataloader(
     streaming: bool = False,
     **options: Any,
 ) -> "BlockLoader":
-    """`build_dataloader` for C4. Its training split is 327 GB: stream it, or pass `num_shards`."""
+    """A torch `DataLoader` of C4. See `build_dataloader`, which also describes the other arguments.
+
+    Args:
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file.
+        split: `"train"` or `"validation"`.
+        streaming: Whether to read the files as training goes. The training split is 327 GB, so either stream it or pass
+            `num_shards`.
+
+    >>> loader = corpora.build_c4_dataloader("openai-community/gpt2", streaming=True)  # doctest: +SKIP
+    """
     return build_dataloader("c4", tokenizer, split, seq_len, batch_size, num_workers, cache_dir, streaming, **options)
 
 
@@ -60,7 +78,15 @@ def build_pile_dataloader(
     streaming: bool = True,
     **options: Any,
 ) -> "BlockLoader":
-    """`build_dataloader` for the Pile, which is streamed unless `streaming=False`."""
+    """A torch `DataLoader` of the Pile. See `build_dataloader`, which also describes the other arguments.
+
+    Args:
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file.
+        split: `"train"`, `"validation"` or `"test"`.
+        streaming: Whether to read the files as training goes, which is the default for the Pile.
+
+    >>> loader = corpora.build_pile_dataloader("openai-community/gpt2", seq_len=2048)  # doctest: +SKIP
+    """
     return build_dataloader("pile", tokenizer, split, seq_len, batch_size, num_workers, cache_dir, streaming, **options)
 
 
@@ -81,13 +107,29 @@ def build_dataloader(
     buffer_size: int | None = None,
     **options: Any,
 ) -> "BlockLoader":
-    """A torch `DataLoader` of the blocks of `source`: a name such as `wikitext103` or `c4:realnewslike`, or files.
+    """A torch `DataLoader` of the blocks of `source`.
 
-    A batch holds int64 `input_ids` and `attention_mask`; with boundaries, `position_ids` and `labels` in place of the
-    mask. Only `split` is prepared, and only the Pile is streamed by default. `options` are those of `load_dataset`.
+    A batch holds int64 `input_ids` and `attention_mask`. With boundaries, it holds `position_ids` and `labels` in place
+    of the mask.
 
-    No block comes twice in an epoch, whatever the workers and ranks. A training split is shuffled from `seed`, anew
-    for each pass, and every rank takes the same number of steps. Any other split yields every block, unshuffled.
+    No block comes twice in an epoch, whatever the workers and ranks. In a training split, every rank takes the same
+    number of steps. Any other split yields every block.
+
+    Args:
+        source: A name such as `"wikitext103"` or `"c4:realnewslike"`, or files.
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file.
+        split: The split to read. No other is prepared.
+        seq_len: The number of tokens in each block.
+        batch_size: The number of blocks in each rank's batch.
+        num_workers: The number of torch's worker processes.
+        cache_dir: Where prepared blocks are kept. By default, in the cache of `datasets`.
+        streaming: Whether to read the files as training goes, and cache nothing. By default, only for the Pile.
+        seed: The seed of the shuffle.
+        shuffle: Whether to shuffle anew for each epoch. By default, only a training split is shuffled.
+        rank: This process's data-parallel rank. By default, that of `torch.distributed`.
+        world_size: The number of data-parallel ranks. By default, that of `torch.distributed`.
+        buffer_size: The blocks in each worker's shuffle buffer, when streaming. By default, about 8 million tokens.
+        **options: The options of `load_dataset`, such as `filters`, `packing` and `boundaries`.
 
     >>> loader = corpora.build_dataloader("redpajama_v2:demo", "openai-community/gpt2", seq_len=128)  # doctest: +SKIP
     """
@@ -132,7 +174,7 @@ def _prepared_loader(
     from corpora.training.prepared_blocks import BlockOrder, PreparedBlocks
 
     if options["name"] in BUILDERS:
-        del options["name"]  # which leaves the builder's default
+        del options["name"]  # use the builder's default config
     builder_class = resolve(BUILDERS.get(kind, BUILDERS["corpora"]))
     builder = builder_class(splits=split.partition("[")[0], **options)
     builder.download_and_prepare(num_proc=num_proc)

@@ -32,7 +32,8 @@ class PreparedBlocks(Dataset[Block]):
         return {name: column[index - starts[chunk]] for name, column in chunks[chunk].items()}
 
     def __reduce__(self) -> Any:
-        # A dataset is pickled as the names of its files, but views of them would be pickled as their content.
+        # Pickle only the dataset, which is stored as the names of its files. The views would be stored with their
+        # content.
         return PreparedBlocks, (self.prepared,)
 
     @cached_property
@@ -54,7 +55,8 @@ class BlockOrder(Sampler[int]):
         return len(self._share())
 
     def __iter__(self) -> Iterator[int]:
-        # A generator: the loader also makes iterators that it never starts, and those must not count as epochs.
+        # This is a generator, so the epoch advances only once iteration starts. The loader also makes iterators that it
+        # never starts.
         epoch, share = self.epoch, self._share()
         self.epoch += 1
         if share.stop < self.num_blocks:
