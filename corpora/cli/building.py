@@ -8,6 +8,8 @@ import click
 import corpora
 from corpora.cli import flags
 from corpora.cli.sources import pop_sources, reading_flags, source_arguments
+from corpora.cli.terminal import print_lines
+from corpora.cli.token_files import source_ledger_lines
 from corpora.cli.topics import TopicCommand, flags_of
 
 
@@ -46,6 +48,7 @@ def build(out: str, **options: Any) -> None:
     for split in VALIDATION_SPLITS if "validation" in arguments else [""]:
         manifest = read_manifest(output_folder(out) / split)
         click.echo(f"{Path(out, split)}: {len(manifest.shards):,} {manifest.format} shard(s)\n{manifest.counts()}")
+        print_lines(source_ledger_lines(manifest.counts_by_source()))
         num_tokens = sum(share.num_tokens for share in manifest.shares)
         for share in manifest.shares if num_tokens and ("max_tokens" in arguments or len(manifest.sources) > 1) else []:
             name = f"{share.source} {share.stratum}".strip()

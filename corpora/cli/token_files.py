@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -108,6 +108,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     if "format_version" in report:  # a build
         ledger = Ledger(**{name: report[name] for name in Ledger()})
         yield from ["", *str(ledger).split("\n")]
+        yield from source_ledger_lines(report["source_ledgers"])
     if len(report.get("shares", ())) > 1:
         yield ""
         for share in report["shares"]:
@@ -119,6 +120,15 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield from _histogram(lengths["histogram"])
     for sample in report["samples"]:
         yield from ["", sample["where"], f"  {sample['ids'] if sample['text'] is None else repr(sample['text'])}"]
+
+
+def source_ledger_lines(ledgers: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    """The ledger of each source below its name, where there are several. The facts stand once, in the build's."""
+    from corpora.core.accounting import Ledger
+
+    for name, counts in ledgers.items() if len(ledgers) > 1 else ():
+        yield f"source {name}:"
+        yield from (f"  {line}" for line in str(Ledger(**{**counts, "facts": {}})).split("\n"))
 
 
 def _summary(report: dict[str, Any]) -> dict[str, str | None]:

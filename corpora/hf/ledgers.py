@@ -7,27 +7,33 @@ from pathlib import Path
 from typing import Any
 
 from corpora.core.accounting import Ledger, total
-from corpora.core.errors import OptionError
+from corpora.core.errors import OptionError, unknown
 from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS
-from corpora.token_files.manifest import read_manifest
+from corpora.token_files.manifest import Manifest, read_manifest
 
 LEDGERS_NAME = "corpora_ledgers.json"
 _ATTRIBUTE = "_corpora_ledger"
 
 
-def ledger(dataset: Any) -> Ledger:
+def ledger(dataset: Any, source: str | None = None) -> Ledger:
     """The counts of the preparation that `dataset` came from, or of the build whose folder it names.
 
     A `DatasetDict` gives the sum over its splits. A build with `validation` gives its training split's counts, as
     `corpora.build` does. They are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or
     `train_test_split` does not change them.
 
+    With `source`, which is the name of one of a build's sources, the counts are that source's alone.
+
     >>> print(corpora.ledger(load_dataset("redpajama_v2", "demo", split="train")))  # doctest: +SKIP
+    >>> corpora.ledger("tokens", source="c4").documents_dropped  # doctest: +SKIP
     """
     if isinstance(dataset, str | os.PathLike):
         folder = Path(dataset).expanduser()
         is_split = all((folder / split / MANIFEST_NAME).exists() for split in VALIDATION_SPLITS)
-        return read_manifest(folder / "train" if is_split else folder).counts()
+        manifest = read_manifest(folder / "train" if is_split else folder)
+        return manifest.counts() if source is None else _of_source(manifest, source, folder)
+    if source is not None:
+        raise OptionError("source= picks one of the sources of a build. Pass the build's folder, or leave it out.")
     if isinstance(dataset, Mapping):
         # The parts that `train_test_split` cuts from one preparation share its counts.
         parts = {
@@ -45,6 +51,18 @@ def ledger(dataset: Any) -> Ledger:
         "our builders. "
         'A stream logs its counts as it goes: call logging.getLogger("corpora").setLevel("INFO"), and add a handler.'
     )
+
+
+def _of_source(manifest: Manifest, source: str, folder: Path) -> Ledger:
+    names, ledgers = [each.name for each in manifest.sources], manifest.counts_by_source()
+    if source not in names:
+        raise unknown(f"source of {folder}", source, names)
+    if source not in ledgers:
+        raise OptionError(
+            f"{folder} has one ledger for all its sources, as builds of format version 1 do. Leave out source=, or "
+            "build it again with --overwrite."
+        )
+    return ledgers[source]
 
 
 def _ledger_paths(dataset: Any) -> list[Path]:

@@ -60,7 +60,10 @@ def inspect(
         reports = {build.name: _of_build(build, tokenizer, num_samples) for build in builds}
         if len(builds) == 1:
             return reports[folder.name]
-        return {**_whole(*(read_manifest(build).counts() for build in builds)), "splits": reports}
+        train, validation = map(read_manifest, builds)
+        held_out = validation.counts_by_source()
+        by_source = {name: dict(_whole(each, held_out[name])) for name, each in train.counts_by_source().items()}
+        return {**_whole(train.counts(), validation.counts()), "source_ledgers": by_source, "splits": reports}
     files = data_files(paths)
     if all(map(is_eval_file, files)):
         return _of_eval_files(files, tokenizer, num_samples)
@@ -112,6 +115,7 @@ def _of_build(folder: Path, tokenizer: "Tokenizer | None", num_samples: int) -> 
         **contents,
         **{name: msgspec.to_builtins(getattr(manifest, name)) for name in recorded},
         **manifest.counts(),
+        "source_ledgers": {name: dict(ledger) for name, ledger in manifest.counts_by_source().items()},
     }
 
 

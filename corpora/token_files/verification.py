@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
-from corpora.core.accounting import imbalances
+from corpora.core.accounting import imbalances, total
 from corpora.core.arrays import strings, to_numpy
 from corpora.core.errors import BuildError, DataError, OptionError
 from corpora.core.progress import progress_bar
@@ -134,8 +134,25 @@ def _disagreements(manifest: Manifest, tokenizer: "Tokenizer | None") -> Iterato
             yield f"the ledger says that {counted[what]:,} {what} were written, but the shards hold {held:,}"
         if manifest.shares and shared != held:
             yield f"the shares add up to {shared:,} {what}, but the shards hold {held:,}"
+    yield from _source_disagreements(manifest) if manifest.source_ledgers else ()
     if tokenizer and manifest.tokenizer and tokenizer.vocabulary != manifest.tokenizer.vocabulary:
         yield f"the build's tokenizer is {manifest.tokenizer.name}, and {tokenizer.name} has another vocabulary"
+
+
+def _source_disagreements(manifest: Manifest) -> Iterator[str]:
+    """Each source's ledger must balance and agree with its shares, and together they must make the build's."""
+    ledgers, names = manifest.counts_by_source(), [source.name for source in manifest.sources]
+    if set(manifest.source_ledgers or ()) != set(names):
+        yield f"there are ledgers of {list(manifest.source_ledgers or ())}, but the sources are {names}"
+    for name, ledger in ledgers.items():
+        yield from (f"the ledger of {name} does not balance: {imbalance}" for imbalance in imbalances(ledger))
+        for what in ("documents", "tokens"):
+            shared = sum(getattr(share, f"num_{what}") for share in manifest.shares if share.source == name)
+            if (written := ledger[f"{what}_written"]) != shared:
+                yield f"the ledger of {name} says that {written:,} {what} were written, but its shares hold {shared:,}"
+    whole, summed = manifest.counts(), total(ledgers.values())
+    if differing := [count for count in whole if count != "facts" and whole[count] != summed[count]]:
+        yield f"the sources' ledgers do not add up to the build's, in {', '.join(differing)}"
 
 
 def _check_listing(path: Path, digest: str) -> None:

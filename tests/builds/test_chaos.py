@@ -184,10 +184,10 @@ def test_after_any_fault_a_rerun_gives_the_same_files(site, tmp_path, seed):
 SMALL_TASKS = """
 from corpora.builds import planning as plan
 from corpora.io import cutting
-from corpora.sources import files
+from corpora.sources import data_files
 from corpora.cli.main import main
 
-plan.MIN_TASK_BYTES, files.UNIT_BYTES, cutting.PIECE_BYTES = 1, 0, 16_000
+plan.MIN_TASK_BYTES, data_files.UNIT_BYTES, cutting.PIECE_BYTES = 1, 0, 16_000
 main()
 """
 PLACES = ["local files", "remote files", "local mirror", "remote mirror"]

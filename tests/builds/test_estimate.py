@@ -12,7 +12,7 @@ from kit.server import serve
 import corpora
 from corpora.builds import estimate
 from corpora.builds.planning import BuildPlan
-from corpora.sources import files
+from corpora.sources import data_files
 
 
 def test_the_command_counts_the_files_and_writes_nothing(tmp_path):
@@ -37,7 +37,7 @@ def test_a_large_file_is_estimated_from_its_start(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["a", "z"])
 @pytest.mark.parametrize("texts", [[], ["a"]])
 def test_a_stray_small_file_does_not_stand_for_the_rest(tmp_path, monkeypatch, name, texts):
-    monkeypatch.setattr(files, "UNIT_BYTES", 0)
+    monkeypatch.setattr(data_files, "UNIT_BYTES", 0)
     write_texts(tmp_path / "data/m.jsonl", make_texts(500))
     write_texts(tmp_path / f"data/{name}.jsonl", texts)
     *_, total = estimate.estimate(BuildPlan.create(tmp_path / "data", GPT2, {}))

@@ -19,14 +19,14 @@ from corpora.builds import downloads
 from corpora.builds.parts import Parts
 from corpora.core.accounting import imbalances
 from corpora.io import cutting
-from corpora.sources import files
+from corpora.sources import data_files
 
 pytestmark = pytest.mark.usefixtures("small_tasks")
 
 
 @pytest.fixture(autouse=True)
 def a_unit_for_each_file(monkeypatch):
-    monkeypatch.setattr(files, "UNIT_BYTES", 0)
+    monkeypatch.setattr(data_files, "UNIT_BYTES", 0)
 
 
 def write_source(label, texts, extensions, num_files=1):

@@ -24,7 +24,7 @@ from corpora.builds import versions
 from corpora.builds.parts import Parts
 from corpora.builds.sealing import Sealing
 from corpora.io import cutting
-from corpora.sources import files
+from corpora.sources import data_files
 
 NAMES = ["a.jsonl", "large.jsonl", "large.parquet"]
 
@@ -33,7 +33,7 @@ NAMES = ["a.jsonl", "large.jsonl", "large.parquet"]
 def data(small_tasks, monkeypatch):
     """A whole file, and two that are read in pieces."""
     monkeypatch.setattr(cutting, "PIECE_BYTES", 4000)
-    monkeypatch.setattr(files, "UNIT_BYTES", 0)
+    monkeypatch.setattr(data_files, "UNIT_BYTES", 0)
     write_texts(Path("data/a.jsonl"), make_texts(3))
     write_texts(Path("data/large.jsonl"), make_texts(40, 1))
     table = pa.table({"text": make_texts(40, 2)})
