@@ -11,8 +11,8 @@ from corpora.token_files.manifest import LISTING_NAME
 
 UNNAMED_CHANGE = "the input files differ"
 _NOT_COMPARED = {"inputs_digest": None, "estimated_tokens": None, "source_ledgers": None}
-# The same tokenizer may go by another name, and its fingerprint already covers the EOS.
-_TOKENIZER_LABELS = ("tokenizer.name:", "tokenizer.eos_token:")
+# Fields that do not tell two tokenizers apart: one may go by several names, and its fingerprint already covers the EOS.
+_TOKENIZER_LABELS = {"name": None, "eos_token": None}
 
 
 def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new: dict[str, Any]) -> list[str]:
@@ -26,9 +26,8 @@ def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new:
         was["credit"] = now.get("credit")  # a corrected citation changes no document
         if not is_finished:
             was["selection"] = _as_lenient(was["selection"], now["selection"])
-    lines = differences(old | _NOT_COMPARED, new | _NOT_COMPARED)
-    if all(line.startswith(_TOKENIZER_LABELS) for line in lines if line.startswith("tokenizer.")):
-        lines = [line for line in lines if not line.startswith("tokenizer.")]
+    ignored = _NOT_COMPARED | ({"tokenizer": None} if _is_same_tokenizer(old["tokenizer"], new["tokenizer"]) else {})
+    lines = differences(old | ignored, new | ignored)
     if old["inputs_digest"] == new["inputs_digest"]:
         return lines
     if old["format_version"] == 1:
@@ -46,8 +45,15 @@ def other_inputs(out: Path, lines: list[str], most: int = 5) -> BuildError:
     )
 
 
+def _is_same_tokenizer(old: dict[str, Any] | None, new: dict[str, Any] | None) -> bool:
+    return not differences(old and old | _TOKENIZER_LABELS, new and new | _TOKENIZER_LABELS)
+
+
 def _as_lenient(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Work that met no error is the same when errors are skipped, or longer lines are allowed."""
+    """Give the old selection the new one's `on_error` and any higher line limit, so that those changes may resume.
+
+    Work that finished under `on_error="raise"` met no error, so it would be the same under more lenient options.
+    """
     if old.get("on_error") != "raise":  # a converted build's selection is empty
         return old
     return {**old, "on_error": new["on_error"], "max_line_bytes": max(old["max_line_bytes"], new["max_line_bytes"])}

@@ -227,8 +227,7 @@ class Parts:
                 yield source, _Batch(documents, tokens.lengths, [ids])
 
     def _documents(self, source: Input, unit: Any, ledger: Ledger) -> Iterator[_Batch]:
-        """The batches of a text build. A document's length is the bytes of its text, or 1 if no column holds the
-        text."""
+        """The batches of a text build. A document's length is the bytes of its text, or 1 without a text column."""
         for documents in source.pipeline.documents(unit, ledger):
             own = {self.plan.stored_name(source, name): documents.column(name) for name in documents.table.column_names}
             text, size = _text_of(source, documents), documents.size

@@ -5,21 +5,21 @@ from typing import Any
 import click
 
 from corpora.cli import flags
+from corpora.cli.topics import TopicCommand, flags_of
 
 
-@click.command(short_help="Write prompts and code as CodeGeeX's training files.")
+def _sample_flags() -> list[click.Option]:
+    from corpora.export.prompts import Prompts
+
+    return flags_of(Prompts, "Rows and samples")
+
+
+@click.command(
+    cls=TopicCommand, more_flags=_sample_flags, short_help="Write prompts and code as CodeGeeX's training files."
+)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="PREFIX", help="Writes PREFIX_input_ids, _attention_mask and _labels.")
 @click.option("--tokenizer", required=True, metavar="NAME", help="A Hub name, a folder or a tokenizer.json.")
-@click.option("--seq-len", type=int, help="A sample holds this many tokens and one more.  [default: 2048]")
-@click.option(
-    "--mode", metavar="MODE", help="pretrain leaves the prompts out; finetune keeps them.  [default: pretrain]"
-)
-@click.option("--language", metavar="KEY", help="Put CodeGeeX's tag before the code: python, cpp, go and so on.")
-@click.option("--sliding-stride", type=int, help="Tokens between the windows of a long row.  [default: up to 200]")
-@flags.switch("--discard-overlong", help="Drop and count the rows that do not fit one sample.")
-@click.option("--prompt-field", metavar="NAME", help="The field that holds the prompt.  [default: prompt]")
-@click.option("--code-field", metavar="NAME", help="The field that holds the code.  [default: code]")
 @click.option("--eos-token", metavar="TEXT", help="The token that ends and pads the code.  [default: the EOS]")
 @click.option(
     "--add-special-tokens/--no-add-special-tokens",
@@ -29,8 +29,6 @@ from corpora.cli import flags
 @click.option("--encoding", default="utf-8", metavar="NAME", help="The encoding of the files.  [default: utf-8]")
 @click.option("--field", metavar="KEY", help="JSON: the key under which a file holds its records.")
 @click.option("--quoting/--no-quoting", default=None, help="CSV and TSV: whether quotation marks enclose cells.")
-@flags.on_error_flag
-@flags.max_line_bytes_flag
 def prompts(
     files: tuple[str, ...],
     out: str,

@@ -1,4 +1,4 @@
-"""Dataset cards. A build's is made of its manifest alone, which holds no local path and no token."""
+"""Dataset cards. A build's card is made from its manifest alone, which holds no local path and no access token."""
 
 import json
 import re
@@ -74,7 +74,8 @@ def build_card(repo_id: str, splits: Sequence[Split]) -> str:
 def script_card(card: str, package: str) -> str:
     """A builder's card, below a notice of who can load a script."""
     parsed = DatasetCard(card)
-    # What `datasets-cli test --save_info` left here describes one selection, and would be enforced on all.
+    # Remove the `dataset_info` that `datasets-cli test --save_info` writes. It describes one selection, and `datasets`
+    # would enforce it on every other.
     metadata = {key: value for key, value in parsed.data.to_dict().items() if key != "dataset_info"}
     notice = (
         "> This repository holds a loading script, which only `datasets` 3.x can run, with `trust_remote_code=True` "
@@ -116,6 +117,6 @@ def _front_matter(metadata: dict[str, Any]) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    """A code block that no text of the user's can close."""
+    """A Markdown code block. Its fence is longer than any run of backticks in `text`, so `text` cannot close it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"

@@ -1,4 +1,4 @@
-"""The ledger of a prepared dataset. `DatasetInfo` takes no extra field, so it lies beside the Arrow files."""
+"""The ledger of a prepared dataset. It is stored beside the Arrow files, since `DatasetInfo` takes no extra field."""
 
 import json
 import os
@@ -16,16 +16,17 @@ _ATTRIBUTE = "_corpora_ledger"
 
 
 def ledger(dataset: Any, source: str | None = None) -> Ledger:
-    """The counts of the preparation that `dataset` came from, or of the build whose folder it names.
+    """The `Ledger` of a prepared dataset or of a build: what was read, dropped and written.
 
-    A `DatasetDict` gives the sum over its splits. A build with `validation` gives its training split's counts, as
-    `corpora.build` does. They are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or
-    `train_test_split` does not change them.
+    The counts are the same under `num_proc` and on a cache hit. A later `select`, `filter`, `map` or `train_test_split`
+    does not change them.
 
-    With `source`, which is the name of one of a build's sources, the counts are that source's alone.
+    Args:
+        dataset: What `load_dataset` or `corpora.pack` returned, or the folder of a build. A `DatasetDict` gives the sum
+            over its splits. A build with `validation` gives its training split's counts, as `corpora.build` does. A
+            stream has no ledger.
 
     >>> print(corpora.ledger(load_dataset("redpajama_v2", "demo", split="train")))  # doctest: +SKIP
-    >>> corpora.ledger("tokens", source="c4").documents_dropped  # doctest: +SKIP
     """
     if isinstance(dataset, str | os.PathLike):
         folder = Path(dataset).expanduser()
@@ -35,7 +36,7 @@ def ledger(dataset: Any, source: str | None = None) -> Ledger:
     if source is not None:
         raise OptionError("source= picks one of the sources of a build. Pass the build's folder, or leave it out.")
     if isinstance(dataset, Mapping):
-        # The parts that `train_test_split` cuts from one preparation share its counts.
+        # Count each preparation once. The parts that `train_test_split` cuts from one preparation share its ledger.
         parts = {
             name if hasattr(part, _ATTRIBUTE) else (*_ledger_paths(part), str(getattr(part, "split", ""))): part
             for name, part in dataset.items()
@@ -66,13 +67,13 @@ def _of_source(manifest: Manifest, source: str, folder: Path) -> Ledger:
 
 
 def _ledger_paths(dataset: Any) -> list[Path]:
-    """A concatenation has the files of several preparations."""
+    """The ledger files beside a dataset's cache files. A concatenation of several preparations has several."""
     files = getattr(dataset, "cache_files", [])
     return list(dict.fromkeys(Path(file["filename"]).with_name(LEDGERS_NAME) for file in files))
 
 
 def attach_ledger(dataset: Any, counts: Ledger) -> None:
-    """Lets `ledger` answer for a dataset that has no cache files, as one that is kept in memory."""
+    """Store the ledger on the dataset, so that `ledger` also works without cache files, as with `keep_in_memory`."""
     setattr(dataset, _ATTRIBUTE, counts)
 
 

@@ -62,8 +62,10 @@ def inspect(
             return reports[folder.name]
         train, validation = map(read_manifest, builds)
         held_out = validation.counts_by_source()
-        by_source = {name: dict(_whole(each, held_out[name])) for name, each in train.counts_by_source().items()}
-        return {**_whole(train.counts(), validation.counts()), "source_ledgers": by_source, "splits": reports}
+        by_source = {
+            name: dict(_combined_ledger(each, held_out[name])) for name, each in train.counts_by_source().items()
+        }
+        return {**_combined_ledger(train.counts(), validation.counts()), "source_ledgers": by_source, "splits": reports}
     files = data_files(paths)
     if all(map(is_eval_file, files)):
         return _of_eval_files(files, tokenizer, num_samples)
@@ -92,8 +94,12 @@ def _length_summary(runs: Iterable[Array]) -> Report | None:
     return {"min": least, "mean": round(num_tokens / int(buckets.sum()), 1), "max": most, "histogram": histogram}
 
 
-def _whole(train: Ledger, validation: Ledger) -> Ledger:
-    """Each split counts all that was read, and the other's share as dropped, under a reason that only it has."""
+def _combined_ledger(train: Ledger, validation: Ledger) -> Ledger:
+    """The ledger of both splits together.
+
+    Each split's ledger counts everything that was read, and counts the other split's share as dropped. Those drops have
+    a reason that only one of the ledgers has, so keep only the reasons that both have.
+    """
     return dataclasses.replace(
         train,
         documents_written=train.documents_written + validation.documents_written,

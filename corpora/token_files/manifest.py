@@ -88,8 +88,11 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Share(msgspec.Struct, frozen=True, kw_only=True):
+    """How much of a build comes from one group of one source's files."""
+
     source: str
     stratum: str
+    """The group, as `Source.group_of` names it."""
     num_documents: int
     num_tokens: int
 
@@ -103,13 +106,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     sources: list[SourceRecord]
     estimated_tokens: list[int] | UnsetType = UNSET
-    """For each source, where several share `max_tokens`. Version 1 lacks it."""
+    """The estimated tokens of each source, where several share `max_tokens`. Version 1 lacks this field."""
     inputs_digest: str
     inputs: StoredFile | None
     shards: list[Shard]
     shares: list[Share]
     taken: list[Taken] | UnsetType = UNSET
-    """For each source, under `max_tokens`. Version 1 lacks it."""
+    """How much of each source a build with `max_tokens` took. Version 1 lacks this field."""
     ledger: dict[str, Any]
     source_ledgers: dict[str, dict[str, Any]] | UnsetType = UNSET
     """Each source's part of `ledger`, by its name, where there are several sources. Version 1 lacks it."""
@@ -117,7 +120,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         msgspec.convert(
             [self.ledger, *(self.source_ledgers or {}).values()], list[Ledger]
-        )  # so that decoding refuses a damaged one
+        )  # check the ledger here, so that decoding refuses a damaged one
 
     def counts(self) -> Ledger:
         return Ledger(**self.ledger)

@@ -1,4 +1,4 @@
-"""Checking token files through and through. One damaged file does not hide the next."""
+"""Checking every part of some token files. The check goes on after a damaged file, and reports all problems."""
 
 import hashlib
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Verdict:
-    """Nothing is wrong if there are no `problems`. Each names its file."""
+    """What `verify` checked and found. The files are sound if `problems` is empty. Each problem names its file."""
 
     num_files: int = 0
     num_tokens: int = 0
@@ -118,7 +118,7 @@ def _check_build(folder: Path, tokenizer: "Tokenizer | None", verdict: Verdict) 
                 _check_listing(folder / manifest.inputs.path, manifest.inputs_digest)
         for shard in manifest.shards:
             sound = [is_sound(file) for file in (*shard.files, shard.table)]
-            if all(sound):  # now, while its pages are still cached from hashing
+            if all(sound):  # check the shard now, while its pages are still cached from hashing
                 with verdict.noting_damage():
                     _check_build_shard(folder, manifest, shard, record, verdict)
 
@@ -219,7 +219,7 @@ def _check_contents(shards: list[StoredShard], tokenizer: "Tokenizer", eos: str 
     if eos_id is not None:
         verdict.checked("separators")
     remedy = f"Check that {tokenizer.name} is its tokenizer, or pass --eos none if it has no separators"
-    has_eos = {}  # of each file without boundaries
+    has_eos = {}  # for each file without boundaries, whether it holds an EOS
     with progress_bar("verify", "B", sum(shard.num_tokens * shard.dtype.itemsize for shard in shards)) as bar:
         for shard in shards:
             with verdict.noting_damage():
@@ -234,7 +234,7 @@ def _check_contents(shards: list[StoredShard], tokenizer: "Tokenizer", eos: str 
                 elif eos_id is not None and shard.num_tokens:
                     has_eos[shard.path] = scan.has_eos
             bar.update(shard.num_tokens * shard.dtype.itemsize)
-    if not any(has_eos.values()):  # one document may well fill a shard
+    if not any(has_eos.values()):  # complain only if no file has an EOS, since one document may fill a shard
         verdict.problems += [f"{path} holds no EOS ({eos_id}) at all. {remedy}." for path in has_eos]
 
 
