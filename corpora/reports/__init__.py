@@ -1,1 +1,1 @@
-"""`corpora redpajama report`: what the signals look like, and what the filters remove."""
+"""`corpora report`: how the signals and columns of some sources are distributed, and what each step removes."""

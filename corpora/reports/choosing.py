@@ -1,19 +1,16 @@
 """Which documents a report keeps: a uniform sample of scores, and the few whose text it shows.
 
-Each choice is "the first n by some key", so choices from different shards merge to the same in any order.
+Each choice is "the first n by some key", so the choices from two units merge into one that is no larger.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from corpora.core.documents import doc_id
 from corpora.core.ragged import Array
+from corpora.reports.measuring import Layout, Measured, stacked
 from corpora.steps.rules import Rule
-from redpajama_v2.catalog import Tag
-from corpora.reports.measuring import Measured
-from corpora.reports.subject import Subject
 
 SAMPLE_SIZE = 4000
 NUM_EXAMPLES = 3
@@ -22,98 +19,96 @@ _RANDOM = "random"
 
 
 class Sample(NamedTuple):
-    """The values of the documents whose ids hash lowest."""
+    """The values and the removals of the documents whose ids hash lowest."""
 
     hashes: Array
     values: Array
+    removals: dict[str, Array]
 
     @classmethod
-    def of(cls, hashes: Array, values: Array) -> "Sample":
+    def of(cls, hashes: Array, values: Array, removals: dict[str, Array]) -> "Sample":
         first = np.argsort(hashes)[:SAMPLE_SIZE]
-        return cls(hashes[first], values[first])
+        return cls(hashes[first], values[first], {name: removes[first] for name, removes in removals.items()})
 
     def plus(self, other: "Sample") -> "Sample":
-        return Sample.of(np.concatenate([self.hashes, other.hashes]), np.concatenate([self.values, other.values]))
+        hashes, values = np.concatenate([self.hashes, other.hashes]), np.concatenate([self.values, other.values])
+        return Sample.of(hashes, values, stacked([(len(each.hashes), each.removals) for each in (self, other)]))
 
 
 class Pick(NamedTuple):
-    """A document to show. Earlier shards come first, because each file that must be opened costs a download."""
+    """A document to show. Picks sort by `rank` first, because each file that must be opened again costs a download."""
 
-    shard: tuple[str, int]
+    rank: tuple[Any, ...]
     distance: float
-    tag: Tag
-    row: int
+    unit: int
+    doc_id: str
     values: Array
-
-    @property
-    def doc_id(self) -> str:
-        return doc_id(self.tag.shard_id, self.row)
 
 
 class Side(NamedTuple):
-    """One side of one threshold. A rule without bounds has a single threshold."""
+    """The documents that one rule or step keeps or removes. With a `limit`, those on one side of that number."""
 
-    rule: str
-    threshold: int
+    name: str
+    limit: float | None
     is_kept: bool
 
 
 class Picks(NamedTuple):
     examples: dict[Side, list[Pick]]
     browsed: dict[str, list[Pick]]
-    """For thresholds that are dragged on the page: some at random, and each term's extremes. All are of one shard."""
+    """For thresholds that are dragged on the page: some at random, and each term's extremes. All have one rank."""
 
     def plus(self, other: "Picks") -> "Picks":
-        examples = {side: sorted(picks + other.examples[side])[:NUM_EXAMPLES] for side, picks in self.examples.items()}
-        merged = {name: sorted(picks + other.browsed[name]) for name, picks in self.browsed.items()}
-        first_shard = min((picks[0].shard for picks in merged.values() if picks), default=None)
+        examples = {
+            side: _in_order(self.examples.get(side, []) + other.examples.get(side, []))[:NUM_EXAMPLES]
+            for side in self.examples | other.examples
+        }
+        merged = {name: _in_order(picks + other.browsed[name]) for name, picks in self.browsed.items()}
+        first_rank = merged[_RANDOM][0].rank
         browsed = {}
         for name, picks in merged.items():
             most = NUM_BROWSED if name == _RANDOM else 1
-            browsed[name] = [pick for pick in picks[:most] if pick.shard == first_shard]
+            browsed[name] = [pick for pick in picks[:most] if pick.rank == first_rank]
         return Picks(examples, browsed)
 
     def documents(self) -> list[Pick]:
-        """Each once, in the order of the files."""
-        unique = {(p.tag, p.row): p for picks in (*self.examples.values(), *self.browsed.values()) for p in picks}
-        return [unique[key] for key in sorted(unique)]
+        """Each once."""
+        lists = (*self.examples.values(), *self.browsed.values())
+        return list({(pick.unit, pick.doc_id): pick for picks in lists for pick in picks}.values())
 
 
-def choose(subject: Subject, measured: Measured) -> tuple[Sample, Picks]:
-    """One shard's candidates."""
-    tag, shard_id = measured.tag, measured.tag.shard_id
-    ids = (doc_id(shard_id, row).encode() for row in measured.rows.tolist())
-    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, ids), np.uint64)
-    has_signals = measured.mark("has_signals") == 1
-    columns_by_term = dict(zip(subject.terms, measured.term_columns, strict=True))
+def choose(layout: Layout, measured: Measured, unit: int, rank: tuple[Any, ...]) -> tuple[Sample, Picks]:
+    """One chunk's candidates."""
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, measured.ids)), np.uint64)
+    at_random = hashes.astype(float)
+    columns = dict(zip(layout.terms, measured.values.T, strict=False))
+    rules: dict[str, Rule] = {str(rule): rule for rule in layout.rules}
 
     def nearest(distances: Array, among: Array, number: int) -> list[Pick]:
-        indices = np.flatnonzero(among & has_signals)
+        indices = np.flatnonzero(among)
         distances = np.nan_to_num(distances[indices], nan=np.inf)
         first = np.argsort(distances, kind="stable")[:number]
         return [
-            Pick((tag.snapshot, tag.shard), distance, tag, int(measured.rows[index]), measured.values[index].copy())
+            Pick(rank, distance, unit, measured.ids[index], measured.values[index].copy())
             for distance, index in zip(distances[first].tolist(), indices[first].tolist(), strict=True)
         ]
 
-    examples = {
-        side: nearest(distances, among, NUM_EXAMPLES)
-        for rule in subject.rules_of(tag.language)
-        for side, distances, among in _sides(rule, columns_by_term[rule.term])
-    }
-    browsed = {_RANDOM: nearest(hashes.astype(float), has_signals, NUM_BROWSED)}
-    for term, values in columns_by_term.items():
+    examples = {}
+    for name, removes in measured.removals.items():
+        examples[Side(name, None, False)] = nearest(at_random, removes, NUM_EXAMPLES)
+        if name in rules and (term := layout.term_of(rules[name])):
+            limits, values = layout.limits(rules[name]), columns[term]
+            distances = np.abs(values - np.array(limits, float)[:, None])
+            for limit, distance in zip(limits, distances, strict=True):
+                is_nearest = distance == distances.min(axis=0)  # which is false for a null
+                examples[Side(name, limit, True)] = nearest(distance, ~removes & ~np.isnan(values), NUM_EXAMPLES)
+                examples[Side(name, limit, False)] = nearest(distance, removes & is_nearest, NUM_EXAMPLES)
+    browsed = {_RANDOM: nearest(at_random, np.ones(len(hashes), bool), NUM_BROWSED)}
+    for term, values in columns.items():
         browsed[f"least {term}"] = nearest(values, ~np.isnan(values), 1)
         browsed[f"greatest {term}"] = nearest(-values, ~np.isnan(values), 1)
-    return Sample.of(hashes, measured.values), Picks(examples, browsed)
+    return Sample.of(hashes, measured.values, measured.removals), Picks(examples, browsed)
 
 
-def _sides(rule: Rule, values: Array) -> list[tuple[Side, Array, Array]]:
-    """For each side, how far each document is from the threshold, and which documents lie on that side."""
-    holds = rule.holds_for(values)
-    thresholds = [(abs(values - bound.number), ~holds & ~bound.holds(values)) for bound in rule.bounds]
-    return [
-        (Side(str(rule), index, is_kept), distances, holds if is_kept else fails)
-        for index, (distances, fails) in enumerate(thresholds or [(np.zeros(len(values)), ~holds)])
-        for is_kept in (True, False)
-    ]
+def _in_order(picks: list[Pick]) -> list[Pick]:
+    return sorted(picks, key=lambda pick: (pick.rank, pick.distance))

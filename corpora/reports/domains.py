@@ -4,10 +4,21 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from corpora.reports.saved import Domain
 
 NUM_TOP = 15
+
+
+def domain_of(address: str | None) -> str | None:
+    """The host of a URL. A text without a slash is taken to be a domain already."""
+    if not address or "/" not in address:
+        return address
+    try:
+        return urlsplit(address if "//" in address else f"//{address}").hostname
+    except ValueError:
+        return None
 
 
 class DomainCounts:

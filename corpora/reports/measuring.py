@@ -1,40 +1,89 @@
-"""Reading one shard's signals and duplicate marks into columns. The documents file stays shut."""
+"""The steps that a report puts around the user's own, and the numbers that it takes from their verdicts."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from corpora.core.accounting import Ledger
+from corpora.core.arrays import not_null, to_arrow, to_numpy, type_at
+from corpora.core.documents import Documents
+from corpora.core.errors import OptionError
 from corpora.core.ragged import Array
-from redpajama_v2.catalog import Tag
-from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, Exclusions
-from corpora.reports.subject import Subject
-from redpajama_v2.shard import TagRows, read_tag
-from redpajama_v2.source import FAILS
+from corpora.core.step import FAILS, Outcome, Step
+from corpora.pipeline import Verdicts
+from corpora.reports.domains import domain_of
+from corpora.reports.survey import Survey, numeric_columns
+from corpora.signals.catalog import LINE_SIGNALS, SIGNAL_TYPES
+from corpora.steps.cleaning import Cleaning
+from corpora.steps.conditions import Comparison, NullTest
+from corpora.steps.recipes import RECIPES
+from corpora.steps.rule_parser import parse_filters
+from corpora.steps.rules import Rule, Rules
+from corpora.steps.terms import Measure, Term
 
-MARKS = ("has_signals", "is_duplicate", "is_near_duplicate")
+WORD_COUNT = "rps_doc_word_count"
+NO_SIGNALS = "no signals"
+MET_ALL_STEPS = "met all steps"
+CHUNK_SIZE = 50_000
+"""A unit is tallied about this many documents at a time, so that memory does not follow its size."""
+_VALUES = "values for the report"
+
+
+@dataclass(frozen=True)
+class MeasureTerms(Step):
+    """The first step. It measures each document as `filters` see it, before any step drops or changes it."""
+
+    terms: tuple[Term, ...]
+
+    name = "the report"
+
+    @property
+    def needs(self) -> Set[str]:
+        return {column for term in self.terms for column in term.columns}
+
+    @property
+    def adds(self) -> pa.Schema:
+        return pa.schema({_VALUES: pa.list_(pa.float64(), len(self.terms))})
+
+    def __call__(self, documents: Documents) -> Outcome:
+        values = to_arrow(np.column_stack([term.floats(documents.table) for term in self.terms]))
+        return Outcome({_VALUES: pa.FixedSizeListArray.from_arrays(values, len(self.terms))})
+
+
+class MarkArrivals(Step):
+    """The last step. Its column is null for a document that was removed before it had met every step.
+
+    The page needs that: it cannot know what the later steps would say of such a document, were it let through.
+    """
+
+    name = "the report"
+    only_marks = True
+
+    @property
+    def needs(self) -> Set[str]:
+        return set()
+
+    @property
+    def adds(self) -> pa.Schema:
+        return pa.schema({MET_ALL_STEPS: pa.bool_()})
+
+    def __call__(self, documents: Documents) -> Outcome:
+        return Outcome({MET_ALL_STEPS: to_arrow(np.ones(documents.size, bool))})
 
 
 class Measured(NamedTuple):
-    """A row for each document of a shard."""
+    """A row for each of some documents that follow each other in a unit."""
 
-    tag: Tag
-    rows: Array
+    ids: list[str]
     values: Array
-    """A column for each of the subject's terms and then each of `MARKS`, with NaN for null."""
-    words: Array
+    """A column for each of `Layout.names`, with NaN for null."""
     kept: Array
-    fails: Array
-    """A column for each of `reasons`."""
+    removals: dict[str, Array]
+    """For each rule or other reason, which documents it removes, whatever the others say."""
     domains: list[str | None]
-
-    @property
-    def term_columns(self) -> Array:
-        return self.values.T[: -len(MARKS)]
-
-    def mark(self, name: str) -> Array:
-        return self.values[:, MARKS.index(name) - len(MARKS)]
 
     def domain_counts(self) -> list[tuple[str, int, int]]:
         """Each domain's documents, and how many of them are kept."""
@@ -43,39 +92,128 @@ class Measured(NamedTuple):
         return [(domain, read[domain], kept[domain]) for domain in sorted(read)]
 
 
-def reasons(subject: Subject, language: str) -> list[str]:
-    """What may remove a document of this language, in the loader's order."""
-    checks = subject.checks(TagRows.empty(Tag("", 0, language, "")), None)
-    names = [reason.removeprefix(FAILS) for reason in checks]
-    return [*names, NEAR_DUPLICATE] if subject.drop_list else names
+@dataclass(frozen=True)
+class Layout:
+    """What is measured of each document of one source."""
+
+    source_terms: tuple[Term, ...]
+    added_terms: tuple[Term, ...]
+    """Those of the columns that steps add. They are measured after the last step."""
+    marks: tuple[str, ...]
+    domain_column: str | None
+    types: dict[str, pa.DataType]
+    """Of each column that a term reads."""
+    rules: tuple[Rule, ...]
+    """All that the filters and the steps hold."""
+
+    @classmethod
+    def of(cls, survey: Survey, cleaning: Cleaning, steps: Sequence[Step]) -> "Layout":
+        """Every signal and column of numbers, and whatever other numbers the rules and the recipes compare."""
+        if cleaning.dropped:
+            raise OptionError("A report shows both the kept and the dropped documents. Leave out dropped (--dropped).")
+        rules = tuple(rule for step in steps if isinstance(step, Rules) for rule in step.rules)
+        added = pa.schema({field.name: field.type for step in steps for field in step.adds})
+        own = [name for name in survey.columns() if name in (cleaning.columns or [name])]
+        signals = survey.signals(has_wordlists=bool(getattr(cleaning, "wordlists", None)))
+        terms = [Term(Measure(name)) for name in (*numeric_columns(added), *own)]
+        terms += [Term(Measure(name, "mean" if name in LINE_SIGNALS else None)) for name in signals]
+        terms += [term for term in _terms_in(parse_filters(RECIPES)) if set(term.columns) <= set(signals)]
+        terms += _terms_in(rules)
+        types = {
+            name: dtype
+            for term in terms
+            for name in term.columns
+            if (dtype := type_at(added, name) or survey.source.column_type(name) or SIGNAL_TYPES.get(name))
+        }
+        numeric = [term for term in dict.fromkeys(terms) if _is_numeric(term, types)]
+        late = [term for term in numeric if any(type_at(added, name) for name in term.columns)]
+        early = tuple(term for term in numeric if term not in late)
+        return cls(early, tuple(late), tuple(survey.marks()), survey.domain_column(), types, rules)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.source_terms + self.added_terms
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of `Measured.values`."""
+        return [*map(str, self.terms), *self.marks, MET_ALL_STEPS]
+
+    def term_of(self, rule: Rule) -> Term | None:
+        """The measured term that a rule compares with numbers or tests for null. None for any other kind of rule."""
+        match rule.condition:
+            case NullTest(term) if term in self.terms:
+                return term
+            case Comparison(term, bounds) if term in self.terms:
+                return term if all(isinstance(bound.limit, int | float) for bound in bounds) else None
+        return None
+
+    def limits(self, rule: Rule) -> list[float]:
+        """The numbers that a rule compares its `term_of` with."""
+        bounds = rule.condition.bounds if self.term_of(rule) and isinstance(rule.condition, Comparison) else ()
+        return [bound.limit for bound in bounds if isinstance(bound.limit, int | float)]
+
+    def around(self, steps: Sequence[Step]) -> tuple[list[Step], list[str]]:
+        """The steps and the columns of a pipeline whose verdicts `measure` can read."""
+        first = MeasureTerms((*self.source_terms, *(Term(Measure(name)) for name in self.marks)))
+        added = [name for term in self.added_terms for name in term.columns]
+        columns = [_VALUES, MET_ALL_STEPS, *added, *filter(None, [self.domain_column])]
+        return [first, *steps, MarkArrivals()], list(dict.fromkeys(columns))
+
+    def measure(self, batches: Iterable[Verdicts]) -> Iterator[Measured]:
+        """One unit's verdicts, in chunks of about `CHUNK_SIZE` documents."""
+        chunk: list[Measured] = []
+        size = 0
+        for verdicts in batches:
+            chunk.append(self._measure_batch(verdicts))
+            size += verdicts.documents.size
+            if size >= CHUNK_SIZE:
+                yield _joined(chunk)
+                chunk, size = [], 0
+        if size:
+            yield _joined(chunk)
+
+    def _measure_batch(self, verdicts: Verdicts) -> Measured:
+        documents, split = verdicts.documents, len(self.source_terms)
+        first = to_numpy(documents.column(_VALUES).flatten(), np.float64).reshape(-1, split + len(self.marks))
+        added = [term.floats(documents.table) for term in self.added_terms]
+        values = np.column_stack(
+            [first[:, :split], *added, first[:, split:], not_null(documents.column(MET_ALL_STEPS))]
+        )
+        # A document without signals is counted under that reason, and not under every rule as well.
+        has_signals = ~verdicts.marks.get(NO_SIGNALS, np.zeros(documents.size, bool))
+        removals = {
+            reason.removeprefix(FAILS): drops & has_signals if reason.startswith(FAILS) else drops
+            for reason, drops in verdicts.marks.items()
+        }
+        addresses = documents.column(self.domain_column).to_pylist() if self.domain_column else [None] * documents.size
+        ids = documents.doc_ids().to_pylist()
+        return Measured(ids, values, verdicts.kept, removals, list(map(domain_of, addresses)))
 
 
-def measure(subject: Subject, tag: Tag, ledger: Ledger) -> Measured:
-    """A whole shard. `ledger` gets the counts that loading it would give."""
-    exclusions = subject.drop_list.exclusions(tag) if subject.drop_list else None
-    batches = [_measure_batch(subject, TagRows.empty(tag), ledger, exclusions)]  # gives an empty shard its columns
-    for rows in read_tag(subject.mirror, tag, subject.needs(text_only=False), subject.reader(ledger)):
-        batches.append(_measure_batch(subject, rows, ledger, exclusions))
-    _, *columns, domains = zip(*batches, strict=True)
-    numbers, values, words, kept, fails = map(np.concatenate, columns)
-    ledger.documents_written += int(kept.sum())
-    if exclusions:
-        exclusions.note_unchecked(numbers[kept].tolist(), ledger)
-    return Measured(tag, numbers, values, words, kept, fails, [domain for batch in domains for domain in batch])
+def stacked(parts: Sequence[tuple[int, dict[str, Array]]]) -> dict[str, Array]:
+    """The `removals` of several runs of documents, each with its size, as those of one run."""
+    names = dict.fromkeys(name for _, removals in parts for name in removals)
+    return {name: np.concatenate([each.get(name, np.zeros(size, bool)) for size, each in parts]) for name in names}
 
 
-def _measure_batch(subject: Subject, rows: TagRows, ledger: Ledger, exclusions: Exclusions | None) -> Measured:
-    scores, checks = rows.scores(), subject.checks(rows, exclusions)
-    present = scores.present()
-    # A document without signals is counted under that reason, and not under every rule as well.
-    fails = [~passes & present if reason.startswith(FAILS) else ~passes for reason, passes in checks.items()]
-    marks = [present, np.array(rows.is_duplicate, float), ~checks.get(NEAR_DUPLICATE, np.ones_like(present))]
+def _joined(parts: Sequence[Measured]) -> Measured:
     return Measured(
-        tag=rows.tag,
-        rows=np.array(rows.numbers, np.int64),
-        values=np.column_stack([*(term.values(scores) for term in subject.terms), *marks]),
-        words=np.nan_to_num(scores.numbers("rps_doc_word_count")).astype(np.int64),
-        kept=subject.passing(rows, ledger, exclusions),
-        fails=np.array(fails, bool).reshape(len(fails), len(present)).T,
-        domains=[signals.domain if signals else None for signals in rows.signals],
+        ids=[each for part in parts for each in part.ids],
+        values=np.concatenate([part.values for part in parts]),
+        kept=np.concatenate([part.kept for part in parts]),
+        removals=stacked([(len(part.ids), part.removals) for part in parts]),
+        domains=[each for part in parts for each in part.domains],
     )
+
+
+def _terms_in(rules: Iterable[Rule]) -> list[Term]:
+    return [term for rule in rules for term in rule.condition.terms()]
+
+
+def _is_numeric(term: Term, types: dict[str, pa.DataType]) -> bool:
+    """False for a term that is wrong too: the pipeline then refuses its rule, with the better message."""
+    try:
+        return set(term.columns) <= set(types) and term.kind(types) == "a number"
+    except OptionError:
+        return False

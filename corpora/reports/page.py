@@ -8,37 +8,53 @@ from string import Template
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
+from corpora.reports.commands import Invocation
+from corpora.reports.groups import ScannedGroup
+from corpora.reports.inputs import SurveyedInput
+from corpora.reports.measuring import Layout
+from corpora.reports.saved import Report
+from corpora.routing import SourceEntry
+from corpora.signals.catalog import SIGNAL_TYPES
+from corpora.steps.conditions import Comparison, NullTest
 from corpora.steps.recipes import RECIPES
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule
-from corpora.reports.measuring import MARKS
-from corpora.reports.saved import Report
-from corpora.reports.subject import Subject
-from corpora.reports.tally import Tally
-from corpora.reports.texts import Texts
+from corpora.steps.terms import Term
 
 _STYLES = ("page.css", "explorer.css", "narrow.css")
-_SCRIPTS = ("elements.js", "meanings.js", "filters.js", "overview.js", "chart.js", "explorer.js", "page.js")
+_SCRIPTS = (
+    *("elements.js", "meanings.js", "rules.js", "choices.js", "outcome.js", "commands.js"),
+    *("examples.js", "overview.js", "chart.js", "fields.js", "explorer.js", "page.js"),
+)
 
 
-def explorer_data(subject: Subject, tallies: Mapping[str, Tally], texts: Texts) -> Any:
-    """What the page needs to try other thresholds. Only its own scripts read this, so it has no version."""
+def explorer_data(
+    entries: Sequence[SourceEntry],
+    options: Mapping[str, Any],
+    inputs: Sequence[SurveyedInput],
+    groups: Mapping[str, ScannedGroup],
+) -> Any:
+    """What the page needs to try other filters. Only its own scripts read this, so it has no version."""
+    is_mixed = len({entry.kind for entry in entries}) > 1
+    invocations = [
+        Invocation.of(entry, options, source, is_mixed=is_mixed) for entry, source in zip(entries, inputs, strict=True)
+    ]
+    # A recipe applies to every source, so the page offers those whose terms were measured in all of them.
+    recipes = {
+        name: rules
+        for name in RECIPES
+        if (rules := parse_filters([name]))
+        and all(rule_term in each.layout.source_terms for each in inputs for rule_term in map(each.layout.term_of, rules))
+    }
+    chosen = [name for name in recipes if all(name in each.listed("filters") for each in invocations)]
     return {
-        "columns": [*map(str, subject.terms), *MARKS],
-        "rules": _rules(subject.rules),
-        "recipes": {name: _rules(parse_filters([name])) for name in RECIPES},
-        "languages": {
-            code: {
-                "sample": tally.sample.values.T.tolist(),
-                "documents": [
-                    {"id": pick.doc_id, "values": pick.values.tolist(), **text._asdict()}
-                    for pick in tally.picks.documents()
-                    if (text := texts.get((pick.tag, pick.row)))
-                ],
-            }
-            for code, tally in tallies.items()
-        },
+        "recipes": {name: [_rule(rule, inputs[0].layout) for rule in rules] for name, rules in recipes.items()},
+        "chosenRecipes": chosen,
+        "sources": {each.source.name: _source(each, chosen) for each in invocations},
+        "groups": {name: _group(group) for name, group in groups.items()},
     }
 
 
@@ -55,17 +71,68 @@ def render(report: Report, explorer: Any) -> bytes:
     return page.encode()
 
 
-def _rules(rules: Sequence[Rule]) -> list[dict[str, Any]]:
-    return [
-        {
-            "text": str(rule),
-            "term": str(rule.term),
-            "language": rule.language,
-            "wantsNull": rule.wants_null,
-            "bounds": [{"symbol": bound.symbol, "number": bound.number} for bound in rule.bounds],
-        }
-        for rule in rules
-    ]
+def _source(invocation: Invocation, recipes: Sequence[str]) -> dict[str, Any]:
+    layout, pipeline = invocation.source.layout, invocation.source.input.pipeline
+    written = parse_filters(each for each in invocation.listed("filters") if each not in recipes)
+    only_in_recipes = set(parse_filters(recipes)) - set(written)
+    filters = parse_filters(pipeline.selection().get("filters", ()))  # in which quantiles have become numbers
+    rules = [*(rule for rule in filters if rule not in only_in_recipes), *invocation.split_steps()[1]]
+    return {
+        "names": invocation.names,
+        "mapping": invocation.mapping(),
+        "words": invocation.words(),
+        "call": invocation.call(),
+        "columns": layout.names,
+        "marks": layout.marks,
+        "addedTerms": [str(term) for term in layout.added_terms],
+        "float32Terms": [str(term) for term in layout.terms if _is_float32(term, layout)],
+        "rules": [_rule(rule, layout) for rule in rules],
+        "dedup": bool(invocation.given.get("dedup")),
+        "dropList": _drop_list(invocation, filters),
+    }
+
+
+def _is_float32(term: Term, layout: Layout) -> bool:
+    """A rule rounds its limit to the precision of such a term, so the page must too."""
+    return term.divisor is None and layout.types[term.measure.column] == pa.float32()
+
+
+def _drop_list(invocation: Invocation, filters: Sequence[Rule]) -> dict[str, Any] | None:
+    """The folder of `exclude`, and the choices without which a build would refuse it."""
+    if "exclude" not in invocation.given:
+        return None
+    needed = [*filters, *invocation.split_steps()[1]]
+    return {
+        "folder": invocation.given["exclude"],
+        "rules": [_rule(rule, invocation.source.layout) for rule in needed],
+        "dedup": bool(invocation.given.get("dedup")),
+    }
+
+
+def _group(group: ScannedGroup) -> dict[str, Any]:
+    sample = group.tally.sample
+    return {
+        "sample": sample.values.T.tolist(),
+        "removedRows": {name: np.flatnonzero(removes).tolist() for name, removes in sample.removals.items()},
+        "documents": [
+            {"doc_id": pick.doc_id, "values": pick.values.tolist(), **text._asdict()}
+            for pick in group.tally.picks.documents()
+            if (text := group.texts.get(pick.doc_id))
+        ],
+    }
+
+
+def _rule(rule: Rule, layout: Layout) -> dict[str, Any]:
+    """A rule as rules.js describes it."""
+    described: dict[str, Any] = {"language": rule.language, "name": str(rule)}
+    match layout.term_of(rule), rule.condition:
+        case None, _:
+            return described | {"readsSignals": any(name in SIGNAL_TYPES for name in rule.columns)}
+        case term, NullTest(wants_null=wants_null):
+            return described | {"term": str(term), "bounds": [], "wantsNull": wants_null}
+        case term, Comparison(bounds=bounds):
+            return described | {"term": str(term), "bounds": [{"symbol": b.symbol, "number": b.limit} for b in bounds]}
+    raise AssertionError(rule)
 
 
 def _embedded(value: Any) -> str:

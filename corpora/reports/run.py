@@ -1,57 +1,83 @@
-"""`corpora redpajama report`: scan the signals, fetch the examples, and write the page."""
+"""`corpora.report`: scan the sources, fetch the examples, and write the page."""
 
-import math
+import os
 import sqlite3
 import tempfile
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from corpora.core.accounting import Ledger, empty_result, total
+from corpora.core.accounting import empty_result, total
 from corpora.core.errors import BuildError, OptionError
+from corpora.core.options import whole_number
 from corpora.core.redaction import redact_url
 from corpora.io.atomic import atomic_path
 from corpora.io.locations import absolute, is_local
-from corpora.jobs.executors import Executor, make_executor
-from corpora.sources.base import refuse_large
-from corpora.steps.rules import Rule
-from corpora.steps.terms import Term
-from redpajama_v2.catalog import LANGUAGES
-from corpora.reports.choosing import Side
-from corpora.reports.domains import DomainCounts
-from corpora.reports.measuring import reasons
+from corpora.jobs.executors import LocalExecutor, num_cores
+from corpora.reports.groups import ScannedGroup, ScannedSource, scan_groups
+from corpora.reports.inputs import SurveyedInput, surveyed_inputs
 from corpora.reports.page import explorer_data, render
-from corpora.reports.saved import Example, Language, Removal, Report, Threshold
-from corpora.reports.scan import TalliedUnit, scan
-from corpora.reports.subject import Subject
-from corpora.reports.tally import Tally
-from corpora.reports.texts import Texts, fetch_texts
-from redpajama_v2.source import TOO_LARGE_HINT
+from corpora.reports.saved import Report, ReportedSource
+from corpora.reports.scan import Sampling
+from corpora.routing import SourceSpec, parse_sources
+from corpora.sources.base import refuse_large
+
+_OWN_OPTIONS = ("max_documents", "seed", "workers", "allow_large")
+_TOO_LARGE_HINT = "A sample is enough to choose thresholds by. Give --max-documents 100000, or pass --allow-large."
 
 
-def write_report(subject: Subject, out: str | Path, *, workers: int | None = None, allow_large: bool = False) -> Report:
-    """Write the page, whole or not at all, and return its numbers. The bytes are the same for any number of workers."""
-    out = _page_path(out)
-    executor = make_executor("local", workers, None)
-    subject.review(text_only=False)
-    if not allow_large:
-        refuse_large([(subject, "train")], f"A few shards are enough to choose thresholds by. {TOO_LARGE_HINT}")
-    subject.hold_versions()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(out) as page, tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
+def report(
+    sources: SourceSpec | Sequence[SourceSpec],
+    out: str | os.PathLike[str],
+    *,
+    max_documents: int | str | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    allow_large: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Write a page for choosing filters, and return its numbers, as `corpora report --json` prints them.
+
+    The page is written whole or not at all, and is the same for any number of workers.
+
+    Args:
+        sources: Names, paths or mappings, as for `corpora.build`.
+        out: The HTML file to write.
+        max_documents: Read only this many documents, from units that are chosen at random. Sources get equal shares.
+        seed: Decides which units those are.
+        workers: How many processes to use. The default is every core.
+        allow_large: Go ahead with a download of over 100 GB.
+        **options: The options of the sources, and `filters`, `steps`, `exclude` and the others that clean them.
+
+    >>> numbers = corpora.report("data/*.jsonl", "report.html", filters="gopher")  # doctest: +SKIP
+    >>> numbers["documents_kept"] / numbers["documents_read"]  # doctest: +SKIP
+    0.71
+    """
+    path, entries = _page_path(out), parse_sources(sources)
+    executor = LocalExecutor(num_cores() if workers is None else whole_number("workers", workers, least=1))
+    sampling = None
+    if max_documents is not None:
+        sampling = Sampling(whole_number("max_documents", max_documents, least=len(entries)), whole_number("seed", seed))
+    elif seed:
+        raise OptionError("The option seed chooses the sample of max_documents. Add max_documents, or leave seed out.")
+    options = {name: value for name, value in options.items() if value is not None}
+    inputs = surveyed_inputs(entries, options, _OWN_OPTIONS)
+    if not (allow_large or sampling):
+        refuse_large([(each.input.source, each.input.record.split) for each in inputs], _TOO_LARGE_HINT)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as page:
         page.touch()  # so that a folder without permission shows before the scan
-        try:
-            report, html = _make(subject, executor, Path(folder))
-        except sqlite3.Error as error:
-            raise BuildError(f"Cannot count domains in {folder}: {error}. Set TMPDIR to a folder with room.") from None
-        page.write_bytes(html)
-    return report
+        scanned = _scan_sources(inputs, executor, sampling)
+        groups = _named([group for each in scanned for group in each.groups])
+        saved = _saved(inputs, scanned, groups, sampling)
+        page.write_bytes(render(saved, explorer_data(entries, options, inputs, groups)))
+    return msgspec.to_builtins(saved)
 
 
-def _page_path(out: str | Path) -> Path:
-    location = absolute(str(out))
+def _page_path(out: str | os.PathLike[str]) -> Path:
+    location = absolute(os.fspath(out))
     if not is_local(location):
         raise OptionError(f"--out must be a local file, not {redact_url(location)}. Write there, and then copy it.")
     if Path(location).is_dir():
@@ -59,88 +85,54 @@ def _page_path(out: str | Path) -> Path:
     return Path(location)
 
 
-def _make(subject: Subject, executor: Executor, folder: Path) -> tuple[Report, bytes]:
-    tallies: dict[str, Tally] = {}
+def _scan_sources(
+    inputs: Sequence[SurveyedInput], executor: LocalExecutor, sampling: Sampling | None
+) -> list[ScannedSource]:
+    """With `sampling`, what a small source leaves of its share goes to the sources after it."""
+    scanned: list[ScannedSource] = []
+    for source in inputs:
+        share = sampling
+        if sampling:
+            taken = sum(group.saved.documents_read for each in scanned for group in each.groups)
+            share = Sampling((sampling.max_documents - taken) // (len(inputs) - len(scanned)), sampling.seed)
+        with tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
+            try:
+                scanned.append(scan_groups(source, executor, Path(folder), share))
+            except sqlite3.Error as error:
+                cause = f"Cannot count domains in {folder}: {error}"
+                raise BuildError(f"{cause}. Set TMPDIR to a folder with room.") from None
+        if not scanned[-1].groups:
+            raise empty_result(f"The source {source.name}", scanned[-1].ledger)
+    return scanned
 
-    def add(shard: TalliedUnit) -> Ledger:
-        if shard.language in tallies:
-            tallies[shard.language].add(shard.tally)
-        else:
-            tallies[shard.language] = shard.tally
-        domains.add(shard.language, shard.domains)
-        return shard.ledger
 
-    with closing(DomainCounts(folder / "domains.sqlite")) as domains:
-        ledger = total(add(shard) for shard in scan(subject, executor, folder))
-        tallies = {code: tallies[code] for code in LANGUAGES if code in tallies and tallies[code].counts.read[0]}
-        if not tallies:
-            raise empty_result(f"The selection from {redact_url(subject.mirror.root)}", ledger)
-        texts = fetch_texts(subject, (pick for tally in tallies.values() for pick in tally.picks.documents()))
-        languages = {code: _language(subject, code, tally, domains, texts) for code, tally in tallies.items()}
-    report = Report(
+def _named(groups: Sequence[ScannedGroup]) -> dict[str, ScannedGroup]:
+    """A group is named by its language, by its source if it has none, and by both where the first is ambiguous."""
+    short = [group.saved.language or group.saved.source for group in groups]
+    return {
+        f"{group.saved.source} {name}" if group.saved.language and short.count(name) > 1 else name: group
+        for name, group in zip(short, groups, strict=True)
+    }
+
+
+def _saved(
+    inputs: Sequence[SurveyedInput],
+    scanned: Sequence[ScannedSource],
+    groups: dict[str, ScannedGroup],
+    sampling: Sampling | None,
+) -> Report:
+    ledger = total(each.ledger for each in scanned)
+    return Report(
         documents_read=ledger.documents_read,
         documents_kept=ledger.documents_written,
-        words_read=sum(each.words_read for each in languages.values()),
-        words_kept=sum(each.words_kept for each in languages.values()),
-        num_shards=len(subject.units("train")),
-        selection=subject.settings(),
-        ledger=msgspec.to_builtins(dict(ledger), order="sorted"),  # shards end in any order
-        languages=languages,
+        words_read=sum(group.saved.words_read for group in groups.values()),
+        words_kept=sum(group.saved.words_kept for group in groups.values()),
+        max_documents=sampling.max_documents if sampling else None,
+        seed=sampling.seed if sampling else None,
+        sources=[
+            ReportedSource(source.name, source.input.record.selection, len(source.units), result.units_read)
+            for source, result in zip(inputs, scanned, strict=True)
+        ],
+        ledger=dict(ledger),
+        groups={name: group.saved for name, group in groups.items()},
     )
-    return report, render(report, explorer_data(subject, tallies, texts))
-
-
-def _language(subject: Subject, code: str, tally: Tally, domains: DomainCounts, texts: Texts) -> Language:
-    counts, rules = tally.counts, {str(rule): rule for rule in subject.rules_of(code)}
-    removals = [
-        Removal(
-            rule=reason,
-            documents=documents,
-            words=words,
-            documents_alone=documents_alone,
-            words_alone=words_alone,
-            thresholds=_thresholds(subject, rules[reason], tally, texts) if reason in rules else [],
-        )
-        for reason, (documents, words), (documents_alone, words_alone) in zip(
-            reasons(subject, code), counts.removed.tolist(), counts.removed_alone.tolist(), strict=True
-        )
-    ]
-    signals = {
-        str(term): distribution.summary(_limits(term, rules.values()))
-        for term, distribution in zip(subject.terms, tally.distributions, strict=True)
-    }
-    return Language(
-        documents_read=int(counts.read[0]),
-        documents_kept=int(counts.kept[0]),
-        words_read=int(counts.read[1]),
-        words_kept=int(counts.kept[1]),
-        duplicates=int(counts.duplicates),
-        documents_without_duplicate_marks=int(counts.unmarked),
-        removals=removals,
-        overlap=counts.overlap.tolist(),
-        domains_before=domains.top(code, "read"),
-        domains_after=domains.top(code, "kept"),
-        signals=signals,
-    )
-
-
-def _limits(term: Term, rules: Iterable[Rule]) -> list[float]:
-    return [bound.number for rule in rules if rule.term == term for bound in rule.bounds]
-
-
-def _thresholds(subject: Subject, rule: Rule, tally: Tally, texts: Texts) -> list[Threshold]:
-    column = subject.terms.index(rule.term)
-
-    def examples(threshold: int, *, is_kept: bool) -> list[Example]:
-        found = []
-        for pick in tally.picks.examples[Side(str(rule), threshold, is_kept)]:
-            score = float(pick.values[column])
-            if text := texts.get((pick.tag, pick.row)):
-                found.append(Example(pick.doc_id, score if math.isfinite(score) else None, *text))
-        return found
-
-    numbers: list[float | None] = [bound.number for bound in rule.bounds]
-    return [
-        Threshold(number, examples(index, is_kept=True), examples(index, is_kept=False))
-        for index, number in enumerate(numbers or [None])
-    ]

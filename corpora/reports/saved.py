@@ -1,20 +1,10 @@
 """A report's saved form, which `--json` prints and the page holds. docs/choosing-filters.md specifies it."""
 
-import json
-import re
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from corpora.core.errors import OptionError
-from corpora.core.redaction import redact_url
-from corpora.core.versioned import decode_versioned
-from corpora.io.locations import absolute
-
-FORMAT_VERSION = 1
-_IN_PAGE = re.compile(rb'<script id="report" type="application/json">([^<]*)</script>')
-_REMAKE = "Name a local page that `corpora redpajama report` wrote, or a file of what it printed with --json."
+from corpora.steps.quantiles import REPORT_VERSION
 
 
 class Histogram(msgspec.Struct, frozen=True):
@@ -42,18 +32,19 @@ class Example(msgspec.Struct, frozen=True):
 
 
 class Threshold(msgspec.Struct, frozen=True):
-    number: float | None
+    number: float
     kept: list[Example]
     removed: list[Example]
 
 
 class Removal(msgspec.Struct, frozen=True):
     rule: str
-    """A rule, or `no signals`, `duplicate` or `near duplicate`."""
+    """A rule, or another of the ledger's reasons, without the word "fails"."""
     documents: int
     words: int
     documents_alone: int
     words_alone: int
+    examples: list[Example]
     thresholds: list[Threshold]
 
 
@@ -63,7 +54,13 @@ class Domain(msgspec.Struct, frozen=True):
     documents_kept: int
 
 
-class Language(msgspec.Struct, frozen=True, kw_only=True):
+class Group(msgspec.Struct, frozen=True, kw_only=True):
+    """The documents of one language of RedPajama-V2, or all those of another source."""
+
+    source: str
+    source_name: str
+    source_digest: str
+    language: str | None
     documents_read: int
     documents_kept: int
     words_read: int
@@ -77,25 +74,21 @@ class Language(msgspec.Struct, frozen=True, kw_only=True):
     signals: dict[str, Signal]
 
 
+class ReportedSource(msgspec.Struct, frozen=True):
+    name: str
+    selection: dict[str, Any]
+    units: int
+    units_read: int
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = REPORT_VERSION
     documents_read: int
     documents_kept: int
     words_read: int
     words_kept: int
-    num_shards: int
-    selection: dict[str, Any]
+    max_documents: int | None
+    seed: int | None
+    sources: list[ReportedSource]
     ledger: dict[str, Any]
-    languages: dict[str, Language]
-
-
-def read_report(location: str) -> Report:
-    """From a page or from its JSON. Anything else is an `OptionError` that says what is wrong with the file."""
-    name = redact_url(location)
-    try:
-        data = Path(absolute(location)).read_bytes()
-    except OSError as error:
-        raise OptionError(f"Cannot read the report {name}: {error.strerror}. {_REMAKE}") from None
-    embedded = _IN_PAGE.search(data)
-    text = embedded[1] if embedded else data.decode(json.detect_encoding(data), "replace")  # PowerShell saves UTF-16
-    return decode_versioned(text, Report, FORMAT_VERSION, file=name, what="a report", remedy=_REMAKE, error=OptionError)
+    groups: dict[str, Group]

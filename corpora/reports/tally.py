@@ -1,55 +1,55 @@
-"""All that is known of one language so far. Its size does not follow the number of shards that were added."""
+"""All that is known of one group of documents so far. Its size does not follow the number of documents."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from corpora.core.ragged import Array
 from corpora.reports.choosing import Picks, Sample, choose
 from corpora.reports.distribution import Distribution
-from corpora.reports.measuring import Measured
-from corpora.reports.subject import Subject
-
-
-class Counts(NamedTuple):
-    """Each but the last three is a pair: documents, and their words."""
-
-    read: Array
-    kept: Array
-    removed: Array
-    """By each reason, whatever the others say."""
-    removed_alone: Array
-    overlap: Array
-    duplicates: Array
-    unmarked: Array
+from corpora.reports.measuring import WORD_COUNT, Layout, Measured
+from corpora.reports.survey import IS_DUPLICATE
 
 
 @dataclass
 class Tally:
-    counts: Counts
+    totals: Counter[str]
+    """Under the names of `saved.Group`'s fields."""
+    removals: dict[str, Array]
+    """For each rule or other reason: the documents that it removes, their words, and the same that it alone removes."""
+    overlap: Counter[tuple[str, str]]
     distributions: list[Distribution]
     sample: Sample
     picks: Picks
 
     @classmethod
-    def of(cls, subject: Subject, measured: Measured) -> "Tally":
-        is_duplicate = measured.mark("is_duplicate")
-        sizes = np.column_stack([np.ones_like(measured.words), measured.words])
-        fails = measured.fails.T.astype(np.int64)
-        counts = Counts(
-            read=sizes.sum(axis=0),
-            kept=sizes[measured.kept].sum(axis=0),
-            removed=fails @ sizes,
-            removed_alone=(fails * (fails.sum(axis=0) == 1)) @ sizes,
-            overlap=fails @ fails.T,
-            duplicates=np.sum(is_duplicate == 1),
-            unmarked=np.sum(np.isnan(is_duplicate)),
+    def of(cls, layout: Layout, measured: Measured, unit: int, rank: tuple[Any, ...]) -> "Tally":
+        columns, size = dict(zip(layout.names, measured.values.T, strict=True)), len(measured.ids)
+        words = np.nan_to_num(columns[WORD_COUNT]).astype(np.int64)
+        is_duplicate = columns[IS_DUPLICATE] if IS_DUPLICATE in layout.marks else np.full(size, np.nan)
+        totals = Counter(
+            documents_read=size,
+            documents_kept=int(measured.kept.sum()),
+            words_read=int(words.sum()),
+            words_kept=int(words[measured.kept].sum()),
+            duplicates=int(np.sum(is_duplicate == 1)),
+            documents_without_duplicate_marks=int(np.isnan(is_duplicate).sum()),
         )
-        return cls(counts, list(map(Distribution.of, measured.term_columns)), *choose(subject, measured))
+        names, sizes = list(measured.removals), np.column_stack([np.ones_like(words), words])
+        removes = np.array(list(measured.removals.values()), np.int64).reshape(len(names), size)
+        alone = removes * (removes.sum(axis=0) == 1)
+        removals = dict(zip(names, np.hstack([removes @ sizes, alone @ sizes]), strict=True))
+        overlap = Counter({(names[i], names[j]): int(both) for (i, j), both in np.ndenumerate(removes @ removes.T)})
+        distributions = [Distribution.of(columns[str(term)]) for term in layout.terms]
+        return cls(totals, removals, overlap, distributions, *choose(layout, measured, unit, rank))
 
     def add(self, other: "Tally") -> None:
-        self.counts = Counts(*(mine + theirs for mine, theirs in zip(self.counts, other.counts, strict=True)))
+        self.totals.update(other.totals)
+        self.overlap.update(other.overlap)
+        for name, counts in other.removals.items():
+            self.removals[name] = self.removals.get(name, 0) + counts
         for index, theirs in enumerate(other.distributions):  # one at a time, so that they are never all held twice
             self.distributions[index] = self.distributions[index].plus(theirs)
         self.sample = self.sample.plus(other.sample)

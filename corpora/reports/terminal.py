@@ -1,48 +1,56 @@
 """A report's summary, for the terminal."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import msgspec
 
 from corpora.core.accounting import Ledger
 from corpora.core.tables import table_lines
-from corpora.reports.saved import Domain, Language, Report
+from corpora.reports.saved import Domain, Group, Report
 
 _HEADLINE_SIGNALS = ("rps_doc_word_count", "ccnet_perplexity", "rps_doc_frac_no_alph_words")
 
 
-def summary(report: Report) -> str:
-    parts = [_language(code, language) for code, language in report.languages.items()]
+def summary(numbers: dict[str, Any]) -> str:
+    """Of what `corpora.report` returns."""
+    report = msgspec.convert(numbers, Report)
+    parts = [_group(name, group) for name, group in report.groups.items()]
     trouble = Ledger(**report.ledger)
     lines = [f"all: {_kept(report)}"]
+    if report.max_documents is not None:
+        read, units = sum(each.units_read for each in report.sources), sum(each.units for each in report.sources)
+        lines += [f"sample: at most {report.max_documents:,} documents, from {read:,} of {units:,} units"]
     lines += [f"files skipped, {reason}: {number:,}" for reason, number in trouble.files_skipped.items()]
     lines += [f"files with something skipped: {len(trouble.skipped):,}"] if trouble.skipped else []
     lines += [f"{note}: {number:,}" for note, number in trouble.notes.items()]
     return "\n\n".join([*parts, "\n".join(lines)])
 
 
-def _language(code: str, language: Language) -> str:
-    marked = language.documents_read - language.documents_without_duplicate_marks
+def _group(name: str, group: Group) -> str:
+    marked = group.documents_read - group.documents_without_duplicate_marks
     removals = [
         [each.rule, *(f"{n:,}" for n in (each.documents, each.words, each.documents_alone, each.words_alone))]
-        for each in language.removals
+        for each in group.removals
         if each.documents
     ]
-    idle = sum(bool(each.thresholds) and not each.documents for each in language.removals)
+    idle = sum(bool(each.thresholds) and not each.documents for each in group.removals)
     quantiles = [
-        [name, *(f"{scores[percent]:.6g}" for percent in (10, 50, 90))]
-        for name in _HEADLINE_SIGNALS
-        if (scores := language.signals[name].quantiles)
+        [term, *(f"{scores[percent]:.6g}" for percent in (10, 50, 90))]
+        for term in _HEADLINE_SIGNALS
+        if term in group.signals and (scores := group.signals[term].quantiles)
     ]
     lines = [
         *_table(["removed by", "documents", "words", "alone", "words alone"], removals),
         *([f"rules that remove nothing: {idle}"] if idle else []),
-        *([] if language.removals else _table(["signal", "p10", "p50", "p90"], quantiles)),
-        "duplicates: " + (f"{language.duplicates:,} ({language.duplicates / marked:.1%})" if marked else "unknown"),
-        f"top domains: {_domains(language.domains_after)}",
+        *([] if group.removals else _table(["signal", "p10", "p50", "p90"], quantiles)),
+        *([f"duplicates: {group.duplicates:,} ({group.duplicates / marked:.1%})"] if marked else []),
+        *([f"top domains: {_domains(group.domains_after)}"] if group.domains_before else []),
     ]
-    return "\n  ".join([f"{code}: {_kept(language)}", *lines])
+    return "\n  ".join([f"{name}: {_kept(group)}", *lines])
 
 
-def _kept(counts: Report | Language) -> str:
+def _kept(counts: Report | Group) -> str:
     pairs = {
         "documents": (counts.documents_kept, counts.documents_read),
         "words": (counts.words_kept, counts.words_read),

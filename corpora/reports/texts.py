@@ -1,18 +1,16 @@
-"""Fetching the documents that a report shows. No other documents file is opened, and none is read past the last."""
+"""Reading the documents that a report shows. No other unit is opened, and none is read past its last example."""
 
+import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
-
-import msgspec
+from typing import Any, NamedTuple
 
 from corpora.core.accounting import Ledger
-from corpora.core.errors import DataError, NetworkError, warn
+from corpora.core.documents import TEXT
+from corpora.core.errors import CorporaWarning, DataError, NetworkError, warn
 from corpora.core.progress import progress_bar
-from corpora.core.redaction import redact_url
-from corpora.io.compression import open_decompressed
-from redpajama_v2.catalog import Tag
+from corpora.pipeline import Pipeline
 from corpora.reports.choosing import Pick
-from corpora.reports.subject import Subject
+from corpora.reports.inputs import SurveyedInput
 
 EXCERPT_LENGTH = 700
 _LABEL_LENGTH = 200
@@ -24,46 +22,45 @@ class Text(NamedTuple):
     excerpt: str
 
 
-Texts = dict[tuple[Tag, int], Text]
+Texts = dict[str, Text]
+"""By `doc_id`."""
 
 
-class _Document(msgspec.Struct):
-    raw_content: str
-    url: str | None = None
-    title: str | None = None
-
-
-def fetch_texts(subject: Subject, picks: Iterable[Pick]) -> Texts:
+def fetch_texts(source: SurveyedInput, picks: Iterable[Pick]) -> Texts:
     """A file that cannot be read costs only its examples: no count depends on it, and the scan may have taken hours."""
-    if subject.mirror.lacks("documents"):
-        warn(f"{redact_url(subject.mirror.root)} has no documents/, so the report shows no examples.")
+    if source.examples is None:
         return {}
-    wanted: dict[Tag, set[int]] = {}
+    wanted: dict[int, set[str]] = {}
     for pick in picks:
-        wanted.setdefault(pick.tag, set()).add(pick.row)
-    texts = {}
-    with progress_bar("examples", "file", len(wanted)) as bar:
-        for tag, rows in wanted.items():
+        wanted.setdefault(pick.unit, set()).add(pick.doc_id)
+    texts: Texts = {}
+    with progress_bar("examples", "unit", len(wanted)) as bar:
+        for unit, ids in sorted(wanted.items()):
+            cause = "Its file is damaged or incomplete. Fetch it again."
             try:
-                texts.update({(tag, row): text for row, text in _read(subject, tag, rows).items()})
+                texts |= _read(source.examples, source.units[unit], ids)
             except (DataError, NetworkError) as error:
-                warn(f"The report shows no examples from {tag}. {error}")
+                cause = str(error)
+            if lost := sorted(ids - texts.keys()):
+                warn(f"The report cannot show {len(lost):,} of its examples, such as {lost[0]}. {cause}")
             bar.update()
     return texts
 
 
-def _read(subject: Subject, tag: Tag, rows: set[int]) -> dict[int, Text]:
-    file, reader = subject.mirror.file("documents", tag), subject.reader(Ledger())
-    decode, last, texts = msgspec.json.Decoder(_Document).decode, max(rows), {}
-    with open_decompressed(subject.storage, file) as stream:
-        for row, line in enumerate(reader.lines(stream)):  # ids count lines, and only those that are shown are parsed
-            if row in rows:
-                for _, document, _ in reader.json_records(file, [line], decode, first_row=row, first_line=row + 1):
-                    url, title = (_cut(label or "", _LABEL_LENGTH) for label in (document.url, document.title))
-                    texts[row] = Text(url, title, _cut(document.raw_content, EXCERPT_LENGTH))
-            if row >= last:
-                return texts
-    raise DataError(f"{redact_url(file.url)} has no row {last}, although its signals do. Fetch it again.")
+def _read(pipeline: Pipeline, unit: Any, ids: set[str]) -> Texts:
+    texts = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CorporaWarning)  # the scan has warned of each row that affects a count
+        for documents in pipeline.documents(unit, Ledger()):
+            for index, doc_id in enumerate(documents.doc_ids().to_pylist()):
+                if doc_id in ids:
+                    (row,) = documents.table.slice(index, 1).to_pylist()
+                    labels = {name.rpartition(".")[2]: value or "" for name, value in row.items()}
+                    url, title = (_cut(labels.get(name, ""), _LABEL_LENGTH) for name in ("url", "title"))
+                    texts[doc_id] = Text(url, title, _cut(row[TEXT], EXCERPT_LENGTH))
+            if len(texts) == len(ids):
+                break
+    return texts
 
 
 def _cut(text: str, length: int) -> str:

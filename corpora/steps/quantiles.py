@@ -5,23 +5,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
 from corpora.core.errors import OptionError
-from corpora.core.redaction import redact_url
+from corpora.core.options import digest
+from corpora.core.redaction import redact, redact_url
 from corpora.core.versioned import decode_versioned
 from corpora.io.locations import absolute
 from corpora.sources.base import Source
 from corpora.steps.conditions import Bound, Comparison, Condition, Junction, Negation, Percentile
 from corpora.steps.rules import Rule, Rules
 
-T = TypeVar("T")
-
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 _IN_PAGE = re.compile(rb'<script id="report" type="application/json">([^<]*)</script>')
-_REMAKE = "Name a local page that `corpora redpajama report` wrote, or a file of what it printed with --json."
+_REMAKE = "Name a local page that `corpora report` wrote, or a file of what it printed with --json."
 
 
 class _SavedTerm(msgspec.Struct):
@@ -30,16 +29,33 @@ class _SavedTerm(msgspec.Struct):
 
 class _SavedGroup(msgspec.Struct):
     signals: dict[str, _SavedTerm]
+    language: str | None = None
+    source_name: str | None = None
+    source_digest: str | None = None
 
 
 class _SavedQuantiles(msgspec.Struct):
-    """The part of a report that rules need."""
+    """The part of a report that rules need. Version 1 has `languages`, and version 2 has `groups`."""
 
-    languages: dict[str, _SavedGroup]
+    format_version: int
+    languages: dict[str, _SavedGroup] | None = None
+    groups: dict[str, _SavedGroup] | None = None
+
+    def __post_init__(self) -> None:
+        if self.format_version == 1 and self.languages is not None:
+            self.groups = {code: _SavedGroup(group.signals, code) for code, group in self.languages.items()}
+        if not self.groups:
+            raise ValueError("it has no groups of documents")
 
 
-def read_report(location: str, kind: type[T]) -> T:
-    """A report's numbers, from its page or its JSON. Anything else is an `OptionError` that says what is wrong."""
+def source_digest(source: Source[Any]) -> str:
+    """Tells apart the sources of one report, by where their data is and which part of it they select."""
+    settings = {name: value for name, value in source.settings().items() if name not in ("on_error", "max_line_bytes")}
+    return digest([redact(json.dumps(source.locations())), settings])
+
+
+def _read_groups(location: str) -> dict[str, _SavedGroup]:
+    """From a report's page or its JSON. Anything else is an `OptionError` that says what is wrong."""
     name = redact_url(location)
     try:
         data = Path(absolute(location)).read_bytes()
@@ -47,7 +63,10 @@ def read_report(location: str, kind: type[T]) -> T:
         raise OptionError(f"Cannot read the report {name}: {error.strerror}. {_REMAKE}") from None
     embedded = _IN_PAGE.search(data)
     text = embedded[1] if embedded else data.decode(json.detect_encoding(data), "replace")  # PowerShell saves UTF-16
-    return decode_versioned(text, kind, REPORT_VERSION, file=name, what="a report", remedy=_REMAKE, error=OptionError)
+    saved = decode_versioned(
+        text, _SavedQuantiles, REPORT_VERSION, file=name, what="a report", remedy=_REMAKE, oldest=1, error=OptionError
+    )
+    return saved.groups or {}
 
 
 class _Unresolved(Exception):
@@ -66,61 +85,76 @@ class Quantiles:
         if location is None and waiting is not None:
             raise OptionError(
                 f"The rule {str(waiting)!r} has a quantile, which needs a saved report. Make one with "
-                "`corpora redpajama report --out report.html`, and name it in report= (--report)."
+                "`corpora report SOURCE --out report.html`, and name it in report= (--report)."
             )
         if location is not None and waiting is None:
             raise OptionError(
                 "report= (--report) only gives numbers to rules such as 'ccnet_perplexity < p30', and there is none. "
                 "To apply a page's thresholds, copy its --filter flags; or leave the report out."
             )
-        return cls(location, {} if location is None else read_report(location, _SavedQuantiles).languages)
+        return cls(location, {} if location is None else _read_groups(location))
 
     def resolve(self, step: Rules, source: Source[Any]) -> Rules:
-        """Each quantile rule becomes one for each selected language that the report has numbers for.
+        """The step with numbers in place of its quantiles.
 
-        A selection may name more languages than its mirror holds, so the others are refused only if they turn up.
+        For a source that is divided by language, a quantile rule becomes one rule for each selected language. A
+        selection may name more languages than its mirror holds, so one without numbers is refused only if it turns up.
         """
         rules, unresolved = [], dict[str, str]()
+        languages: Sequence[str | None] = sorted(source.selected_languages) or [None]
         for rule in step.rules:
             if not rule.has_percentiles:
                 rules.append(rule)
                 continue
-            if not source.known_languages:
-                raise OptionError(
-                    f"The report {self.location} is of RedPajama-V2, and has no numbers for {source.name}."
-                )
-            for language in filter(rule.applies_to, sorted(source.selected_languages)):
+            for language in filter(rule.applies_to, languages):
                 try:
-                    rules.append(Rule(self._with_numbers(rule.condition, language), language))
+                    rules.append(Rule(_with_numbers(rule.condition, self._group(source, language)), language))
                 except _Unresolved as problem:
-                    unresolved.setdefault(
-                        language, f"The report {self.location} cannot resolve {str(rule)!r}: {problem}."
-                    )
+                    message = f"The report {self.location} cannot resolve {str(rule)!r}: {problem}."
+                    if language is None:
+                        raise OptionError(message) from None
+                    unresolved.setdefault(language, message)
         return Rules(tuple(dict.fromkeys(rules)), unresolved)
 
-    def _with_numbers(self, condition: Condition, group: str) -> Condition:
-        match condition:
-            case Negation(inner):
-                return Negation(self._with_numbers(inner, group))
-            case Junction(word, members):
-                return Junction(word, tuple(self._with_numbers(member, group) for member in members))
-            case Comparison(term, bounds):
-                return replace(condition, bounds=tuple(self._bound(bound, str(term), group) for bound in bounds))
-        return condition
+    def _group(self, source: Source[Any], language: str | None) -> _SavedGroup:
+        """The group of this very source, or else the only one with its name, or else the only one in its language.
 
-    def _bound(self, bound: Bound, term: str, group: str) -> Bound:
-        if not isinstance(bound.limit, Percentile):
-            return bound
-        if group not in self.groups:
-            covered = ", ".join(self.groups)
-            raise _Unresolved(
-                f"it covers {covered}, not {group}. Narrow languages, or make a report that includes {group}"
-            )
-        if (saved := self.groups[group].signals.get(term)) is None:
-            raise _Unresolved(f"it did not measure {term}. Make it again with --filter '{term} is not null'")
-        if saved.quantiles is None:
-            raise _Unresolved(
-                f"none of its {group} documents has that score. Use another signal, narrow languages, "
-                "or give the rule for one language, as in 'en: ccnet_perplexity < p30'"
-            )
-        return Bound(bound.symbol, saved.quantiles[bound.limit.rank])
+        So a report of a few files serves for the whole corpus, and a report of several sources gives each its own.
+        """
+        groups = [group for group in self.groups.values() if group.language == language]
+        same = [group for group in groups if group.source_digest == source_digest(source)]
+        for candidates in (same[:1], [group for group in groups if group.source_name == source.name], groups):
+            if len(candidates) == 1:
+                return candidates[0]
+        covered = ", ".join(self.groups)
+        if groups:
+            raise _Unresolved(f"it covers {covered}, and none is this source. Make a report of this source alone")
+        remedy = "Narrow languages, or make" if language else "Make"
+        wanted = language or source.name
+        raise _Unresolved(f"it covers {covered}, not {wanted}. {remedy} a report that includes {wanted}")
+
+
+def _with_numbers(condition: Condition, group: _SavedGroup) -> Condition:
+    match condition:
+        case Negation(inner):
+            return Negation(_with_numbers(inner, group))
+        case Junction(word, members):
+            return Junction(word, tuple(_with_numbers(member, group) for member in members))
+        case Comparison(term, bounds):
+            return replace(condition, bounds=tuple(_with_number(bound, str(term), group) for bound in bounds))
+    return condition
+
+
+def _with_number(bound: Bound, term: str, group: _SavedGroup) -> Bound:
+    if not isinstance(bound.limit, Percentile):
+        return bound
+    if (saved := group.signals.get(term)) is None:
+        raise _Unresolved(f"it did not measure {term}. Make it again with --filter '{term} is not null'")
+    if saved.quantiles is None and group.language is None:
+        raise _Unresolved(f"none of its documents has a value of {term}. Use another column, or report on more data")
+    if saved.quantiles is None:
+        raise _Unresolved(
+            f"none of its {group.language} documents has that score. Use another signal, narrow languages, "
+            "or give the rule for one language, as in 'en: ccnet_perplexity < p30'"
+        )
+    return Bound(bound.symbol, saved.quantiles[bound.limit.rank])
