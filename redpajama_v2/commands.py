@@ -11,7 +11,7 @@ redpajama = Commands(
     "redpajama",
     {
         "download": "redpajama_v2.commands:download",
-        "report": "redpajama_v2.report.command:report",
+        "report": "corpora.cli.reporting:redpajama_report",
         "dedup": "redpajama_v2.dedup.command:dedup",
     },
     help="Mirror, examine and deduplicate RedPajama-V2.",

@@ -10,7 +10,7 @@ function heightsOf(bars) {
 }
 
 class Chart {
-  /** `move(side, number)` hears of each drag; the number is null when a threshold is dragged off its end. */
+  /** `move(side, number)` hears of each drag, with null for a handle at its end. It returns false to refuse it. */
   constructor(term, signal, move) {
     Object.assign(this, { signal, move, edges: signal.histogram.edges, counts: barsOf(signal.histogram) });
     this.size = this.counts.length;
@@ -86,20 +86,35 @@ class Chart {
     return index + (value - this.edges[index - 1]) / (this.edges[index] - this.edges[index - 1]);
   }
 
+  restingPlace(side) {
+    const { bound } = this.sides[side];
+    if (bound) return this.placeOf(bound);
+    return side === "low" ? 0 : this.size;
+  }
+
   slid(side) {
     const { slider, bound } = this.sides[side];
     const isOff = slider.valueAsNumber === (side === "low" ? 0 : this.size);
     const place = Math.min(Math.max(slider.valueAsNumber - 1, 0), this.edges.length - 1);
     const [from, to] = [this.edges[Math.floor(place)], this.edges[Math.ceil(place)]];
     const value = Number((from + (to - from) * (place % 1)).toPrecision(11));
+    const number = this.signal.is_whole ? Math.round(value) - this.shift(bound) : value;
     this.sliding = side;
-    this.move(side, isOff ? null : this.signal.is_whole ? Math.round(value) - this.shift(bound) : value);
+    const isAccepted = this.move(side, isOff ? null : number);
     this.sliding = null;
+    if (!isAccepted) slider.value = this.restingPlace(side);
   }
 
-  /** A press anywhere on the bars takes hold of the nearer threshold. */
+  /** How far an arrow key in a field moves a threshold: the power of ten just below the width of its bar. */
+  stepAt(value) {
+    const index = Math.min(Math.max(this.barOf(value), 1), this.edges.length - 1);
+    const step = 10 ** Math.floor(Math.log10((this.edges[index] - this.edges[index - 1]) * 1.001));
+    return this.signal.is_whole ? Math.max(step, 1) : step;
+  }
+
+  /** A press anywhere on the bars takes hold of the nearer threshold. A finger there scrolls the page. */
   drag(event) {
-    if (event.button) return;
+    if (event.button || event.pointerType === "touch") return;
     const plot = event.currentTarget;
     const placeOf = ({ clientX }) => ((clientX - plot.getBoundingClientRect().left) / plot.clientWidth) * this.size;
     const distance = (side) => Math.abs(this.sides[side].slider.valueAsNumber - placeOf(event));
@@ -115,11 +130,11 @@ class Chart {
     plot.onlostpointercapture = () => (plot.onpointermove = plot.onpointerup = null);
   }
 
-  /** `values` and `kept` are the sample's. A bar that the sample misses takes its colour from `rules` alone. */
-  update(boundOf, rules, values, kept) {
+  /** Put the handles where a rule's bounds are. Without a rule, they rest at the ends. */
+  showBounds(rule) {
     for (const [side, parts] of Object.entries(this.sides)) {
-      const bound = (parts.bound = boundOf(side));
-      const place = bound ? this.placeOf(bound) : side === "low" ? 0 : this.size;
+      const bound = (parts.bound = boundOn(rule, side));
+      const place = this.restingPlace(side);
       // Rounding must not pull back the slider that is being moved, or an arrow key could never get past it.
       if (side !== this.sliding) parts.slider.value = place;
       parts.slider.setAttribute("aria-valuetext", bound ? `${bound.symbol} ${bound.number}` : "none");
@@ -127,6 +142,10 @@ class Chart {
       parts.zone.hidden = !bound;
       parts.zone.style.setProperty("--at", place / this.size);
     }
+  }
+
+  /** Colour the bars by the sample's `values` and `kept`. A bar that the sample misses is coloured by `rules` alone. */
+  showFates(rules, values, kept) {
     const fates = this.bars.map(() => []);
     values.forEach((value, row) => value !== null && fates[this.barOf(value)].push(kept[row]));
     this.bars.forEach((bar, index) => {

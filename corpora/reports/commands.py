@@ -80,18 +80,18 @@ class Invocation:
         return {"source": self.entry.kind if self.entry.kind == "files" else self.entry.label, **self.options}
 
     def words(self) -> dict[str, str] | None:
-        """The source's SOURCE arguments and its flags, quoted for a shell. None if an option has no flag."""
+        """The source's arguments and its two kinds of flags, quoted for a shell. None if an option has no flag."""
         kind = self.source.survey.source
         fields = {field.name: field for group in (kind, Cleaning, Use) for field in dataclasses.fields(group)}
         in_names = {"data_files", kind.variant_option} if ":" in self.names[0] or self.entry.kind == "files" else set()
-        flags: list[str] = []
+        reading, cleaning = list[str](), list[str]()
         for name, value in self.options.items():
             if name in in_names and not isinstance(value, dict):
                 continue
             if fields[name].metadata.get("flag") is False or any(isinstance(v, dict) for v in self.listed(name)):
                 return None
-            flags += _flag_words(fields[name], value)
-        return {"sources": shlex.join(self.names), "flags": shlex.join(flags)}
+            (cleaning if name in option_names(Cleaning) else reading).extend(_flag_words(fields[name], value))
+        return {"sources": shlex.join(self.names), "reading": shlex.join(reading), "cleaning": shlex.join(cleaning)}
 
     def call(self) -> dict[str, Any]:
         """The positional and the keyword arguments of `load_dataset`."""

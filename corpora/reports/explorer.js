@@ -1,15 +1,26 @@
-// The list of signals, and the panel in which one signal's thresholds are tried.
+// The list of signals, and the panel in which the rules on one signal are tried.
 
 const PERCENTILES = [0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100];
-const NUM_EXAMPLES = 3;
 
-function signalList(signals, query, show) {
-  const others = Object.keys(signals).filter((term) => !(term in MEANING_OF));
-  const groups = [
-    ["Your rules' own", others],
-    ...Object.entries(MEANINGS).map(([g, terms]) => [g, Object.keys(terms)]),
+/** Each word of the query must be somewhere in the term's name or its meaning. Matches in the name come first. */
+function findTerms(terms, query) {
+  const words = query.toLowerCase().split(/[\s_]+/);
+  const isIn = (text) => words.every((word) => text.toLowerCase().includes(word));
+  const named = terms.filter(isIn);
+  return [...named, ...terms.filter((term) => !named.includes(term) && isIn(`${term} ${meaningOf(term)}`))];
+}
+
+function signalList(group, query, show) {
+  const { signals } = group.saved;
+  const { addedTerms } = group.about;
+  const sections = [
+    ["Added by steps", addedTerms],
+    ["Columns and your rules' terms", Object.keys(signals).filter((t) => !meaningOf(t) && !addedTerms.includes(t))],
+    ...Object.entries(MEANINGS).map(([title, meanings]) => [
+      title,
+      Object.keys(meanings).filter((term) => term in signals && !addedTerms.includes(term)),
+    ]),
   ];
-  const matches = (term) => `${term} ${MEANING_OF[term] ?? ""}`.toLowerCase().includes(query.trim().toLowerCase());
   const entry = (term) => {
     const { histogram } = signals[term];
     const bars =
@@ -21,59 +32,42 @@ function signalList(signals, query, show) {
       bars ? element("span.spark", bars) : element("small", "no scores"),
     );
   };
-  const entries = groups
-    .map(([group, terms]) => [group, terms.filter(matches)])
-    .flatMap(([group, terms]) => (terms.length ? [element("h3", group), ...terms.map(entry)] : []));
-  return entries.length ? entries : element("p.muted", "No signal matches.");
+  if (query.trim()) {
+    const all = sections.flatMap(([, terms]) => terms);
+    const found = findTerms(all, query);
+    return found.length ? found.map(entry) : element("p.muted", "No signal matches.");
+  }
+  return sections.map(([title, terms]) => terms.length > 0 && [element("h3", title), terms.map(entry)]);
 }
 
+/** The handles and the fields edit one of the user's own rules, `edited`. If there is none, they make one. */
 class Panel {
-  /** `changed()` is called after each change to `filters`. */
-  constructor(report, filters, code, term, changed) {
-    const language = report.languages[code];
-    Object.assign(this, { filters, code, term, changed, signal: language.signals[term] });
-    this.scope = null; // outlives a rule, which goes for a moment when its number is typed anew
-    this.hasLanguages = Object.keys(report.languages).length > 1;
-    this.chart = this.signal.histogram && new Chart(term, this.signal, (side, number) => this.move(side, number));
-    this.fields = { low: this.makeField("low"), high: this.makeField("high") };
+  /** `changed()` is called after each change to `choices`. */
+  constructor(group, choices, term, changed) {
+    Object.assign(this, { group, choices, term, changed, signal: group.saved.signals[term] });
+    this.edited = this.ownRules().find(isRange);
     this.effect = element("p.effect");
+    this.problem = element("p.problem", { id: "problem", role: "alert" });
     this.rules = element("div.rules");
     this.examples = element("div.examples");
-    const nulls = language.documents_read - this.signal.documents;
-    const unscored = `No score for ${percent(nulls, language.documents_read)} of the documents; any threshold removes those.`;
-    const keep = element("div.keep", "Keep", this.fields.low.node, "and", this.fields.high.node, this.effect);
+    const size = group.saved.documents_read;
+    this.numNulls = size - this.signal.documents;
+    const unscored = `No score for ${percent(this.numNulls, size)} of the documents; any threshold removes those.`;
     this.nodes = [
       element("h3", element("code", term)),
-      element("p.muted", [MEANING_OF[term], nulls && unscored].filter(Boolean).join(" ")),
-      this.chart ? [this.chart.node, keep, this.rules, this.quantiles(), this.examples] : [this.effect, this.rules],
+      element("p.muted", [meaningOf(term), this.numNulls && unscored].filter(Boolean).join(" ")),
+      this.signal.histogram ? this.makeThresholds() : [this.effect, this.rules],
+      this.examples,
     ];
   }
 
-  move(side, number) {
-    this.filters.setBound(this.code, this.term, side, number, this.scope);
-    this.changed();
-  }
-
-  makeField(side) {
-    const name = side === "low" ? "Lower" : "Upper";
-    const input = element("input", { id: `${side}-number`, type: "number", step: "any", placeholder: "any" });
-    const select = element(
-      "select",
-      SYMBOLS[side].map((symbol) => element("option", symbol)),
-    );
-    input.setAttribute("aria-label", `${name} threshold`);
-    select.setAttribute("aria-label", `${name} comparison`);
-    const read = () => {
-      const number = Number.isFinite(input.valueAsNumber) ? input.valueAsNumber : null;
-      this.filters.setBound(this.code, this.term, side, number, this.scope);
-      const bound = this.filters.bound(this.code, this.term, side);
-      if (bound) bound.symbol = select.value;
-      this.typing = input;
-      this.changed();
-      this.typing = null;
-    };
-    input.oninput = select.onchange = read;
-    return { input, select, node: element("span.field", select, input) };
+  makeThresholds() {
+    this.chart = new Chart(this.term, this.signal, (side, number) => this.drag(side, number));
+    const showProblem = (text) => fill(this.problem, text);
+    const field = (side) => new ThresholdField(side, this.chart, (bound) => this.setBound(side, bound), showProblem);
+    this.fields = { low: field("low"), high: field("high") };
+    const keep = element("div.keep", "Keep", this.fields.low.node, "and", this.fields.high.node, this.effect);
+    return [this.chart.node, keep, this.problem, this.rules, this.quantiles()];
   }
 
   quantiles() {
@@ -83,90 +77,112 @@ class Panel {
     return scrolling("Quantiles", table);
   }
 
-  update(kept) {
-    const { filters, code, term } = this;
-    const [rules, values] = [filters.of(code, term), filters.column(code, term)];
-    if (rules.length) this.scope = rules[0].language;
-    const boundOf = (side) => filters.bound(code, term, side);
-    this.chart?.update(boundOf, rules, values, kept);
-    for (const [side, { input, select }] of Object.entries(this.fields)) {
-      if (input !== this.typing) input.value = boundOf(side)?.number ?? "";
-      select.value = boundOf(side)?.symbol ?? select.value;
-    }
-    const removed = percent(sum(values.map((value) => !rules.every((rule) => holds(rule, value)))), values.length);
-    const alone = percent(sum(filters.kept(code, term)) - sum(kept), values.length);
-    const hint = this.chart && "Drag a handle, or type a number.";
-    const effect = ["Removes ", element("b", removed), " of the sample, ", element("b", alone), " alone"];
-    fill(this.effect, rules.length ? effect : hint);
-    fill(
-      this.rules,
-      rules.map((rule) => this.chip(rule)),
-      !rules.length && element("span.muted", "No rule yet."),
-    );
-    fill(this.examples, this.exampleColumns(rules));
+  ownRules() {
+    return this.choices.rules.filter((rule) => rule.term === this.term && appliesTo(rule, this.group));
   }
 
-  chip(rule) {
-    const scope = () => {
-      rule.language = rule.language ? null : this.code;
+  /** Returns false where the handle would pass the other one. */
+  drag(side, number) {
+    const symbol = boundOn(this.edited, side)?.symbol ?? this.fields[side].select.value;
+    return !this.setBound(side, number === null ? null : { symbol, number });
+  }
+
+  /** Set or remove one bound of the edited rule. Returns a problem, and changes nothing, if no score would pass. */
+  setBound(side, bound) {
+    const bounds = withBound(this.edited, side, bound);
+    if (isEmptyRange(bounds)) {
+      return `The lower threshold, ${bounds[0].number}, must be below the upper one, ${bounds[1].number}.`;
+    }
+    // A rule leaves the choices while its only number is being retyped. It stays `edited`, and so keeps its scope.
+    this.edited ??= { term: this.term };
+    this.edited.bounds = bounds;
+    if (!bounds.length) this.choices.remove(this.edited);
+    else if (!this.choices.rules.includes(this.edited)) this.choices.add(this.edited, this.group);
+    this.changed();
+    return null;
+  }
+
+  update({ kept, removals }) {
+    const { group, term } = this;
+    const rules = this.choices.rulesFor(group).filter((rule) => rule.term === term);
+    this.chart?.showBounds(this.edited);
+    this.chart?.showFates(rules, group.column(term), kept);
+    for (const [side, field] of Object.entries(this.fields ?? {})) field.update(boundOn(this.edited, side));
+    fill(this.problem);
+    fill(this.effect, rules.length ? this.describeEffect(removals) : this.chart && "Drag a handle, or type a number.");
+    const ofRecipes = this.choices.recipes.flatMap((recipe) =>
+      this.choices.data.recipes[recipe].filter((rule) => rule.term === term).map((r) => this.recipeChip(r, recipe)),
+    );
+    const own = this.ownRules().map((rule, place) => this.ownChip(rule, place));
+    fill(this.rules, ofRecipes, own, this.addButtons());
+    fill(this.examples, thresholdExamples(group, term, rules));
+  }
+
+  describeEffect(removals) {
+    const rowsOf = (some) => new Set(some.flatMap(({ rows }) => rows));
+    const here = [...rowsOf(removals.filter(({ term }) => term === this.term))];
+    const elsewhere = rowsOf(removals.filter(({ term }) => term !== this.term));
+    const share = (rows) => element("b", percent(rows.length, this.group.size));
+    return ["Removes ", share(here), " of the sample, ", share(here.filter((row) => !elsewhere.has(row))), " alone"];
+  }
+
+  /** A button whose change redraws the buttons. Its successor gets the focus, or else the first control does. */
+  button(selector, attributes, label, change) {
+    const onclick = () => {
+      change();
       this.changed();
-      this.rules.querySelectorAll(".scope")[this.filters.of(this.code, this.term).indexOf(rule)].focus();
+      const successor = attributes.id && byId(attributes.id);
+      (successor || this.fields?.low.select || this.rules.querySelector("button"))?.focus({ preventScroll: true });
     };
-    const remove = () => {
-      this.filters.remove(rule);
-      this.changed();
-      this.chart?.sides.low.slider.focus();
+    return element(selector, { ...attributes, onclick }, label);
+  }
+
+  recipeChip(rule, recipe) {
+    const unpack = () => {
+      this.choices.unpackRecipe(recipe);
+      this.edited = this.ownRules().find((each) => isRange(each) && ruleText(each) === ruleText(rule));
     };
-    const label = `${LANGUAGE_NAMES[this.code]} only`;
+    const title = `Replace ${recipe} by its rules, which you can then change or remove one by one`;
     return element(
-      "span.chip",
+      "span.chip.recipe",
       element("code", ruleText(rule)),
-      this.hasLanguages && element("button.scope", { "aria-pressed": Boolean(rule.language), onclick: scope }, label),
-      element("button", { "aria-label": `Remove ${ruleText(rule)}`, onclick: remove }, "Remove"),
+      element("span.muted", `in ${recipe}`),
+      this.button("button.unpack", { title }, "Customize", unpack),
     );
   }
 
-  exampleColumns(rules) {
-    const index = this.filters.data.columns.indexOf(this.term);
-    const documents = this.filters.data.languages[this.code].documents.map((d) => ({ ...d, score: d.values[index] }));
-    if (!documents.length) return element("p.muted", "The documents could not be read, so there are no examples.");
-    const nearest = (some, number) => {
-      const distance = ({ score }) => (score === null ? Number.MAX_VALUE : Math.abs(score - number));
-      return [...some].sort((a, b) => distance(a) - distance(b)).slice(0, NUM_EXAMPLES);
+  ownChip(rule, place) {
+    const { choices, group } = this;
+    const isEdited = rule === this.edited;
+    const remove = () => {
+      choices.remove(rule);
+      if (isEdited) this.edited = this.ownRules().find(isRange);
     };
-    if (!rules.length) {
-      const scored = documents.filter(({ score }) => score !== null);
-      const around = (p) => exampleColumn("", `Near p${p}`, nearest(scored, this.signal.quantiles?.[p]));
-      return element("div.pair", around(5), around(95));
-    }
-    const kept = documents.filter(({ score }) => rules.every((rule) => holds(rule, score)));
-    return rules.flatMap((rule) =>
-      (rule.bounds.length ? rule.bounds : [null]).map((bound) => {
-        const removed = documents.filter(({ score }) => !(bound ? meets(bound, score) : holds(rule, score)));
-        const near = bound ? `, nearest to ${bound.number}` : "";
-        const columns = [
-          exampleColumn(".kept", `Passes${near}`, nearest(kept, bound?.number ?? 0)),
-          exampleColumn(".removed", `Fails${near}`, nearest(removed, bound?.number ?? 0)),
-        ];
-        return element("div.pair", bound && sideOf(bound) === "low" ? columns.reverse() : columns);
-      }),
+    const scope = { id: `scope-${place}`, "aria-pressed": isLimitedTo(rule, group) };
+    const canWiden = group.language || choices.canApply({ ...rule, source: null });
+    const hasScopes = Object.keys(choices.data.groups).length > 1;
+    return element(
+      isEdited ? "span.chip.edited" : "span.chip",
+      element("code", ruleText(rule)),
+      this.chart && isRange(rule) && !isEdited && this.button("button.edit", {}, "Edit", () => (this.edited = rule)),
+      hasScopes &&
+        canWiden &&
+        this.button("button.scope", scope, `${group.label} only`, () => choices.toggleScope(rule, group)),
+      this.button("button.remove", { "aria-label": `Remove ${ruleText(rule)}` }, "Remove", remove),
     );
   }
-}
 
-function exampleColumn(kind, title, documents) {
-  const card = ({ id, url, title, excerpt, score }) =>
-    element(
-      "details",
-      element(
-        "summary",
-        element("span.score", score === null ? "no score" : Number(score.toPrecision(6)).toString()),
-        element("bdi.title", title || "Untitled"),
-        element("bdi.url.muted", url),
-        element("span.excerpt", { dir: "auto" }, excerpt),
-      ),
-      element("code.muted", id),
-    );
-  const cards = documents.length ? documents.map(card) : element("p.muted", "None among this page's examples.");
-  return element(`div.column${kind}`, element("h4", title), cards);
+  addButtons() {
+    const { choices, group, term } = this;
+    const own = this.ownRules();
+    const nullTest = (wantsNull, label) => {
+      const add = () => choices.add({ term, bounds: [], wantsNull }, group);
+      return this.button(`button.add.${wantsNull ? "is-null" : "is-not-null"}`, {}, label, add);
+    };
+    const offersNullTests = this.numNulls > 0 && own.every(({ bounds }) => bounds.length);
+    return [
+      own.includes(this.edited) && this.button("button.add.another", {}, "Add a rule", () => (this.edited = undefined)),
+      offersNullTests && [nullTest(true, "Keep if it is null"), nullTest(false, "Keep if it is not null")],
+    ];
+  }
 }

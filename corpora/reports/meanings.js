@@ -57,11 +57,12 @@ const MEANINGS = {
   },
   Blocklists: {
     rps_doc_ldnoobw_words: "Matches with a list of obscene words.",
-    rps_doc_ut1_blacklist: "The id of the domain's categories on the UT1 blocklist. Unlisted domains have no score.",
+    rps_doc_ut1_blacklist: "The id of the domain's categories on the UT1 blocklist. It is null for unlisted domains.",
   },
 };
 
-const MEANING_OF = Object.assign({}, ...Object.values(MEANINGS));
+const MEANING_OF = new Map(Object.values(MEANINGS).flatMap(Object.entries));
+const meaningOf = (term) => MEANING_OF.get(term) ?? "";
 
 /** Without the prefixes that nearly every name has. */
 const shortName = (term) => term.replace(/rps_doc_|rps_lines_/g, "");

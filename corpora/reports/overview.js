@@ -1,11 +1,38 @@
-// The exact counts, which follow the filters that the report was made with.
+// The heading, the totals, and the tables of removals, overlap and domains.
 
-function describeSelection({ selection, num_shards }, flags) {
-  const { name, snapshots } = selection;
-  const which = snapshots && (snapshots.length > 4 ? plural(snapshots.length, "snapshot") : snapshots.join(", "));
-  const filters = flags.length > 3 ? plural(flags.length, "filter") : flags.join(" ") || "no filters";
-  return [name, which, plural(num_shards, "shard"), `made with ${filters}`].filter(Boolean).join(" · ");
+/** The data as the user named it, such as "Filter report: data/*.jsonl, c4". */
+function describeData({ sources }) {
+  const names = Object.values(sources).flatMap((source) => source.names);
+  const shown = names.length > 4 ? [...names.slice(0, 3), `and ${names.length - 3} more`] : names;
+  return `Filter report: ${shown.join(", ")}`;
 }
+
+function describeSelection({ sources, max_documents, seed, documents_read }, choices) {
+  const [units, unitsRead] = [sum(sources.map((each) => each.units)), sum(sources.map((each) => each.units_read))];
+  const sampled = `a sample of ${plural(documents_read, "document")}, from ${whole(unitsRead)} of ${plural(units, "unit")}`;
+  const numFilters = choices.recipes.length + choices.rules.length;
+  return [
+    ...new Set(Object.values(choices.data.sources).map(({ words }) => words?.reading)),
+    max_documents ? `${sampled} (--max-documents ${max_documents}, seed ${seed})` : plural(documents_read, "document"),
+    `made with ${numFilters ? plural(numFilters, "filter") : "no filters"}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** Where an outcome's counts come from. */
+function describeBasis({ counts, isSample, numUnjudged }) {
+  const basis = isSample ? `from a sample of ${whole(counts.documents_read)}` : !numUnjudged && "exact";
+  const unjudged = numUnjudged && `later steps have not seen ${plural(numUnjudged, "document")}`;
+  return [basis, unjudged].filter(Boolean).join(", ");
+}
+
+/** A share that is kept. It is an upper limit if the choices let in documents that the report's steps never saw. */
+function describeShare(part, total, { isSample, numUnjudged }) {
+  return `${numUnjudged ? "≤ " : isSample ? "≈ " : ""}${percent(part, total)}`;
+}
+
+const numMarked = (saved) => saved.documents_read - saved.documents_without_duplicate_marks;
 
 function notices({ ledger }) {
   const skipped = Object.keys(ledger.skipped);
@@ -16,16 +43,19 @@ function notices({ ledger }) {
   ].flat();
 }
 
-function totals(language) {
+function totals(saved, outcome) {
   const tile = (label, figure, detail) =>
     element("div.card", element("span.muted", label), element("strong", figure), element("small.muted", detail));
-  const share = (label, part, total) => tile(label, percent(part, total), `${whole(part)} of ${whole(total)}, exact`);
-  const marked = language.documents_read - language.documents_without_duplicate_marks;
+  const of = (part, total) => `${whole(part)} of ${whole(total)}`;
+  const kept = (label, part, total) =>
+    tile(label, describeShare(part, total, outcome), `${of(part, total)}, ${describeBasis(outcome)}`);
+  const [{ counts }, marked] = [outcome, numMarked(saved)];
   return [
-    tile("Documents read", whole(language.documents_read), plural(language.words_read, "word")),
-    share("Documents kept", language.documents_kept, language.documents_read),
-    share("Words kept", language.words_kept, language.words_read),
-    marked ? share("Published duplicates", language.duplicates, marked) : tile("Published duplicates", "?", "no marks"),
+    tile("Documents read", whole(saved.documents_read), plural(saved.words_read, "word")),
+    kept("Documents kept", counts.documents_kept, counts.documents_read),
+    kept("Words kept", counts.words_kept, counts.words_read),
+    marked > 0 &&
+      tile("Published duplicates", percent(saved.duplicates, marked), `${of(saved.duplicates, marked)}, exact`),
   ];
 }
 
@@ -39,15 +69,13 @@ const headers = (...labels) =>
   );
 const scrolling = (label, table) => element("div.scroll", { tabindex: 0, role: "region", "aria-label": label }, table);
 
-function removals(language, termOf, show) {
-  if (!language.removals.length) {
-    return element("p.muted", "This report was made without filters. Choose some above, and run it again with them.");
-  }
-  const most = Math.max(...language.removals.map((each) => each.documents));
+function removals(counts, show) {
+  if (!counts.removals.length) return element("p.muted", "Nothing yet. Switch on a recipe, or set a threshold.");
+  const most = Math.max(...counts.removals.map((each) => each.documents));
   const cell = (part, total) => element("td", whole(part), element("small.muted", percent(part, total)));
-  const name = ({ rule }) =>
-    termOf(rule) ? element("button.link", { onclick: () => show(termOf(rule)) }, element("code", rule)) : rule;
-  const rows = language.removals
+  const name = ({ rule, term }) =>
+    term ? element("button.link", { onclick: () => show(term) }, element("code", rule)) : element("code", rule);
+  const rows = counts.removals
     .filter((each) => each.documents || each.rule !== "no signals")
     .sort((a, b) => b.documents - a.documents)
     .map((each) =>
@@ -55,10 +83,10 @@ function removals(language, termOf, show) {
         each.documents ? "tr" : "tr.muted",
         element("th", { scope: "row" }, name(each)),
         element("td.wide", meter(each.documents / most, each.documents_alone / most)),
-        cell(each.documents, language.documents_read),
-        cell(each.words, language.words_read),
-        cell(each.documents_alone, language.documents_read),
-        cell(each.words_alone, language.words_read),
+        cell(each.documents, counts.documents_read),
+        cell(each.words, counts.words_read),
+        cell(each.documents_alone, counts.documents_read),
+        cell(each.words_alone, counts.words_read),
       ),
     );
   const head = headers("Rule", "", "Documents", "Words", "Documents alone", "Words alone");
@@ -96,8 +124,10 @@ function overlap({ removals, overlap }) {
   ];
 }
 
-function domains(language) {
-  const most = language.domains_before[0]?.documents_read;
+/** Null for a source without addresses. */
+function domains(saved) {
+  if (!saved.domains_before.length) return null;
+  const most = saved.domains_before[0].documents_read;
   const list = (title, entries, column) => {
     const rows = entries.map((each) =>
       element(
@@ -112,7 +142,7 @@ function domains(language) {
     return element("div", element("h3", title), rows.length ? table : element("p.muted", "None."));
   };
   return [
-    list("Before filtering", language.domains_before, "documents_read"),
-    list("After filtering", language.domains_after, "documents_kept"),
+    list("Before filtering", saved.domains_before, "documents_read"),
+    list("After filtering", saved.domains_after, "documents_kept"),
   ];
 }

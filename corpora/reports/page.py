@@ -76,7 +76,10 @@ def _source(invocation: Invocation, recipes: Sequence[str]) -> dict[str, Any]:
     written = parse_filters(each for each in invocation.listed("filters") if each not in recipes)
     only_in_recipes = set(parse_filters(recipes)) - set(written)
     filters = parse_filters(pipeline.selection().get("filters", ()))  # in which quantiles have become numbers
-    rules = [*(rule for rule in filters if rule not in only_in_recipes), *invocation.split_steps()[1]]
+    _, last_rules = invocation.split_steps()
+    described = {rule: _rule(rule, layout) for rule in (*filters, *last_rules)}
+    # A filter sees a column before a step replaces it, and the sample holds only what came of it.
+    described |= {rule: _fixed_rule(rule) for rule in filters if layout.term_of(rule) in layout.added_terms}
     return {
         "names": invocation.names,
         "mapping": invocation.mapping(),
@@ -86,9 +89,10 @@ def _source(invocation: Invocation, recipes: Sequence[str]) -> dict[str, Any]:
         "marks": layout.marks,
         "addedTerms": [str(term) for term in layout.added_terms],
         "float32Terms": [str(term) for term in layout.terms if _is_float32(term, layout)],
-        "rules": [_rule(rule, layout) for rule in rules],
+        "rules": [each for rule, each in described.items() if rule not in only_in_recipes],
+        "stepsReadSignals": any(_reads_signals(rule) for rule in layout.rules if rule not in filters),
         "dedup": bool(invocation.given.get("dedup")),
-        "dropList": _drop_list(invocation, filters),
+        "dropList": _drop_list(invocation, described),
     }
 
 
@@ -97,14 +101,13 @@ def _is_float32(term: Term, layout: Layout) -> bool:
     return term.divisor is None and layout.types[term.measure.column] == pa.float32()
 
 
-def _drop_list(invocation: Invocation, filters: Sequence[Rule]) -> dict[str, Any] | None:
+def _drop_list(invocation: Invocation, rules: Mapping[Rule, Any]) -> dict[str, Any] | None:
     """The folder of `exclude`, and the choices without which a build would refuse it."""
     if "exclude" not in invocation.given:
         return None
-    needed = [*filters, *invocation.split_steps()[1]]
     return {
         "folder": invocation.given["exclude"],
-        "rules": [_rule(rule, invocation.source.layout) for rule in needed],
+        "rules": list(rules.values()),
         "dedup": bool(invocation.given.get("dedup")),
     }
 
@@ -124,15 +127,24 @@ def _group(group: ScannedGroup) -> dict[str, Any]:
 
 def _rule(rule: Rule, layout: Layout) -> dict[str, Any]:
     """A rule as rules.js describes it."""
-    described: dict[str, Any] = {"language": rule.language, "name": str(rule)}
-    match layout.term_of(rule), rule.condition:
-        case None, _:
-            return described | {"readsSignals": any(name in SIGNAL_TYPES for name in rule.columns)}
-        case term, NullTest(wants_null=wants_null):
-            return described | {"term": str(term), "bounds": [], "wantsNull": wants_null}
-        case term, Comparison(bounds=bounds):
-            return described | {"term": str(term), "bounds": [{"symbol": b.symbol, "number": b.limit} for b in bounds]}
-    raise AssertionError(rule)
+    if (term := layout.term_of(rule)) is None:
+        return _fixed_rule(rule)
+    described: dict[str, Any] = {"name": str(rule), "language": rule.language, "term": str(term), "bounds": []}
+    match rule.condition:
+        case NullTest(wants_null=wants_null):
+            described["wantsNull"] = wants_null
+        case Comparison(bounds=bounds):
+            described["bounds"] = [{"symbol": bound.symbol, "number": bound.limit} for bound in bounds]
+    return described
+
+
+def _fixed_rule(rule: Rule) -> dict[str, Any]:
+    """A rule that the page can remove but not edit."""
+    return {"name": str(rule), "language": rule.language, "readsSignals": _reads_signals(rule)}
+
+
+def _reads_signals(rule: Rule) -> bool:
+    return any(name in SIGNAL_TYPES for name in rule.columns)
 
 
 def _embedded(value: Any) -> str:
