@@ -34,7 +34,9 @@ class Invocation:
     """As JSON values."""
 
     @classmethod
-    def of(cls, entry: SourceEntry, shared: Mapping[str, Any], source: SurveyedInput, *, is_mixed: bool) -> "Invocation":
+    def of(
+        cls, entry: SourceEntry, shared: Mapping[str, Any], source: SurveyedInput, *, is_mixed: bool
+    ) -> "Invocation":
         """`is_mixed` says that the report has sources of other kinds too."""
         taken = {name for kind in (type(source.survey.source), Cleaning, Use) for name in option_names(kind)}
         if entry.kind == "files" and is_mixed:

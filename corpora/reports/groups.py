@@ -80,7 +80,9 @@ def _saved(source: SurveyedInput, language: str | None, tally: Tally, domains: D
             Threshold(limit, examples(Side(name, limit, True)), examples(Side(name, limit, False)))
             for limit in (layout.limits(rules[name]) if name in rules else [])
         ]
-        return Removal(name, documents, words, documents_alone, words_alone, examples(Side(name, None, False)), thresholds)
+        return Removal(
+            name, documents, words, documents_alone, words_alone, examples(Side(name, None, False)), thresholds
+        )
 
     signals = {}
     for term, distribution in zip(layout.terms, tally.distributions, strict=True):

@@ -47,7 +47,9 @@ def explorer_data(
         name: rules
         for name in RECIPES
         if (rules := parse_filters([name]))
-        and all(rule_term in each.layout.source_terms for each in inputs for rule_term in map(each.layout.term_of, rules))
+        and all(
+            rule_term in each.layout.source_terms for each in inputs for rule_term in map(each.layout.term_of, rules)
+        )
     }
     chosen = [name for name in recipes if all(name in each.listed("filters") for each in invocations)]
     return {

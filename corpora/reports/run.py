@@ -59,7 +59,9 @@ def report(
     executor = LocalExecutor(num_cores() if workers is None else whole_number("workers", workers, least=1))
     sampling = None
     if max_documents is not None:
-        sampling = Sampling(whole_number("max_documents", max_documents, least=len(entries)), whole_number("seed", seed))
+        sampling = Sampling(
+            whole_number("max_documents", max_documents, least=len(entries)), whole_number("seed", seed)
+        )
     elif seed:
         raise OptionError("The option seed chooses the sample of max_documents. Add max_documents, or leave seed out.")
     options = {name: value for name, value in options.items() if value is not None}

@@ -1,18 +1,13 @@
 """Making a report in this process, and reading a mirror's rows as a plain reference for it."""
 
-import msgspec
-
-from corpora.core.options import from_options
-from redpajama_v2.report.run import write_report
-from redpajama_v2.report.subject import Subject
+from corpora.reports.run import report
 
 TWO_LANGUAGES = [f"2023-06/{shard:04d}/{name}" for shard in range(3) for name in ("en_head", "en_middle", "de_head")]
 
 
 def make_report(root, out, workers=1, **options):
     """What --json would print."""
-    subject = from_options(Subject, {"data_dir": root, "partition": "head_middle", **options})
-    return msgspec.to_builtins(write_report(subject, out, workers=workers))
+    return report("redpajama_v2", out, workers=workers, **{"data_dir": root, "partition": "head_middle", **options})
 
 
 def score(row, signal):

@@ -17,11 +17,11 @@ from kit.signatures import contents, dedup, minhash_path, write_signed_mirror
 from corpora import BuildError, CorporaWarning, NetworkError, OptionError
 from corpora.core.errors import InputChanged
 from corpora.core.options import from_options
+from corpora.reports import groups
+from corpora.reports.run import report
 from redpajama_v2 import catalog
 from redpajama_v2.copying import JOURNAL_NAME
 from redpajama_v2.download import Original, download
-from redpajama_v2.report import run as reporting
-from redpajama_v2.report.subject import Subject
 
 
 def fetch(origin, out, **options):
@@ -158,16 +158,15 @@ def test_a_drop_list_follows_the_content_of_its_inputs(tmp_path):
 def test_a_report_shows_no_examples_from_other_documents_than_it_counted(tmp_path, monkeypatch):
     write_mirror(tmp_path / "mirror")
     write_list(tmp_path / "mirror", "listings/en-2023-06-head_middle.txt", TAGS)
-    fetch_texts = reporting.fetch_texts
+    fetch_texts = groups.fetch_texts
 
     def replace_and_fetch(*args):
         write_mirror(tmp_path / "mirror", TAGS[::-1])
         return fetch_texts(*args)
 
-    monkeypatch.setattr(reporting, "fetch_texts", replace_and_fetch)
-    subject = from_options(Subject, {"data_dir": tmp_path / "mirror", **SELECTION})
+    monkeypatch.setattr(groups, "fetch_texts", replace_and_fetch)
     with pytest.raises(InputChanged, match=r"json\.gz changed"):
-        reporting.write_report(subject, tmp_path / "report.html", workers=1)
+        report("redpajama_v2", tmp_path / "report.html", workers=1, data_dir=tmp_path / "mirror", **SELECTION)
 
 
 def test_a_hit_on_a_mirror_on_the_hub_costs_one_request(tmp_path):

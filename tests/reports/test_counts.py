@@ -36,7 +36,7 @@ def size(rows):
 
 @pytest.mark.parametrize("code", ["en", "de"])
 def test_counts_equal_a_plain_loop(made, code):
-    rows, language = in_language(made[1], code), made[2]["languages"][code]
+    rows, language = in_language(made[1], code), made[2]["groups"][code]
     failed = [(row, {name for name, holds in CHECKS.items() if not holds(row)}) for row in rows]
     kept = [row for row, names in failed if not names]
     assert (language["documents_read"], language["words_read"]) == size(rows)
@@ -64,12 +64,12 @@ def test_the_loader_keeps_and_drops_the_same(made):
 def test_examples_are_the_first_shards_nearest_on_each_side(made):
     rows = {row["doc_id"]: row for row in in_language(made[1], "en") if "/0000/" in row["doc_id"]}
     scores = sorted(filter(None, (score(row, "ccnet_perplexity") for row in rows.values())))
-    (threshold,) = made[2]["languages"]["en"]["removals"][2]["thresholds"]
+    (threshold,) = made[2]["groups"]["en"]["removals"][2]["thresholds"]
     assert [each["score"] for each in threshold["kept"]] == [s for s in scores if s < 300][:-4:-1]
     assert [each["score"] for each in threshold["removed"]] == [s for s in scores if s >= 300][:3]
     for each in threshold["kept"] + threshold["removed"]:
         assert rows[each["doc_id"]]["raw_content"].startswith(each["excerpt"].removesuffix("…"))
-    low, high = made[2]["languages"]["en"]["removals"][1]["thresholds"]
+    low, high = made[2]["groups"]["en"]["removals"][1]["thresholds"]
     assert max(each["score"] for each in low["removed"]) < 40 < 80 < min(each["score"] for each in high["removed"])
 
 
@@ -122,7 +122,7 @@ def test_documents_without_signals_are_counted_once(tmp_path):
     write_list(tmp_path, "urls/missing-documents.txt", [TAGS[3]])
     report = make_report(tmp_path, tmp_path / "page.html", filters="rps_doc_word_count >= 0")
     assert (report["documents_read"], report["documents_kept"]) == (36, 24)
-    assert [each["documents"] for each in report["languages"]["en"]["removals"]] == [12, 0]
+    assert [each["documents"] for each in report["groups"]["en"]["removals"]] == [12, 0]
     assert report["ledger"]["files_skipped"] == {"listed as missing": 1}
 
 
@@ -142,15 +142,16 @@ def test_a_cut_signals_file_is_named_or_counted(tmp_path):
 def test_a_bad_documents_file_costs_only_its_examples(tmp_path, change):
     write_mirror(tmp_path)
     edit_lines(path_of(tmp_path, "documents"), change)
-    with pytest.warns(CorporaWarning, match="no examples from 2023-06/0000/en_middle"):
+    with pytest.warns(CorporaWarning, match="cannot show .* examples, such as 2023-06/0000/en_middle"):
         assert make_report(tmp_path, tmp_path / "page.html")["documents_read"] == 48
 
 
 def test_a_blank_line_does_not_give_an_example_another_documents_text(tmp_path):
     texts = {row["doc_id"]: row["raw_content"] for row in write_mirror(tmp_path, TAGS[1:2])}
     edit_lines(path_of(tmp_path, "documents"), lambda lines: [b"\n", *lines[1:]])
-    report = make_report(tmp_path, tmp_path / "page.html", filters="ccnet_perplexity < 300")
-    (threshold,) = report["languages"]["en"]["removals"][1]["thresholds"]
+    with pytest.warns(CorporaWarning, match="cannot show 1 of its examples"):
+        report = make_report(tmp_path, tmp_path / "page.html", filters="ccnet_perplexity < 300")
+    (threshold,) = report["groups"]["en"]["removals"][1]["thresholds"]
     assert threshold["kept"]
     for each in threshold["kept"] + threshold["removed"]:
         assert texts[each["doc_id"]].startswith(each["excerpt"].removesuffix("…"))
@@ -168,7 +169,7 @@ def test_what_cannot_be_reported_is_refused(tmp_path):
     (tmp_path / "quality_signals").rename(tmp_path / "elsewhere")
     with pytest.raises(OptionError, match="no quality_signals/"):
         make_report(tmp_path, tmp_path / "page.html")
-    with serve(tmp_path) as server, pytest.raises(OptionError, match="about 246 GB.*--allow-large"):
+    with serve(tmp_path) as server, pytest.raises(OptionError, match="about 246 GB.*--max-documents.*--allow-large"):
         make_report(server.url, tmp_path / "page.html", snapshots="2023-06", languages="en")
 
 

@@ -49,7 +49,7 @@ def flags(page):
 def assert_share_is_true(page, mirror, language="en"):
     words = shlex.split(flags(page))
     filters = [words[index + 1] for index, word in enumerate(words) if word == "--filter"]
-    exact = make_report(mirror, mirror / "check.html", filters=filters, dedup="--dedup" in words)["languages"][language]
+    exact = make_report(mirror, mirror / "check.html", filters=filters, dedup="--dedup" in words)["groups"][language]
     share = 100 * exact["documents_kept"] / exact["documents_read"]
     assert float(find(page, "#share").text.removesuffix("%")) == pytest.approx(share, abs=0.051)
 
@@ -105,7 +105,7 @@ def test_recipes_and_every_signal_work_without_filters(page, tmp_path):
     page.get((tmp_path / "demo.html").as_uri())
     find(page, "#recipes [value=gopher]").click()
     assert flags(page) == "--filter gopher"
-    exact = make_report(None, tmp_path / "gopher.html", name="demo", filters="gopher")["languages"]["en"]
+    exact = make_report(None, tmp_path / "gopher.html", name="demo", filters="gopher")["groups"]["en"]
     assert find(page, "#share").text == f"{exact['documents_kept'] / exact['documents_read']:.1%}"
     texts = page.execute_script(
         """return [...document.querySelectorAll("#signals button")].map((button) => {

@@ -10,6 +10,7 @@ from kit.reports import TWO_LANGUAGES, in_language, make_report, score
 
 import corpora
 from corpora import OptionError
+from corpora.steps.cleaning import Cleaning
 from corpora.steps.rule_parser import parse_rule
 from corpora.token_files.manifest import read_manifest
 from redpajama_v2.source import RedPajama
@@ -24,6 +25,12 @@ def made(tmp_path_factory):
     rows = write_mirror(root, TWO_LANGUAGES)
     (root / "report.json").write_text(json.dumps(make_report(root, root / "report.html")))
     return root, rows
+
+
+def resolved(filters, report, source=None):
+    """The rules with their numbers."""
+    _, settings = Cleaning(filters=tuple(filters), report=str(report)).steps_for(source or RedPajama(name="default"))
+    return settings["filters"]
 
 
 def p30(rows, language):
@@ -49,7 +56,7 @@ def test_the_numbers_and_not_the_path_make_the_cache_key(made, tmp_path):
     first = load(root, filters=RULE, report=root / "report.html")
     assert load(root, filters=RULE, report=copy).cache_files == first.cache_files
     assert load(root, filters=f"en: ccnet_perplexity < {p30(rows, 'en')}").cache_files == first.cache_files
-    saved["languages"]["en"]["signals"]["ccnet_perplexity"]["quantiles"][30] = 400
+    saved["groups"]["en"]["signals"]["ccnet_perplexity"]["quantiles"][30] = 400
     copy.write_text(json.dumps(saved))
     assert len(load(root, filters=RULE, report=copy)) > len(first)
 
@@ -71,17 +78,17 @@ def test_a_drop_list_compares_the_numbers(tmp_path):
     options = {"name": "demo", "filters": rule, "exclude": near, "report": shutil.move(page, tmp_path / "moved.html")}
     report = make_report(None, page, **options)
     assert report["documents_kept"] == json.loads(done.stdout)["documents_written"] < report["documents_read"]
-    assert report["languages"]["en"]["removals"][-1]["rule"] == "near duplicate"
+    assert report["groups"]["en"]["removals"][-1]["rule"] == "near duplicate"
     with pytest.warns(corpora.CorporaWarning, match="covers 9 shards"):
-        assert list(make_report(None, page, languages="de", **options)["languages"]) == ["de"]
+        assert list(make_report(None, page, languages="de", **options)["groups"]) == ["de"]
     make_report(None, page, name="demo", shards=1)
     with pytest.raises(OptionError, match=r"made with the filter 'de: rps_doc_word_count >= \d+'"):
         make_report(None, tmp_path / "other.html", **{**options, "report": page})
 
 
 def test_a_version_1_report_is_still_read():
-    source = RedPajama(filters=("p10 <= ccnet_perplexity < p90", "p5 < ccnet_perplexity"), report=str(VERSION_1))
-    assert source.settings()["filters"] == ["en: 110 <= ccnet_perplexity < 190", "en: ccnet_perplexity > 105"]
+    rules = resolved(["p10 <= ccnet_perplexity < p90", "p5 < ccnet_perplexity"], VERSION_1)
+    assert rules == ["en: 110 <= ccnet_perplexity < 190", "en: ccnet_perplexity > 105"]
 
 
 @pytest.mark.parametrize(
@@ -111,13 +118,13 @@ def test_a_rule_without_its_numbers_is_refused(made, options, message):
         (lambda text: text[:500], "is damaged"),
         (lambda text: text.replace("102, ", ""), "length"),
         (lambda text: text.replace("130", "NaN"), "is damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_report_is_refused(tmp_path, change, message):
     (tmp_path / "report.json").write_text(change(VERSION_1.read_text()))
     with pytest.raises(OptionError, match=message):
-        RedPajama(filters=(RULE,), report=str(tmp_path / "report.json"))
+        resolved([RULE], tmp_path / "report.json")
 
 
 @pytest.mark.parametrize(
