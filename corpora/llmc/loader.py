@@ -30,7 +30,7 @@ AHEAD_BATCHES, AHEAD_TOKENS = 64, 1 << 17
 reading a small batch from it."""
 
 
-class _State(msgspec.Struct):
+class _LlmcState(msgspec.Struct):
     """The loader's saved state. docs/token-files.md specifies the format, and every later release must load it."""
 
     version: int
@@ -181,7 +181,7 @@ class DataLoader:
     def state_dict(self) -> dict[str, Any]:
         """This rank's position, as a JSON value."""
         position = (self._epoch, self._order, self._epoch_draws, self._shard, self._sample)
-        return msgspec.to_builtins(_State(STATE_VERSION, self._settings(self._shards), *position))
+        return msgspec.to_builtins(_LlmcState(STATE_VERSION, self._settings(self._shards), *position))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue exactly where `state` was taken. The shards may have moved, but other shards or settings are
@@ -215,7 +215,7 @@ class DataLoader:
         own = {name: getattr(self, name) for name in names}
         return {**own, "num_tokens": sum(shards.sizes), "shard names and sizes": digest(listed)}
 
-    def _shards_of(self, saved: _State) -> _Shards:
+    def _shards_of(self, saved: _LlmcState) -> _Shards:
         """The shards to resume on. If the state covers a folder's held-out shards too, those are opened as well."""
         if not len(self._opened.files) < len(saved.shard_order) == len(self._all_paths):
             return self._opened
@@ -284,12 +284,12 @@ def _check_position(shards: _Shards, order: list[int], shard: int, sample: int) 
         raise OptionError(f"{shards.files[order[shard]].path} gives {count:,} batches, so it has no sample {sample}.")
 
 
-def _read_state(state: Mapping[str, Any]) -> _State:
+def _read_state(state: Mapping[str, Any]) -> _LlmcState:
     # The version comes first, since a later one may have other fields.
     if isinstance(state, Mapping) and state.get("version", STATE_VERSION) != STATE_VERSION:
         raise OptionError(f"The state has version {state['version']}, not {STATE_VERSION}. Upgrade llm-corpora.")
     try:
-        return msgspec.convert(state, _State)
+        return msgspec.convert(state, _LlmcState)
     except msgspec.ValidationError as error:
         raise OptionError(f"This is not the state of an llm.c DataLoader ({error}). Give a state_dict().") from None
 

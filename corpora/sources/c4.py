@@ -51,7 +51,7 @@ _LANGUAGES = {language: shards for shards, names in _LANGUAGES_BY_SHARDS.items()
 _MEAN_SHARD_BYTES = 9.7e12 / sum(train for train, _ in _LANGUAGES.values())
 
 
-class _Page(msgspec.Struct, gc=False):
+class _C4Row(msgspec.Struct, gc=False):
     text: str
     timestamp: str
     url: str
@@ -86,7 +86,7 @@ class C4(ShardedSource):
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema(dict.fromkeys(_Page.__struct_fields__, pa.string()))
+        return pa.schema(dict.fromkeys(_C4Row.__struct_fields__, pa.string()))
 
     def remote_bytes(self, split: str) -> int:
         if self.subset in _LANGUAGES and self.data_dir is None:  # their sizes are not in our table
@@ -95,7 +95,7 @@ class C4(ShardedSource):
 
     def read(self, unit: File, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         names = [name for name in self.schema.names if name in columns]
-        for rows, pages in batched(read_records(reader, unit, _Page)):
+        for rows, pages in batched(read_records(reader, unit, _C4Row)):
             table = pa.table({name: strings(getattr(page, name) for page in pages) for name in names})
             yield Documents.of_file(table, unit.name, rows)
 
