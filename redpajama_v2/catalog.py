@@ -93,7 +93,7 @@ class Tag(NamedTuple):
 
     @property
     def code(self) -> int:
-        """Its place in the order of its group."""
+        """A number for the tag's shard and bucket. The codes of a group sort in reading order."""
         return self.shard * len(BUCKETS) + BUCKETS.index(self.bucket)
 
     @property
@@ -106,7 +106,7 @@ class Tag(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The tags of one listing."""
+    """The tags of one partition, snapshot and language. Each group has its own listing file."""
 
     partition: str
     snapshot: str

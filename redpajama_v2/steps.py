@@ -20,7 +20,7 @@ NO_SIGNALS = "no signals"
 
 @dataclass(frozen=True)
 class RequireSignals(Step):
-    """Drops a document that has no published signals under that reason, where it would fail some rule by a null."""
+    """Drops documents without published signals as "no signals". Otherwise some rule would drop them for a null."""
 
     rules: Sequence[Rule]
     """The rules that read published signals."""
@@ -54,7 +54,7 @@ class DropPublishedDuplicates(Step):
 
 @dataclass(frozen=True)
 class Exclude(Step):
-    """The option `exclude`."""
+    """The option `exclude`: drops the near duplicates on a drop list."""
 
     drop_list: DropList
 
