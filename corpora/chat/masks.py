@@ -1,7 +1,6 @@
 """The two ways from a batch of rows to tokens, and to a mask of those that are trained on."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from corpora.chat.offsets import overlapping
 from corpora.chat.templates import ChatTemplate, Message, Rendered, Span, Tools
-from corpora.chat.turns import TURN_NOT_FOUND, TurnFinder
+from corpora.chat.turns import TURN_NOT_FOUND, TurnFinder, texts_in
 from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import strings
 from corpora.core.errors import DataError
@@ -131,14 +130,6 @@ def _holds(pattern: re.Pattern[str], objects: list[dict[str, Any]]) -> bool:
     """Whether `pattern` is found in any text of these messages or tools, at any depth."""
     for each in objects:
         is_plain = len(each) == 2 and "role" in each and isinstance(each.get("content"), str)
-        if pattern.search(each["content"] if is_plain else "\0".join(_texts_in(each))):
+        if pattern.search(each["content"] if is_plain else "\0".join(texts_in(each))):
             return True
     return False
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts_in(item)

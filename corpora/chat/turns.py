@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from corpora.chat.templates import ChatTemplate, Message, Span, Tools
 from corpora.core.errors import DataError
@@ -66,7 +67,7 @@ class TurnFinder:
         if not opening:
             return None
         spans, stop, place = [], 0, 0
-        for message in messages:
+        for number, message in enumerate(messages):
             if message.get("tool_calls") or opening in message["content"]:
                 return None
             if message["role"] != "assistant":
@@ -74,9 +75,11 @@ class TurnFinder:
             if (found := text.find(opening, place)) < 0:
                 return None
             start = found + len(opening)
-            closing = self.delimiters.last_closing if message is messages[-1] else self.delimiters.closing
+            closing = self.delimiters.last_closing if number == len(messages) - 1 else self.delimiters.closing
             # The next opening may begin with this turn's closing, so the search goes on from before that.
             place = _end_of_content(text, start, message["content"], closing)
+            if place < 0 and number and messages[number - 1]["role"] == "user":
+                place = _end_of_answer(text, start, message["content"], closing)
             if start <= stop or place < 0 or text.find(opening, start, place) >= 0:
                 return None
             stop = place + len(closing)
@@ -88,7 +91,7 @@ class TurnFinder:
         for number, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
-            span = self._turn(text, messages[: number + 1], tools, is_last=number == len(messages) - 1)
+            span = self._turn(text, messages, number, tools)
             if span is None or span[0] < stop:
                 raise DataError(
                     f"turn {number}, the assistant's, cannot be found in what the chat template makes of the "
@@ -99,30 +102,33 @@ class TurnFinder:
             stop = span[1]
             yield span
 
-    def _turn(self, text: str, messages: list[Message], tools: Tools, *, is_last: bool) -> Span | None:
-        """Where the last of `messages` lies in `text`, which is the whole conversation."""
-        if len(messages) == 1:
-            return None  # a template cannot render the empty conversation that comes before this turn
-        known = self.delimiters
-        prompt = self.template.render(messages[:-1], tools, add_generation_prompt=True)
-        prompt = prompt.removesuffix(known.prompt_excess) + known.prompt_lack
-        so_far = text if is_last else self.template.render(messages, tools)
-        start, own_start = self._start(text, prompt), self._start(so_far, prompt)
+    def _turn(self, text: str, messages: list[Message], number: int, tools: Tools) -> Span | None:
+        """Where message `number` lies in `text`, which is the whole conversation."""
+        known, prompt = self.delimiters, self._prompt(messages[:number], tools)
+        so_far = text if number == len(messages) - 1 else self.template.render(messages[: number + 1], tools)
+        start, own_start = self._start(text, prompt, messages), self._start(so_far, prompt, messages)
         if start is None or own_start is None:
             return None
         turn = so_far[own_start:].removesuffix(known.trailer)
         # The turn is certain if the template only appends. Otherwise it must also be seen to hold the message.
         only_appends = text.startswith(prompt + turn)
-        if turn.strip() and text.startswith(turn, start) and (only_appends or self._is_turn(turn, messages[-1])):
+        if turn.strip() and text.startswith(turn, start) and (only_appends or self._is_turn(turn, messages[number])):
             return start, start + len(turn)
         # The template writes the turn differently once others follow it, so look for the token that ends it.
         for closing in filter(None, [*self.special_token.findall(turn)[-1:], known.closing]):
             stop = _after_occurrence(text, closing, max(1, turn.count(closing)), start)
-            if stop is not None and self._is_turn(text[start:stop], messages[-1]):
+            if stop is not None and self._is_turn(text[start:stop], messages[number]):
                 return start, stop
         return None
 
-    def _start(self, text: str, prompt: str) -> int | None:
+    def _prompt(self, earlier: list[Message], tools: Tools) -> str:
+        """The text before an assistant's turn that follows the `earlier` messages."""
+        if not earlier:  # templates cannot render an empty conversation, so see what comes before a trial turn
+            return self.template.render(_TRIAL[1:3], tools).partition(_TRIAL[1]["content"])[0].rstrip(" ")
+        prompt = self.template.render(earlier, tools, add_generation_prompt=True)
+        return prompt.removesuffix(self.delimiters.prompt_excess) + self.delimiters.prompt_lack
+
+    def _start(self, text: str, prompt: str, messages: list[Message]) -> int | None:
         """Where the turn that follows `prompt` starts in `text`."""
         if text.startswith(prompt):
             return len(prompt)
@@ -131,7 +137,9 @@ class TurnFinder:
         if header and not prompt.endswith(header):  # a turn that follows a tool's result may have another header
             starts = [token.start() for token in self.special_token.finditer(prompt)]
             header = prompt[starts[-1] :] if starts else ""
-        return _after_occurrence(text, header, prompt.count(header), 0) if header else None
+        if not header or any(header in each for each in texts_in(messages)):  # which would spoil the count
+            return None
+        return _after_occurrence(text, header, prompt.count(header), 0)
 
     def _is_turn(self, found: str, message: Message) -> bool:
         """Whether `found` holds the message's answer and the names of its tool calls, and no later turn's header."""
@@ -191,11 +199,24 @@ def _end_of_content(text: str, start: int, content: str, closing: str) -> int:
     for written in (content.lstrip(), content.strip()):
         if text.startswith(written + closing, first):
             return first + len(written)
-    # The template may have removed, added or reformatted the reasoning that comes before the answer.
+    return -1
+
+
+def _end_of_answer(text: str, start: int, content: str, closing: str) -> int:
+    """As `_end_of_content`, where the template has removed, added or reformatted the reasoning before the answer."""
     if not closing or closing in content or (end := text.find(closing, start)) < 0:
         return -1
     answer = _answer(content)
     return end if answer and text[start:end].rstrip().endswith(answer) else -1
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Every text in a message or a list of them, at any depth, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from texts_in(item)
 
 
 def _answer(content: str) -> str:
