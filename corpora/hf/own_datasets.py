@@ -24,6 +24,7 @@ from corpora.packing.blocks import Packing
 from corpora.routing import Tokenizing
 from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.sources.columns import ColumnReader, result_schema, sampled_type
+from corpora.sources.conversations import ConversationOptions
 from corpora.sources.sampling import SAMPLE_FILES, SAMPLE_ROWS, evenly_spread
 from corpora.steps.cleaning import Cleaning
 
@@ -35,6 +36,7 @@ _OPTIONS = [
     *option_names(Cleaning),
     *option_names(Tokenizing),
     *option_names(Packing),
+    *option_names(ConversationOptions),
     "on_error",
     "token",
     "trust_remote_code",
@@ -82,6 +84,10 @@ def pack(
         raise OptionError(
             'pack needs a tokenizer and a seq_len, as in pack(dataset, "openai-community/gpt2", seq_len=8).'
         )
+    if options.get("exclude"):
+        raise OptionError(
+            "pack cannot apply exclude, since a drop list knows files and a dataset has none. Give it to load_dataset."
+        )
     refuse_unknown(options, _OPTIONS)
     options.update(dataset=dataset, tokenizer=tokenizer, seq_len=seq_len, text_column=text_column)
     builder = Packed(cache_dir=None if cache_dir is None else os.fspath(cache_dir), **options)
@@ -92,7 +98,7 @@ def pack(
 
 
 @dataclass(frozen=True, kw_only=True)
-class DatasetRows(Source[int]):
+class DatasetRows(ConversationOptions, Source[int]):
     """A unit is `UNIT_ROWS` rows of a `Dataset`, or a shard of a stream."""
 
     dataset: Any = field(metadata=NOT_IN_SETTINGS, repr=False)
@@ -100,8 +106,10 @@ class DatasetRows(Source[int]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (schema := self._declared_schema) is not None and type_at(schema, self.text_column) is None:
-            raise self._lacks_text(schema.names)
+        self.check_conversation_options(self.text_column)
+        for name in self._required_columns:
+            if (schema := self._declared_schema) is not None and type_at(schema, name) is None:
+                raise self._lacks(name, schema.names)
 
     @property
     def schema(self) -> pa.Schema:
@@ -112,7 +120,11 @@ class DatasetRows(Source[int]):
         return [TEXT]
 
     def column_type(self, name: str) -> pa.DataType | None:
-        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
+        dtype = (
+            pa.string()
+            if name in (*self.text_names, *self.carried_columns)
+            else sampled_type(self._sampled_schema, name)
+        )
         return None if dtype is None else result_type(dtype)
 
     @property
@@ -138,7 +150,14 @@ class DatasetRows(Source[int]):
         return []
 
     def read(self, unit: int, columns: Set[str], reader: Reader) -> Iterator[Documents]:
-        wanted = ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+        if not self.conversation_columns:
+            return self._read(unit, ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema), reader)
+        wanted = ColumnReader.of(None, self.stored_columns(columns), lambda: self._sampled_schema)
+        is_arrow = self._declared_schema is not None
+        batches = self._read(unit, wanted, reader)
+        return self.with_conversations(batches, reader, lambda: self._sampled_schema, lambda _: is_arrow)
+
+    def _read(self, unit: int, wanted: ColumnReader, reader: Reader) -> Iterator[Documents]:
         for rows, values in batched(self._records(unit, wanted, reader)):
             yield Documents.of_file(wanted.table(values), "dataset", rows)
 
@@ -147,11 +166,11 @@ class DatasetRows(Source[int]):
         other_values = wanted.row_values()
         for number, row in enumerate(self._rows(unit, wanted.top_level_names), first):
             try:
-                values = [self._text(row, reader), *other_values(row)]
+                values = [self._text(row, reader), *other_values(row)] if wanted.text_column else other_values(row)
             except ValueError as error:
                 reader.bad_row(File(name, name), f"row {number}", str(error))
             else:
-                yield number, values, len(values[0])
+                yield number, values, sum(len(value) for value in values if isinstance(value, str))
 
     def _text(self, row: dict[str, Any], reader: Reader) -> str:
         if not isinstance(text := value_at(row, self.text_column), str):
@@ -162,8 +181,9 @@ class DatasetRows(Source[int]):
     def _rows(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
         """The rows of a unit, with those of the columns in `names` that exist, or else with all."""
         for batch in self._stream_batches(unit, names) if self._is_stream else self._dataset_batches(unit, names):
-            if not any(f"{self.text_column}.".startswith(f"{name}.") for name in batch):
-                raise self._lacks_text(list(batch))
+            for required in self._required_columns:
+                if not any(f"{required}.".startswith(f"{name}.") for name in batch):
+                    raise self._lacks(required, list(batch))
             columns = {name: column for name, column in batch.items() if names is None or name in names}
             yield from (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
@@ -186,10 +206,15 @@ class DatasetRows(Source[int]):
     def _present(self, names: Sequence[str] | None) -> list[str]:
         return [name for name in self.dataset.column_names if names is None or name in names]
 
-    def _lacks_text(self, found: list[str]) -> OptionError:
-        return OptionError(
-            f"The dataset has no column {self.text_column!r}. Its columns are {found}. Name one with text_column=."
-        )
+    def _lacks(self, name: str, found: list[str]) -> OptionError:
+        option = "messages_column" if self.messages_column else "prompt_column and completion_column"
+        remedy = f"Name one with {option if self.conversation_columns else 'text_column'}="
+        return OptionError(f"The dataset has no column {name!r}. Its columns are {found}. {remedy}.")
+
+    @property
+    def _required_columns(self) -> list[str]:
+        """The columns that every row needs. A row may lack tools."""
+        return [name for name in self.conversation_columns if name != self.tools_column] or [self.text_column]
 
     @property
     def _declared_schema(self) -> pa.Schema | None:

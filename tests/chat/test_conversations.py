@@ -41,7 +41,9 @@ def test_every_path_packs_the_same_whole_conversations(load, chat):
     assert list(corpora.pack(dataset, chat, **options)) == list(blocks)
     assert list(corpora.pack(dataset.to_iterable_dataset(), chat, **options)) == list(blocks)
     for streaming in (False, True):
-        loader = corpora.build_dataloader("chats.jsonl", chat, batch_size=1, num_workers=0, streaming=streaming, **options)
+        loader = corpora.build_dataloader(
+            "chats.jsonl", chat, batch_size=1, num_workers=0, streaming=streaming, **options
+        )
         assert segments({name: column[0].tolist() for name, column in batch.items()} for batch in loader) == fitting
     ledger = corpora.ledger(blocks)
     assert ledger.documents_dropped == {"longer than seq_len": 60 - len(fitting)}
@@ -119,7 +121,9 @@ def test_a_pair_has_one_bos_and_its_text_stays_text(load, chat):
 
 
 def test_rules_and_steps_see_the_joined_turns(load):
-    rows = [{"messages": turns("a", text), "score": score} for text, score in [("b", 1), ("b", 5), ("no", 5), ("long", 5)]]
+    rows = [
+        {"messages": turns("a", text), "score": score} for text, score in [("b", 1), ("b", 5), ("no", 5), ("long", 5)]
+    ]
     length = corpora.Map(lambda row: {"text": row["text"], "size": len(row["text"])}, adds={"size": "int64"})
     options = {"filters": ["score > 2", 'text != "a\\nno"'], "steps": [length, "size < 5"]}
     assert load(rows, **options)["doc_id"] == ["chats.jsonl/1"]

@@ -30,7 +30,9 @@ def token_losses(model, labels, **inputs):
 
 def test_a_packed_conversation_has_the_loss_that_it_has_alone(load, model):
     chats = [random_conversation(seed) for seed in range(12)]
-    alone = {tuple(row["input_ids"]): token_losses(model, row["labels"], input_ids=row["input_ids"]) for row in load(chats)}
+    alone = {
+        tuple(row["input_ids"]): token_losses(model, row["labels"], input_ids=row["input_ids"]) for row in load(chats)
+    }
     blocks = load(chats, seq_len=512)
     assert len(blocks) < 6
     for block in blocks:

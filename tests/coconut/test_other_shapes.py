@@ -55,7 +55,10 @@ def test_a_missing_column_and_a_bad_row_are_named(chat):
 def test_the_steps_come_back_from_a_chat_template(chat, style):
     chat.chat_template = unmarked(TEMPLATES[style])
     asked = [{"role": "user", "content": RECORDS[0]["question"]}]
-    prompt, decoder = chat.apply_chat_template(asked, tokenize=False, add_generation_prompt=True), latent_tokenizer(chat)
+    prompt, decoder = (
+        chat.apply_chat_template(asked, tokenize=False, add_generation_prompt=True),
+        latent_tokenizer(chat),
+    )
     pieces = get_dataset(Dataset.from_list(RECORDS), chat, chat_template=True)
     assert pieces[0]["question_tokenized"] == chat(prompt, add_special_tokens=False).input_ids
     for options, steps in [({"stage": 1}, "so"), ({"stage": 0, "cot": True}, "1+1=2\nso")]:

@@ -88,7 +88,23 @@ TEMPLATES = {
         {% endfor %}"""),
 }
 WITH_TOOLS = ("llama3", "qwen3", "mistral")
-_WORDS = ["Yes", "yes", " ", "\n", "\n\n", "é", "e\u0301", "東京", "🙂", "4", ".", "assistant", "user", " the river", "\x04"]
+_WORDS = [
+    "Yes",
+    "yes",
+    " ",
+    "\n",
+    "\n\n",
+    "é",
+    "e\u0301",
+    "東京",
+    "🙂",
+    "4",
+    ".",
+    "assistant",
+    "user",
+    " the river",
+    "\x04",
+]
 _DELIMITERS = [" END", " END\n### assistant:\n", "[/INST]", "### user:\n"]
 
 
