@@ -16,12 +16,15 @@ from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.ragged import Array, Eos, Tokens
 from corpora.core.step import Step
+from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
 from corpora.sources.conversations import CONVERSATION, conversations_of
 from corpora.steps.chain import Chain
 from corpora.steps.cleaning import Cleaning
+from corpora.steps.decontamination import MATCH
+from corpora.steps.drop_watch import DropWatch
 from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch
@@ -30,6 +33,7 @@ from corpora.tokenization.tokenizer import Tokenizer
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), (DOC_ID, pa.string())])
 REASON = "reason"
 NOT_DROPPED = "kept, and so left out by dropped=True"
+TOO_LONG = "document too long"
 NOTHING_TO_CLEAN = Cleaning()
 
 Rearrange = Callable[[Source[Any], Cleaning, list[Step]], tuple[list[Step], list[str]]]
@@ -53,6 +57,18 @@ class Verdicts(NamedTuple):
         first = np.argmax([*self.marks.values(), np.ones(self.documents.size, bool)], axis=0)
         names = [*self.marks, None]
         return [names[index] for index in first.tolist()]
+
+
+class Watches(NamedTuple):
+    """Each gives one warning about what a pipeline has counted."""
+
+    special_tokens: SpecialTokenWatch
+    drops: DropWatch
+
+    def check(self, *ledgers: Ledger, is_final: bool = True) -> None:
+        """Judge the sum of `ledgers`. Pass `is_final=False` while more documents may follow."""
+        self.special_tokens.check(*ledgers, is_final=is_final)
+        self.drops.check(*ledgers, is_final=is_final)
 
 
 @dataclass(frozen=True)
@@ -94,13 +110,14 @@ class Pipeline:
                 packing.require_padding(tokenizer.padding_id)
             columns = [TEXT if labelling is None else CONVERSATION]
         if cleaning.dropped:
-            columns = [name for name in columns if name != REASON]
+            last = [MATCH] if cleaning.decontaminate else []
+            columns = [name for name in columns if name not in (REASON, *last)] + last
         steps, settings = cleaning.steps_for(source)
         if conversations := conversations_of(source):
             steps = keeping_text(steps, {*source.text_names, *conversations.conversation_columns})
         if rearrange is not None:
             steps, columns = rearrange(source, cleaning, steps)
-        chain = Chain.of(source, steps, columns)
+        chain = Chain.of(source, steps, columns, cleaning.signal_wordlists)
         source = source.narrowed(chain.source_columns, chain.step_columns, chain.steps)
         source.validate()
         return cls(source, chain, settings, cleaning.dropped, tokenizer, eos, packing, labelling)
@@ -112,7 +129,7 @@ class Pipeline:
             unpacked = DOCUMENT_SCHEMA if self.labelling is None else LABELLED_SCHEMA
             return unpacked if self.packing is None else self.packing.schema
         if self.gives_dropped:
-            return self.chain.schema.append(pa.field(REASON, pa.string()))
+            return self.chain.schema.insert(self._reason_place, pa.field(REASON, pa.string()))
         return self.source.row_schema or self.chain.schema
 
     @property
@@ -125,14 +142,14 @@ class Pipeline:
 
     def prepare(self) -> None:
         """Make the tokenizer's engine and whatever the steps need now, so that workers which fork later inherit it."""
-        for step in self.chain.steps:
-            step.prepare()
+        self.chain.prepare()
         if tokenizer := self.document_tokenizer:
             tokenizer.make_engine()
 
-    def special_token_watch(self) -> SpecialTokenWatch:
-        """A watch for this pipeline's ledgers. It is silent if the user has chosen `split_special_tokens`."""
-        return SpecialTokenWatch(is_on=self.tokenizer is not None and self.tokenizer.split_special_tokens is None)
+    def watches(self) -> Watches:
+        """What warns of this pipeline's ledgers. Special tokens pass in silence once the user has chosen for them."""
+        is_unchosen = self.tokenizer is not None and self.tokenizer.split_special_tokens is None
+        return Watches(SpecialTokenWatch(is_on=is_unchosen), DropWatch(self.source.name, self.chain.steps))
 
     def selection(self) -> dict[str, Any]:
         """The options that decide which documents there are, as JSON values without local paths or secrets."""
@@ -233,12 +250,14 @@ class Pipeline:
     def _judge(self, read: Documents, ledger: Ledger) -> Verdicts:
         removed: list[tuple[Array, pa.Table]] = []
         documents, _, marks = self._run_steps(read, ledger, removed)
+        documents = self._result(documents)
         if removed:  # put the documents that were removed on the way back in their places
             places, tables = zip(*removed, strict=True)
             remaining = np.setdiff1d(np.arange(read.size), np.concatenate(places))
-            table = pa.concat_tables([*tables, documents.table], promote_options="default")
-            documents = read._replace(table=table.take(to_arrow(np.argsort(np.concatenate([*places, remaining])))))
-        return Verdicts(self._result(documents), marks)
+            table = pa.concat_tables([*tables, documents.table] if documents.size else tables)
+            order = to_arrow(np.argsort(np.concatenate([*places, remaining])))
+            documents = read._replace(table=table.take(order) if table.num_columns else table)
+        return Verdicts(documents, marks)
 
     def _dropped(self, read: Documents, ledger: Ledger) -> Documents:
         """The dropped documents are the result here, so the ledger counts the kept ones as left out."""
@@ -248,8 +267,13 @@ class Pipeline:
             count(ledger.notes, note, number)
         documents = verdicts.documents.where(~verdicts.kept)
         count(ledger.documents_dropped, NOT_DROPPED, read.size - documents.size)
-        columns = {name: documents.column(name) for name in documents.table.column_names}
-        return documents.with_columns(columns | {REASON: strings(filter(None, verdicts.reasons()))})
+        reasons = strings(filter(None, verdicts.reasons()))
+        return documents._replace(table=documents.table.add_column(self._reason_place, REASON, reasons))
+
+    @property
+    def _reason_place(self) -> int:
+        """The column `reason` follows the documents' own, and stands before decontamination's `match`."""
+        return len(self.chain.schema) - ("decontaminate" in self.cleaning_settings)
 
     def _run_steps(
         self, read: Documents, ledger: Ledger, removed: list[tuple[Array, pa.Table]] | None = None
@@ -258,26 +282,48 @@ class Pipeline:
 
         Returns the batch as it is now, which of its documents are kept, and the `Verdicts.marks` of all that were read.
         Dropped documents are removed only before a step that must not see them. If `removed` is given, it receives the
-        places and the columns of those.
+        places of those, and their columns of the result.
         """
         documents, keep, places = read, np.ones(read.size, bool), np.arange(read.size)
         marks: dict[str, Array] = {}
+
+        def drop(reason: str, drops: Array) -> Array:
+            count(ledger.documents_dropped, reason, int(np.count_nonzero(drops & keep)))
+            marks.setdefault(reason, np.zeros(read.size, bool))[places[drops]] = True
+            return keep & ~drops
+
         for step in self.chain.steps:
+            if (too_long := self._too_long(step, documents, keep, ledger)).any():
+                keep = drop(TOO_LONG, too_long)
             if not (step.only_marks or keep.all()):
                 if removed is not None:
-                    removed.append((places[~keep], documents.where(~keep).table))
+                    removed.append((places[~keep], self._result_so_far(documents.where(~keep)).table))
                 documents, places, keep = documents.where(keep), places[keep], keep[keep]
             if not documents.size:
                 break
             outcome = step(self._view(documents, step.needs))
             documents = self._updated(documents, outcome.columns)
             for reason, drops in outcome.drops.items():
-                count(ledger.documents_dropped, reason, int(np.count_nonzero(drops & keep)))
-                marks.setdefault(reason, np.zeros(read.size, bool))[places[drops]] = True
-                keep = keep & ~drops
+                keep = drop(reason, drops)
             for note, numbers in outcome.notes.items():
                 count(ledger.notes, note, int(numbers[keep].sum()))
         return documents, keep, marks
+
+    def _too_long(self, step: Step, documents: Documents, keep: Array, ledger: Ledger) -> Array:
+        """Which of the kept documents are over the step's limit. Unless bad rows are skipped, the first is refused."""
+        if step.max_text_bytes is None or not documents.size:
+            return np.zeros(documents.size, bool)
+        sizes = np.diff(string_offsets(documents.column(TEXT)))
+        too_long, reader = keep & (sizes > step.max_text_bytes), self.source.reader(ledger)
+        for index in np.flatnonzero(too_long).tolist():
+            cause = (
+                f"the text has {sizes[index]:,} bytes, and the step {step.name!r} takes at most "
+                f"{step.max_text_bytes:,}. Split the document"
+                + ("" if reader.skip else ', or pass on_error="skip" (--on-error skip) to count it and go on')
+            )
+            file = File(documents.files[index], documents.files[index])
+            reader.bad_row(file, f"row {documents.rows[index]}", cause, reason=TOO_LONG, is_document=False)
+        return too_long
 
     def _view(self, documents: Documents, names: Iterable[str]) -> Documents:
         """The documents with just these columns, under these names. Nothing is copied."""
@@ -308,6 +354,12 @@ class Pipeline:
             if field.name not in table.column_names:
                 table = table.append_column(field, pa.nulls(documents.size, field.type))
         return self._view(documents._replace(table=table), self.chain.schema.names)
+
+    def _result_so_far(self, dropped: Documents) -> Documents:
+        """As `_result`, for documents that leave early. Their signals are those of their text as it is now."""
+        if step := self.chain.result_signals:
+            dropped = self._updated(dropped, step(self._view(dropped, step.needs)).columns)
+        return self._result(dropped)
 
     def _is_in_result(self, column: str) -> bool:
         names = (TEXT if name in self.source.text_names else name for name in self.chain.schema.names)

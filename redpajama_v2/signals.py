@@ -12,7 +12,6 @@ from corpora.core.arrays import to_arrow
 from corpora.core.ragged import Array, offsets_of
 from corpora.signals import DOCUMENT_SIGNALS, LINE_SIGNALS
 
-SIGNALS = DOCUMENT_SIGNALS + LINE_SIGNALS
 _NO_LINES = np.empty(0)
 
 

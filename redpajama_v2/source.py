@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from corpora.core.redaction import redact_url
 from corpora.core.step import Step
 from corpora.io.locations import File, absolute
 from corpora.io.records import Reader
+from corpora.signals import COMPUTED_SIGNALS, SIGNAL_TYPES
 from corpora.sources.base import NOT_IN_SETTINGS, Credit, Source
 from corpora.steps.rules import Rule, Rules
 from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
@@ -25,7 +26,6 @@ from redpajama_v2.dedup.drop_list import DropList
 from redpajama_v2.mirror import Mirror
 from redpajama_v2.selection import Selection
 from redpajama_v2.shard import components, components_for, read_tag
-from redpajama_v2.signals import SIGNALS
 from redpajama_v2.steps import DropPublishedDuplicates, Exclude, RequireSignals
 
 # A stream that spans more listings of a remote mirror than this fetches each only when it gets there.
@@ -67,6 +67,9 @@ class RedPajama(Selection, Source[Tag]):
         private=True,
     )
     typed: bool = option(False, "Without a tokenizer: give every field and signal as a column of its own.")
+    signals: Literal["published", "computed"] = option(
+        "published", "Where the signals that follow from the text come from. Computed ones also serve the tail."
+    )
     # These three are no options. `narrowed` sets them, since they decide which files are opened.
     _columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
     _step_columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
@@ -86,12 +89,13 @@ class RedPajama(Selection, Source[Tag]):
         if self.needs_side_files and self.partition == "tail":
             raise OptionError(
                 'The tail has no signals, duplicate marks or signatures, so partition="tail" cannot be filtered or '
-                'deduplicated. Use partition="head_middle", or read the tail as it is.'
+                f'deduplicated by them. Use partition="head_middle", or read the tail as it is.{self._signals_hint}'
             )
 
     def with_own_steps(self, filters: list[Step], steps: list[Step]) -> list[Step]:
         rules = _rules_in(takewhile(lambda step: not step.changes_text, filters + steps))
-        on_signals = [rule for rule in rules if any(name in SIGNALS for name in rule.columns)]
+        published = SIGNAL_TYPES.keys() & self.schema.names
+        on_signals = [rule for rule in rules if not published.isdisjoint(rule.columns)]
         return [
             *([RequireSignals(on_signals)] if on_signals else []),
             *filters,
@@ -109,7 +113,7 @@ class RedPajama(Selection, Source[Tag]):
         if self.needs_side_files and len(super().partitions) > 1:
             warn(
                 "The tail has no signals or duplicate marks, so only head and middle are read. "
-                'partition="head_middle" says the same without this warning.'
+                'partition="head_middle" says the same without this warning.' + self._signals_hint
             )
         if self.dedup and self.snapshots and set(self.snapshots) != set(SNAPSHOTS):
             warn(
@@ -144,6 +148,8 @@ class RedPajama(Selection, Source[Tag]):
 
     @property
     def schema(self) -> pa.Schema:
+        if self.signals == "computed":  # the chain computes the signals that a source does not have
+            return pa.schema(each for each in SCHEMA if each.name not in COMPUTED_SIGNALS)
         return SCHEMA
 
     @property
@@ -151,7 +157,10 @@ class RedPajama(Selection, Source[Tag]):
         return list(TYPED_COLUMNS if self.typed else UPSTREAM_COLUMNS)
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | ({"exclude": self.drop_list.identity()} if self.drop_list else {})
+        settings = super().settings()
+        if self.signals == "published":  # the default is left out, so that stored builds still match
+            del settings["signals"]
+        return settings | ({"exclude": self.drop_list.identity()} if self.drop_list else {})
 
     def splits(self) -> Sequence[str]:
         return ["train"]
@@ -199,6 +208,14 @@ class RedPajama(Selection, Source[Tag]):
         tag = Tag.find(file)
         return f"{tag.snapshot}/{tag.language}" if tag else ""
 
+    @property
+    def _signals_hint(self) -> str:
+        """For a message about signals that are not there: whether computing them would help."""
+        needed = [name for name in SIGNAL_TYPES if name in self._step_columns]
+        if published_only := [name for name in needed if name not in COMPUTED_SIGNALS]:
+            return f" The signal {published_only[0]} cannot be computed from the text."
+        return ' signals="computed" (--signals computed) computes the signals from the text.' if needed else ""
+
     @cached_property
     def _tags(self) -> Tags:
         _ = self.mirror.missing  # fetched here once, and not again by each worker
@@ -242,7 +259,7 @@ class RedPajama(Selection, Source[Tag]):
                 if folder in components_for(self._step_columns):
                     raise OptionError(
                         f"{needed_by} needs {folder}/, which {redact_url(self.mirror.root)} does not have. "
-                        f"Fetch it with `corpora redpajama download`, or leave out {needed_by}."
+                        f"Fetch it with `corpora redpajama download`, or leave out {needed_by}.{self._signals_hint}"
                     )
                 lacking.append(f"{folder}/")
         if lacking and "head_middle" in self.partitions:

@@ -31,6 +31,7 @@ from corpora.core.ragged import Array
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.jobs.executors import Executor, make_executor
 from corpora.routing import SourceSpec
+from corpora.steps.drop_watch import DropWatch
 from corpora.token_files.manifest import FORMAT_VERSION, LISTING_NAME, Manifest, read_manifest, write_manifest
 from corpora.token_files.writing import shard_name
 from corpora.tokenization.special_tokens import SpecialTokenWatch
@@ -112,7 +113,17 @@ def build(
                 write_manifest(folder, manifest, workspace.receipts.writing)
     if plan.tokenizer and not (has_chosen or is_finished):
         SpecialTokenWatch().check(*(manifest.counts() for manifest in manifests))
+    if not is_finished:
+        _warn_of_heavy_drops(plan, manifests)
     return manifests[0].counts()
+
+
+def _warn_of_heavy_drops(plan: BuildPlan, manifests: list[Manifest]) -> None:
+    by_source = [manifest.counts_by_source() for manifest in manifests]
+    for each in plan.inputs:
+        names = {record.name for record in each.origins.values()}
+        ledgers = (ledger for counts in by_source for name, ledger in counts.items() if name in names)
+        DropWatch(each.record.name, each.pipeline.chain.steps).check(*ledgers)
 
 
 def _plan_after_touch(

@@ -42,6 +42,11 @@ class Step(ABC):
     """The longest text that it takes. The pipeline refuses a longer one by name, or skips it as it does a bad row."""
 
     @property
+    def reason_start(self) -> str | None:
+        """How the reasons of a built-in filter start, so that the user can be warned if it drops nearly everything."""
+        return None
+
+    @property
     @abstractmethod
     def name(self) -> str:
         """What messages call it."""

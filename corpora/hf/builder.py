@@ -106,7 +106,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         self._units: dict[str, Sequence[Any]] = {}
         self._streamed: dict[str, _Streamed] = {}
         self._is_streaming = True
-        self._watch = self._pipeline.special_token_watch()
+        self._watches = self._pipeline.watches()
         self._content_hashes: dict[str, str | None] = {}
         dataset_name = dataset_name or type(self).__module__.partition(".")[0]
 
@@ -224,7 +224,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             for batch, table in enumerate(filter(len, self._tables(split, indices, ledger, state))):
                 num_rows += len(table)
                 if self._is_streaming:
-                    self._watch.check(self._streamed[split].ledger, ledger, is_final=False)
+                    self._watches.check(self._streamed[split].ledger, ledger, is_final=False)
                 yield _Key(shard, batch), table
             if self._is_streaming:
                 self._count_streamed(split, indices, ledger, num_rows)
@@ -232,7 +232,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
             else:
                 self._fs.write_text(self._ledger_path(split, indices), json.dumps(dict(ledger)))
         if self._is_streaming:
-            self._watch.check(self._streamed[split].ledger, is_final=not self._streamed[split].unseen)
+            self._watches.check(self._streamed[split].ledger, is_final=not self._streamed[split].unseen)
 
     def _tables(self, split: str, indices: range, ledger: Ledger, state: State | None) -> Iterator[pa.Table]:
         """The tables of a range of units. The versions of their files are recorded in a stream's `state`."""
@@ -307,7 +307,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         ledgers = {split: self._gather_ledger(split) for split in self.info.splits}
         if not self.info.splits.total_num_examples:
             raise empty_result(self._label("+".join(ledgers)), total(ledgers.values()))
-        self._watch.check(*ledgers.values())
+        self._watches.check(*ledgers.values())
         content = json.dumps({split: dict(ledger) for split, ledger in ledgers.items()})
         self._fs.write_text(posixpath.join(self._output_dir, LEDGERS_NAME), content)
 

@@ -38,14 +38,10 @@ class Chain:
 
     @classmethod
     def of(
-        cls,
-        source: Source[Any],
-        steps: Sequence[Step],
-        columns: Sequence[str],
-        wordlists: SignalWordLists | None = None,
+        cls, source: Source[Any], steps: Sequence[Step], columns: Sequence[str], wordlists: SignalWordLists
     ) -> "Chain":
         """Refuses a name that nothing supplies, and a type that a step cannot use."""
-        supply = _Supply(source, wordlists or SignalWordLists())
+        supply = _Supply(source, wordlists)
         for step in steps:
             asker = "A rule names" if isinstance(step, Rules) else f"The step {step.name!r} needs"
             step.check_types(supply.types(sorted(step.needs), asker, later=steps))

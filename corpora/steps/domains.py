@@ -36,6 +36,7 @@ class BlockDomains(Step):
     """The sorted 64-bit hashes of the listed domains. They take 8 bytes a domain, and forked workers share them."""
 
     name = "block_domains"
+    reason_start = REASON
 
     @classmethod
     def from_argument(cls, location: str, storage: Storage) -> "BlockDomains":

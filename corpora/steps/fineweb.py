@@ -27,12 +27,16 @@ class _DatatroveFilter(Step):
     def needs(self) -> Set[str]:
         return {TEXT}
 
+    @property
+    def reason_start(self) -> str:
+        return f"{FAILS}{self.name}: "
+
     def prepare(self) -> None:
         load_kernels("fineweb")
 
     def __call__(self, documents: Documents) -> Outcome:
         filtered = self._filter(documents.column(TEXT))
-        drops = {f"{FAILS}{self.name}: {rule}": mask for rule, mask in filtered.masks().items()}
+        drops = {self.reason_start + rule: mask for rule, mask in filtered.masks().items()}
         return Outcome({TEXT: filtered.texts}, drops)
 
     @abstractmethod

@@ -1,7 +1,6 @@
 """Documents that spell a special token, such as `<|endoftext|>`: counting them, and warning when there are many."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,7 +13,7 @@ from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import string_offsets
 from corpora.core.errors import warn
 from corpora.core.ragged import Array, Tokens
-from corpora.core.shared_flag import SharedFlag
+from corpora.core.shared_flag import SharedFlag, is_first_worker
 from corpora.tokenization.tokenizer import Tokenizer
 
 SPELT_NOTE = "documents that spell a special token"
@@ -54,7 +53,7 @@ class SpecialTokenWatch:
         num_spelling = sum(ledger.notes.get(SPELT_NOTE, 0) for ledger in ledgers)
         num_documents = sum(ledger.documents_written for ledger in ledgers)
         most_quiet = MAX_QUIET_SHARE * max(num_documents, 0 if is_final else MIN_STREAMED_DOCUMENTS)
-        if self.is_on and num_spelling > most_quiet and _is_first_worker() and not self._has_warned.is_set():
+        if self.is_on and num_spelling > most_quiet and is_first_worker() and not self._has_warned.is_set():
             self._has_warned.set()
             warn(
                 f"{num_spelling:,} of {num_documents:,} documents{'' if is_final else ' so far'} spell one of the "
@@ -62,13 +61,6 @@ class SpecialTokenWatch:
                 "pass --no-split-special-tokens (split_special_tokens=False) to get the tokens' own ids. To keep it "
                 "as text without this warning, pass --split-special-tokens (split_special_tokens=True)."
             )
-
-
-def _is_first_worker() -> bool:
-    """False in all but one of a torch `DataLoader`'s workers, which could otherwise all warn at the same moment."""
-    torch_data = sys.modules.get("torch.utils.data")
-    worker = torch_data and torch_data.get_worker_info()
-    return not worker or worker.id == 0
 
 
 def _count_spelling(texts: pa.Array, special_tokens: tuple[str, ...]) -> int:

@@ -39,7 +39,7 @@ class StreamedBlocks(IterableDataset[Block]):
         if pipeline.source.is_local:  # workers end with each epoch, so this process must hold the files' versions
             deque(pipeline.source.stamped_inputs(split), maxlen=0)
         pipeline.chain.prepare()
-        self._watch = pipeline.special_token_watch()
+        self._watches = pipeline.watches()
         seq_len = pipeline.schema.field("input_ids").type.list_size
         self.buffer_size = feeding.buffer_size or math.ceil(BUFFER_TOKENS / seq_len)
         self.epoch = 0
@@ -67,14 +67,14 @@ class StreamedBlocks(IterableDataset[Block]):
         try:
             for number in numbers:
                 for table in self.pipeline.tables(self.units[number], ledger):
-                    self._watch.check(ledger, is_final=False)
+                    self._watches.check(ledger, is_final=False)
                     for batch in filter(len, table.to_batches()):
                         columns = block_columns(batch)
                         yield from ({name: rows[row] for name, rows in columns.items()} for row in range(len(batch)))
         finally:
             if numbers:
                 logger.info("The ledger of this process's stream:\n%s", ledger)
-        self._watch.check(ledger, is_final=len(numbers) == len(self.units))
+        self._watches.check(ledger, is_final=len(numbers) == len(self.units))
         if len(numbers) == len(self.units) and not ledger.tokens_written:
             raise empty_result(f"The split {self.split}", ledger)
 

@@ -1,0 +1,101 @@
+"""Reading a benchmark's questions for `decontaminate`, through a pipeline, as any source is read."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from corpora import __version__
+from corpora.core.accounting import Ledger
+from corpora.core.errors import Unreachable, unknown, warn
+from corpora.core.options import digest
+from corpora.io import hub
+from corpora.io.atomic import write_atomically
+from corpora.io.retries import quick_check
+from corpora.io.user_cache import user_cache
+from corpora.pipeline import Pipeline
+from corpora.signals import Benchmark
+from corpora.sources.multiple_choice import Mmlu
+
+HELD_OUT_SPLITS = ("validation", "test")
+
+
+class _SavedQuestions(msgspec.Struct):
+    """The questions of a remote benchmark, as the user's cache keeps them."""
+
+    inputs_digest: str
+    questions: Sequence[str]
+    choices: Sequence[Sequence[str]] | None
+
+
+@dataclass(frozen=True)
+class BenchmarkReader:
+    name: str
+    pipeline: Pipeline
+    """Its first column holds the questions. If it has a second, that holds their choices."""
+    split: str | None
+    """None stands for the validation and test splits, or for all the splits of a source that has neither."""
+
+    def read(self) -> Benchmark:
+        """A remote benchmark is read again only if its files have changed, and its saved copy serves when offline."""
+        if self.pipeline.source.is_local:
+            return self._read_files()
+        saved = self._saved()
+        if saved is None or not hub.is_offline():
+            saved = self._refreshed(saved)
+        return Benchmark(self.name, saved.questions, saved.choices)
+
+    def _splits(self) -> Sequence[str]:
+        offered = self.pipeline.source.splits()
+        if self.split is None:
+            return [split for split in HELD_OUT_SPLITS if split in offered] or offered
+        if self.split not in offered:
+            raise unknown(f"split of {self.name}", self.split, offered)
+        return [self.split]
+
+    def _read_files(self) -> Benchmark:
+        pipeline, source = self.pipeline, self.pipeline.source
+        columns: dict[str, list[Any]] = {name: [] for name in pipeline.schema.names}
+        for unit in (unit for split in self._splits() for unit in source.units(split)):
+            for documents in pipeline.documents(unit, Ledger()):
+                for name, values in columns.items():
+                    values += documents.column(name).to_pylist()
+        questions, *choices = columns.values()
+        if isinstance(source, Mmlu):  # whose rows hold the question inside a prompt
+            questions = [context.removeprefix("Question: ").removesuffix("\n\nAnswer:") for context in questions]
+        return Benchmark(self.name, questions, *choices)
+
+    def _refreshed(self, saved: _SavedQuestions | None) -> _SavedQuestions:
+        try:
+            with quick_check() if saved else nullcontext():
+                files = (file for split in self._splits() for file in self.pipeline.source.stamped_inputs(split))
+                inputs_digest = digest([(file.name, file.stamp) for file in files])
+        except Unreachable as error:
+            if saved is None:
+                raise
+            warn(
+                f"The benchmark {self.name} is loaded from the cache, without a check that its files are unchanged: "
+                f"{error} Set HF_HUB_OFFLINE=1 to use the cache without asking."
+            )
+            return saved
+        if saved is None or saved.inputs_digest != inputs_digest:
+            _, questions, choices = self._read_files()
+            saved = _SavedQuestions(inputs_digest, questions, choices)
+            with suppress(OSError):  # without a writable cache, every run reads the files
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self._path, msgspec.msgpack.encode(saved))
+        return saved
+
+    def _saved(self) -> _SavedQuestions | None:
+        try:
+            return msgspec.msgpack.decode(self._path.read_bytes(), type=_SavedQuestions)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    @property
+    def _path(self) -> Path:
+        request = [__version__, self.pipeline.selection(), self.pipeline.source.locations(), self.split]
+        return user_cache() / "benchmarks" / digest(request)
