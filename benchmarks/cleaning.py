@@ -2,7 +2,7 @@
 
     python benchmarks/cleaning.py TEXT_FOLDER [--datatrove PYTHON] [--scale 10]
 
-TEXT_FOLDER holds gzipped JSON lines with a `text` field. PYTHON is an interpreter that has datatrove and spaCy. Its four
+TEXT_FOLDER holds gzipped JSON lines with a `text` field. PYTHON has datatrove and spaCy. Their four
 filters are timed alone, on a sample, and the time is scaled to the whole text. The first compile is left out.
 """
 
