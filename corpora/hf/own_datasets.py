@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow as pa
 from corpora.core.arrays import type_at
 from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
-from corpora.core.options import option_names, refuse_unknown
+from corpora.core.options import option, option_names, refuse_unknown
 from corpora.hf.builder import SourceBuilder, configs
 from corpora.io.column_types import ValueTally, common_schema, result_type
 from corpora.io.column_values import value_at
@@ -22,7 +22,7 @@ from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
 from corpora.routing import Tokenizing
-from corpora.sources.base import NOT_IN_SETTINGS, Source
+from corpora.sources.base import Source
 from corpora.sources.columns import ColumnReader, result_schema, sampled_type
 from corpora.sources.conversations import ConversationOptions
 from corpora.sources.sampling import SAMPLE_FILES, SAMPLE_ROWS, evenly_spread
@@ -30,7 +30,7 @@ from corpora.steps.cleaning import Cleaning
 
 UNIT_ROWS = 1 << 16
 _READ_ROWS = 256
-# 3.6 fails to batch a stream whose column is null in some rows.
+# Read streams one row at a time on datasets 3.6, which fails to batch a column that is null in some rows.
 _STREAM_ROWS = 1 if datasets.__version__.startswith("3.") else _READ_ROWS
 _OPTIONS = [
     *option_names(Cleaning),
@@ -41,7 +41,8 @@ _OPTIONS = [
     "token",
     "trust_remote_code",
 ]
-# The steps of a stream that give the same rows shard by shard as they do whole. `take` and `skip`, for two, do not.
+# The iterables of `datasets` that give the same rows whether a stream is read shard by shard or whole. Those of `take`
+# and `skip`, for example, do not.
 _ROW_BY_ROW = {
     "ArrowExamplesIterable",
     "ExamplesIterable",
@@ -64,11 +65,22 @@ def pack(
     cache_dir: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Any:
-    """Tokenize a `Dataset` or an `IterableDataset` into blocks of `seq_len` tokens; or each of a dict of them.
+    """Tokenize a dataset that you already have, and pack it into blocks of `seq_len` tokens.
 
-    The options are `load_dataset`'s: `eos`, `packing`, `boundaries` and the rest. A `Dataset` gives a cached `Dataset`
-    with a ledger, the same whatever `num_proc` is, and a stream gives a stream. Packing starts afresh every 65,536 rows
-    of the first, and at each shard of the second.
+    Packing restarts every 65,536 rows of a `Dataset`, and at each shard of a stream.
+
+    Args:
+        dataset: A `Dataset`, an `IterableDataset`, or a dict of either.
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file.
+        seq_len: The number of tokens in each block.
+        text_column: The column that holds the text.
+        num_proc: The number of processes for a `Dataset`. The result does not depend on it.
+        cache_dir: Where the blocks of a `Dataset` are cached. By default, in the cache of `datasets`.
+        **options: The options of `load_dataset` for cleaning, tokenizing and packing, such as `steps`, `eos`, `packing`
+            and `boundaries`.
+
+    Returns:
+        For a `Dataset`, a cached `Dataset` with a ledger. For a stream, a stream. For a dict, a dict of those.
 
     >>> blocks = corpora.pack(dataset, "openai-community/gpt2", seq_len=1024, packing="best_fit")  # doctest: +SKIP
     """
@@ -101,8 +113,8 @@ def pack(
 class DatasetRows(ConversationOptions, Source[int]):
     """A unit is `UNIT_ROWS` rows of a `Dataset`, or a shard of a stream."""
 
-    dataset: Any = field(metadata=NOT_IN_SETTINGS, repr=False)
-    text_column: str = "text"
+    dataset: Any = option(MISSING, "The Dataset or IterableDataset to read.", private=True, flag=False)
+    text_column: str = option("text", "The column that holds the text.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -175,7 +187,7 @@ class DatasetRows(ConversationOptions, Source[int]):
     def _text(self, row: dict[str, Any], reader: Reader) -> str:
         if not isinstance(text := value_at(row, self.text_column), str):
             raise ValueError(f"{self.text_column} is {text!r:.48}, which is not text. Filter such rows out")
-        # A generator can yield a lone surrogate.
+        # Check text that is not ASCII, because a generator can yield a lone surrogate, which is not valid UTF-8.
         return text if text.isascii() else reader.decode_text(text.encode(errors="surrogatepass"))
 
     def _rows(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
@@ -188,7 +200,7 @@ class DatasetRows(ConversationOptions, Source[int]):
             yield from (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
     def _dataset_batches(self, unit: int, names: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-        # The transform may be what makes the text. Without one, no other column needs decoding.
+        # Decode only the needed columns, unless the dataset has a transform, which may make the text from any column.
         rows = self.dataset if self._has_transform else self.dataset.with_format(None, columns=self._present(names))
         for start in range(unit * UNIT_ROWS, min((unit + 1) * UNIT_ROWS, len(rows)), _READ_ROWS):
             yield rows[start : start + _READ_ROWS]
@@ -263,7 +275,11 @@ def _split_of(dataset: Any) -> str:
 
 
 def _has_independent_shards(stream: Any) -> bool:
-    """`datasets` has no public way to ask. Whatever is not known to be safe is read whole, which is always right."""
+    """Whether reading a stream shard by shard gives the same rows as reading it whole.
+
+    This reads private attributes, because `datasets` has no public way to ask. For any iterable that is not known to be
+    safe, the answer is False: the stream is then read whole, which is always right.
+    """
     step = stream._ex_iterable
     while type(step).__name__ in _ROW_BY_ROW:
         if getattr(step, "with_indices", False) or getattr(step, "drop_last_batch", False):

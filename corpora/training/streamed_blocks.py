@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import count, islice
@@ -36,8 +35,10 @@ class StreamedBlocks(IterableDataset[Block]):
         self.units = pipeline.source.stream_units(split)
         if not self.units:
             raise empty_result(f"The split {split}", Ledger())
-        if pipeline.source.is_local:  # workers end with each epoch, so this process must hold the files' versions
-            deque(pipeline.source.stamped_inputs(split), maxlen=0)
+        if pipeline.source.is_local:
+            # Stamp each file, which records its version in this process. The workers would forget it with each epoch.
+            for _ in pipeline.source.stamped_inputs(split):
+                pass
         pipeline.chain.prepare()
         self._watches = pipeline.watches()
         seq_len = pipeline.schema.field("input_ids").type.list_size
@@ -87,7 +88,7 @@ class StreamLoader(BlockLoader):
     def _batches(self) -> Iterator[Batch]:
         _, world_size = self.dataset.place = self._feeding.place()
         batches = _refilled(super()._batches(), self._feeding.batch_size)
-        self.dataset.epoch += 1  # only now, since the workers have just taken their copies
+        self.dataset.epoch += 1  # advance only now, after the workers have copied the dataset
         if world_size == 1:
             return self._not_empty(batches)
         if not self._feeding.is_training:
@@ -96,7 +97,7 @@ class StreamLoader(BlockLoader):
         return self._in_step(batches) if ranks.process_group() else batches
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """With several workers, none knows that the others found nothing either, and a training loop would spin."""
+        """Raise if there is no batch at all, or a training loop would spin. No single worker can tell that."""
         first = next(batches, None)
         if first is None:
             raise DataError(
@@ -125,7 +126,7 @@ class StreamLoader(BlockLoader):
 
     @cached_property
     def _group(self) -> Any:
-        """Our own, on the CPU: a vote neither waits for the GPU nor comes between the model's collectives."""
+        """A CPU process group for `_in_step`, so that it never waits for the GPU or upsets the model's collectives."""
         return distributed.new_group(backend="gloo")
 
 
@@ -134,7 +135,7 @@ def _shuffled(blocks: Iterator[Block], buffer_size: int, seed: tuple[int, ...]) 
     buffer: list[Block] = []
     num_rounds = 0
     while True:
-        # Copies, or one block that stays behind would keep its whole table in memory.
+        # Copy each block, or one that stays in the buffer would keep its whole table in memory.
         more = islice(blocks, buffer_size - len(buffer))
         buffer += ({name: row.copy() for name, row in block.items()} for block in more)
         buffer = [buffer[index] for index in permutation(len(buffer), *seed, num_rounds).tolist()]
@@ -147,7 +148,7 @@ def _shuffled(blocks: Iterator[Block], buffer_size: int, seed: tuple[int, ...]) 
 
 
 def _refilled(batches: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
-    """Every worker ends on a short batch. Joining those leaves one at most, whatever the number of workers."""
+    """Join the short batches on which the workers end, so that at most one batch of an epoch is short."""
     short = []
     for batch in batches:
         if len(batch["input_ids"]) == batch_size:
@@ -161,7 +162,7 @@ def _refilled(batches: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
 
 
 def _warn_if_uneven(num_units: int, world_size: int) -> None:
-    # In units. With more ranks than units, the worst off shares one with the most others.
+    # The smallest share of any rank, in units. With more ranks than units, it is a fraction of the most shared unit.
     smallest_share = num_units // world_size if num_units >= world_size else 1 / math.ceil(world_size / num_units)
     coverage = smallest_share * world_size / num_units
     if coverage < LEAST_QUIET_COVERAGE:
