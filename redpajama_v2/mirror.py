@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +32,7 @@ class Mirror:
     _listings: dict[Group, Array | None] = field(default_factory=dict, compare=False, repr=False)
     _held: dict[str, dict[Group, Array] | None] = field(default_factory=dict, compare=False, repr=False)
     _folders: dict[str, set[str] | None] = field(default_factory=dict, compare=False, repr=False)
+    _missing: dict[Component, frozenset[Tag]] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def locate(cls, storage: Storage, data_dir: str | None, *, sample: bool, revision: str | None) -> "Mirror":
@@ -84,14 +84,15 @@ class Mirror:
 
     def is_missing(self, component: Component, tag: Tag) -> bool:
         """Whether the published lists say that this file is absent or broken."""
-        return tag in self.missing.get(component, ())
+        self.fetch_missing_lists()
+        return tag in self._missing.get(component, ())
 
-    @cached_property
-    def missing(self) -> dict[Component, frozenset[Tag]]:
-        if self.lists_root == self.root and self._is_absent("urls"):
-            return {}
+    def fetch_missing_lists(self) -> None:
+        """Read the lists of missing files, unless that has been done or the mirror has none."""
+        if self._missing or (self.lists_root == self.root and self._is_absent("urls")):
+            return
         lists = zip(MISSING_LISTS, self.missing_lists(), strict=True)
-        return {component: frozenset(_read_tags(self.storage, file.url) or ()) for component, file in lists}
+        self._missing.update({each: frozenset(_read_tags(self.storage, file.url) or ()) for each, file in lists})
 
     def missing_lists(self) -> list[File]:
         return [File(path, join(self.lists_root, path)) for path in MISSING_LISTS.values()]

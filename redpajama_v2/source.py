@@ -38,7 +38,7 @@ _OTHER_PLACES = (
 
 
 class _PublicReader(Reader):
-    """Says what else can be read when Together's host fails."""
+    """A reader that adds advice to network errors, on what else can be read when Together's host fails."""
 
     @contextmanager
     def reading(self, file: File, *, is_whole: bool = True) -> Iterator[None]:
@@ -46,6 +46,7 @@ class _PublicReader(Reader):
             with super().reading(file, is_whole=is_whole):
                 yield
         except NetworkError as error:
+            # A side file is read inside the documents' block, so an error may pass here twice. Add the advice once.
             raise type(error)(str(error).removesuffix(_OTHER_PLACES) + _OTHER_PLACES) from None
 
 
@@ -70,7 +71,7 @@ class RedPajama(Selection, Source[Tag]):
     signals: Literal["published", "computed"] = option(
         "published", "Where the signals that follow from the text come from. Computed ones also serve the tail."
     )
-    # These three are no options. `narrowed` sets them, since they decide which files are opened.
+    # These three are not options. `narrowed` sets them, and they decide which files are opened.
     _columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
     _step_columns: Set[str] = field(default=frozenset(), metadata=NOT_IN_SETTINGS)
     _steps: Sequence[Step] = field(default=(), metadata=NOT_IN_SETTINGS)
@@ -120,7 +121,8 @@ class RedPajama(Selection, Source[Tag]):
                 "The published duplicates were found across all 84 snapshots, newest first, so the copy that was kept "
                 "of a dropped document may lie in a snapshot that is not selected."
             )
-        # The rest needs the mirror. A remote one is asked only when it is listed, so that the cache works offline.
+        # The other checks need the mirror. Put them off until a remote mirror is listed, so that the cache works
+        # offline.
         self._pending_checks.append(self._validate_mirror)
         if self.is_local:
             self._run_pending_checks()
@@ -218,7 +220,7 @@ class RedPajama(Selection, Source[Tag]):
 
     @cached_property
     def _tags(self) -> Tags:
-        _ = self.mirror.missing  # fetched here once, and not again by each worker
+        self.mirror.fetch_missing_lists()  # here, so that each worker need not
         tags = self.offered(self.mirror)
         if self.drop_list:
             self.drop_list.require_coverage(tags)
@@ -247,7 +249,7 @@ class RedPajama(Selection, Source[Tag]):
             self.drop_list.review(applied, self.dedup, self._tags)
 
     def _validate_folders(self) -> None:
-        """A mirror may have been made without side files. That gives nulls, unless a step depends on them."""
+        """Warn of side files that the mirror lacks, whose columns are null. Refuse if a step needs them."""
         sides: dict[Component, str] = {"quality_signals": "filters", "duplicates": "dedup"}
         lacking = []
         for folder, needed_by in sides.items():
