@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pyarrow as pa
 
 from corpora.io.expansion import MAX_RATIO, refuse_expansion
+from corpora.io.parquet_fetching import chunk_range, wanted_chunks
 from corpora.io.records import BATCH_BYTES
 from corpora.io.rows import Request
 
@@ -31,9 +32,8 @@ class _PageHeader(NamedTuple):
 def rows_per_batch(request: Request, stream: BinaryIO, row_group: Any, columns: list[str]) -> int:
     """How many rows of a row group fit in a batch. A page that unpacks to too much is refused."""
     row_bytes = 1
-    for chunk in map(row_group.column, range(row_group.num_columns)):
-        is_wanted = any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns)
-        if is_wanted and chunk.physical_type.endswith("BYTE_ARRAY") and chunk.num_values:
+    for chunk in wanted_chunks(row_group, columns):
+        if chunk.physical_type.endswith("BYTE_ARRAY") and chunk.num_values:
             row_bytes += _value_bytes(request, stream, chunk) * chunk.num_values // row_group.num_rows
     usual = 1 + BATCH_BYTES * row_group.num_rows // (abs(row_group.total_byte_size) + 1)
     return max(1, min(_MAX_ROWS, usual, _WORST_BATCH_BYTES // max(row_bytes, 1)))
@@ -58,9 +58,7 @@ def _value_bytes(request: Request, stream: BinaryIO, chunk: Any) -> int:
 
 
 def _pages(stream: BinaryIO, chunk: Any) -> Iterator[_PageHeader]:
-    has_dictionary = chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < chunk.data_page_offset
-    position = chunk.dictionary_page_offset if has_dictionary else chunk.data_page_offset
-    end = position + chunk.total_compressed_size
+    position, end = chunk_range(chunk)
     while position < end:
         try:
             stream.seek(position)

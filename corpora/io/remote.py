@@ -2,17 +2,21 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
 
 import xxhash
 
+from corpora.io.prefetch import Chunks, Download, Prefetcher
 from corpora.io.retries import Transient, retrying
 from corpora.io.stamps import Version, Versions, changed
 
 CHUNK_BYTES = 1 << 18
 """Reading on for this many bytes is cheaper than a new connection."""
+BACKGROUND_BYTES = 1 << 20
+"""Once a reply has been read this far, a thread fetches the rest ahead of the reader, in reads of this size."""
 
 
 class Reply(NamedTuple):
@@ -43,11 +47,25 @@ class RemoteFile(io.RawIOBase):
 
     Some servers send neither an ETag nor a time, so two replies cannot be compared. Such a file is streamed from its
     first reply. After a seek or a broken connection it is read from a temporary copy, and compared by its hash.
+
+    `allows_threads` says that the origin may be used by several threads, so that bytes can be fetched ahead of the
+    reader. `held` are parts of the file that are already in memory, by their first byte.
     """
 
-    def __init__(self, origin: RemoteOrigin, versions: Versions, *, is_immutable: bool = False) -> None:
+    def __init__(
+        self,
+        origin: RemoteOrigin,
+        versions: Versions,
+        *,
+        is_immutable: bool = False,
+        allows_threads: bool = False,
+        held: Mapping[int, bytes] | None = None,
+    ) -> None:
         self.url, self._origin, self._versions = origin.url, origin, versions
-        self._is_immutable = is_immutable
+        self._is_immutable, self._allows_threads, self._held = is_immutable, allows_threads, held or {}
+        self._prefetcher: Prefetcher | None = None
+        self._download: Download | None = None
+        """The rest of the current reply, once a thread is fetching it."""
         self._known = versions.first.get(self.url, Version(None))
         self._position = self._last_seek = 0
         self._reply: Reply | None = None
@@ -58,15 +76,37 @@ class RemoteFile(io.RawIOBase):
         self._num_hashed = 0
         self._copy: IO[bytes] | None = None
 
-    def connect(self, start: int = 0) -> Version:
+    def connect(self, start: int = 0, end: int | None = None) -> Version:
         """Make the first request now, so that a missing file is reported when it is opened."""
         self._position = start
+        if self._read_held(1):
+            self._num_replies = 1  # the file has answered before, so if it is missing later, it has changed
+            return self._known
         try:
-            retrying(self.url, lambda: self._request(None))
+            retrying(self.url, lambda: self._request(end))
         except BaseException:
             self.close()
             raise
         return self._known
+
+    @property
+    def serves_ranges(self) -> bool:
+        """Whether separate requests for parts of the file are cheap, and are sure to be of the same version."""
+        is_comparable = self._is_immutable or self._known.has_validator
+        return is_comparable and self._known.size is not None and not self._ignores_ranges and self._copy is None
+
+    def prefetch(self, ranges: Iterable[tuple[int, int]]) -> None:
+        """Announce the starts and ends of what will be read next, so that it is fetched early and in few requests."""
+        if self._allows_threads and self.serves_ranges:
+            self._disconnect()
+            self._stop_prefetching()
+            size = self.size()
+            self._prefetcher = Prefetcher(self._fetch, ((max(start, 0), min(end, size)) for start, end in ranges))
+
+    def release(self, position: int) -> None:
+        """Free what was prefetched before `position`."""
+        if self._prefetcher:
+            self._prefetcher.release(position)
 
     def size(self) -> int:
         if self._known.size is None:  # keep what has to be downloaded to count it
@@ -89,16 +129,44 @@ class RemoteFile(io.RawIOBase):
         return offset
 
     def readinto(self, buffer: Any) -> int:
-        data = retrying(self.url, lambda: self._read_some(len(buffer)), where=f" at byte {self._position:,}")
+        data = self._read(len(buffer))
         buffer[: len(data)] = data
-        self._position += len(data)
         return len(data)
 
     def close(self) -> None:
         self._disconnect()
+        self._stop_prefetching()
         if self._copy:
             self._copy.close()
         super().close()
+
+    def _read(self, size: int) -> bytes:
+        data = (
+            self._read_held(size)
+            or (self._prefetcher and self._prefetcher.read(self._position, size))
+            or retrying(self.url, lambda: self._read_some(size), where=f" at byte {self._position:,}")
+        )
+        self._position += len(data)
+        return data
+
+    def _read_held(self, size: int) -> bytes:
+        for start, part in self._held.items():
+            if start <= self._position < start + len(part):
+                return part[self._position - start : self._position - start + size]
+        return b""
+
+    def _fetch(self, start: int, end: int) -> Chunks:
+        """A range of the file over a connection of its own, with the same retries and checks. It runs in a thread."""
+        with RemoteFile(self._origin, self._versions, is_immutable=self._is_immutable) as other:
+            other._known, other._num_replies = self._known, 1
+            other.connect(start, end)
+            while other._position < end and (chunk := other._read(min(BACKGROUND_BYTES, end - other._position))):
+                yield chunk
+
+    def _stop_prefetching(self) -> None:
+        if self._prefetcher:
+            self._prefetcher.close()
+        self._prefetcher = None
 
     def _read_some(self, size: int) -> bytes:
         is_past_end = self._known.size is not None and self._position >= self._known.size
@@ -164,7 +232,9 @@ class RemoteFile(io.RawIOBase):
 
     def _take(self, size: int) -> bytes:
         assert self._reply is not None
-        data = self._reply.read(size)
+        if self._allows_threads and not self._download and self._reply_position - self._reply.start >= BACKGROUND_BYTES:
+            self._download = Download(partial(_rest_of, self._reply), self._reply_position, is_sequential=True)
+        data = self._download.read(self._reply_position, size) if self._download else self._reply.read(size)
         self._reply_position += len(data)
         if not data and self._reply_position < (self._known.size or 0):
             raise Transient("the connection closed early")
@@ -197,9 +267,24 @@ class RemoteFile(io.RawIOBase):
         self._copy, self._known = copy, self._known._replace(size=version.size)
 
     def _disconnect(self) -> None:
-        reply, self._reply = self._reply, None
-        if reply is not None:
+        reply, download, self._reply, self._download = self._reply, self._download, None, None
+        if download is not None:
+            download.close()  # its thread closes the reply
+        elif reply is not None:
             reply.close()
+
+
+def _rest_of(reply: Reply) -> Chunks:
+    try:
+        yield from iter(partial(reply.read, BACKGROUND_BYTES), b"")
+    finally:
+        reply.close()
+
+
+def remote_file(stream: IO[bytes]) -> RemoteFile | None:
+    """The remote file that an open file reads directly. None if it is local, or is unpacked on the way."""
+    raw = getattr(stream, "raw", None)
+    return raw if isinstance(raw, RemoteFile) else None
 
 
 def download(origin: RemoteOrigin, known: Version, copy: IO[bytes] | None = None) -> Version:

@@ -16,12 +16,13 @@ from corpora.core.errors import DataError, NetworkError, OptionError, Unreachabl
 from corpora.core.redaction import redact_url
 from corpora.io.local import LocalFile, walk_local
 from corpora.io.locations import File, absolute, has_gzip_name, is_http, is_local, join
+from corpora.io.prefetch import HeldRanges
 from corpora.io.retries import is_quick_check, retrying, timeout_seconds
 from corpora.io.stamps import Version, Versions, local_version
 
 if TYPE_CHECKING:
     from corpora.io.hub import HubAddress, HubRepo
-    from corpora.io.remote import RemoteOrigin
+    from corpora.io.remote import RemoteFile, RemoteOrigin
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ KEPT_BYTES = 16 << 20
 """How much of what was downloaded to be hashed is kept in memory, to spare a second download."""
 IMMUTABLE = "immutable"
 """The stamp of every file below a root that was declared immutable."""
+BUCKET_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss", "r2")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Storage:
     token: str | bool | None = field(default=None, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     versions: Versions = field(default_factory=Versions, repr=False, compare=False)
+    held: HeldRanges = field(default_factory=HeldRanges, init=False, repr=False, compare=False)
     _archives: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _signed: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     _downloaded: dict[str, bytes] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -78,6 +81,16 @@ class Storage:
             if error.reason != MISSING_FILE:
                 raise
             return None
+
+    def read_range(self, url: str, start: int, end: int) -> bytes | None:
+        """A part of a remote file, in one request. None if the file is missing, or cannot be read cheaply in parts."""
+        known = self.versions.first.get(url, Version(None))
+        if not _allows_threads(url) or not known.has_validator or known.is_gzip_encoded:
+            return None
+        with suppress(FileNotFoundError), self._remote_file(url) as remote:
+            if not remote.connect(start, end).is_gzip_encoded and remote.serves_ranges:
+                return b"".join(iter(lambda: remote.read(end - remote.tell()), b""))
+        return None
 
     def size(self, url: str) -> int | None:
         """The stored bytes of a file, 0 if its server does not say, and None if it does not exist."""
@@ -206,7 +219,7 @@ class Storage:
     def require_bucket(self, url: str) -> None:
         """Raise if `url` is in a bucket that does not exist, which file systems report as an empty folder."""
         scheme, _, rest = redact_url(url).partition("://")
-        if scheme not in ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss", "r2") or "::" in url:
+        if scheme not in BUCKET_SCHEMES or "::" in url:
             return
         bucket = rest.partition("/")[0]
         try:
@@ -249,15 +262,12 @@ class Storage:
                 self._downloaded[url] = copy.read()
 
     def _open_remote(self, url: str, start: int) -> BinaryIO:
-        from corpora.io.remote import RemoteFile
-
         stored: BinaryIO
         if url in self._downloaded:
             stored, version = io.BufferedReader(io.BytesIO(self._downloaded[url])), self.versions.first[url]
             stored.seek(start)
         else:
-            is_immutable = url.startswith(self.versions.immutable_roots) or self._hub_address(url) is not None
-            remote = RemoteFile(self._origin(url), self.versions, is_immutable=is_immutable)
+            remote = self._remote_file(url)
             version = remote.connect(start)
             stored = io.BufferedReader(remote, BUFFER_BYTES)
         if not _needs_unpacking(url, version):
@@ -268,6 +278,17 @@ class Storage:
         content = io.BufferedReader(Unpacked(stored), BUFFER_BYTES)
         content.seek(start)
         return content
+
+    def _remote_file(self, url: str) -> "RemoteFile":
+        from corpora.io.remote import RemoteFile
+
+        return RemoteFile(
+            self._origin(url),
+            self.versions,
+            is_immutable=url.startswith(self.versions.immutable_roots) or self._hub_address(url) is not None,
+            allows_threads=_allows_threads(url),
+            held=self.held.of(url),
+        )
 
     def _origin(self, url: str) -> "RemoteOrigin":
         if not is_http(url) and not self._hub_address(url):
@@ -355,6 +376,11 @@ def content_size(url: str, version: Version) -> int | None:
 def _needs_unpacking(url: str, version: Version) -> bool:
     """S3 sends an object's stored Content-Encoding whatever is asked. For `a.gz` it only repeats what the name says."""
     return version.is_gzip_encoded and not has_gzip_name(url)
+
+
+def _allows_threads(url: str) -> bool:
+    """Whether a file takes several requests at once. An open archive or an FTP session has one position, so not those."""
+    return is_http(url) or ("::" not in url and url.partition("://")[0] in ("hf", *BUCKET_SCHEMES))
 
 
 def _archive_of(url: str) -> str | None:
