@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import requests
 
-from corpora.io import http
+from corpora.io import http, hub
 from corpora.io.locations import has_gzip_name, query_digest
 from corpora.io.remote import CHUNK_BYTES, Reply
 from corpora.io.retries import Transient, refused
@@ -96,6 +96,8 @@ class HttpOrigin:
             raise FileNotFoundError(f"HTTP {status}")
         if status not in (200, 206, 416):
             code = headers.get("X-Error-Code", "")
+            if code == "GatedRepo" and (address := hub.parse_address(self._address)):
+                raise hub.gated(address.repo)
             raise refused(self.url, f"HTTP {status} ({code})" if code.isalpha() else f"HTTP {status}")
 
         span = re.fullmatch(r"bytes[ =](?:(\d+)-(\d+)|\*)/(\d+|\*)", headers.get("Content-Range", "").strip())

@@ -83,9 +83,13 @@ def is_commit(revision: str | None) -> bool:
     return bool(revision and _COMMIT.fullmatch(revision))
 
 
-def file_url(repo: HubRepo, commit: str, path: str) -> str:
+def page_url(repo: HubRepo) -> str:
     prefix = "" if repo.kind == "model" else f"{repo.kind}s/"
-    return f"{_endpoint()}/{prefix}{repo.id}/resolve/{commit}/{quote(path)}"
+    return f"{_endpoint()}/{prefix}{repo.id}"
+
+
+def file_url(repo: HubRepo, commit: str, path: str) -> str:
+    return f"{page_url(repo)}/resolve/{commit}/{quote(path)}"
 
 
 def resolve(repo: HubRepo, revision: str | None = None, token: Token = None) -> str:
@@ -157,6 +161,14 @@ def refuse_if_offline(url: str) -> None:
         )
 
 
+def gated(repo: HubRepo) -> NoSuchRepository:
+    """The error for a repository whose terms the user has not accepted, or who is not logged in."""
+    return NoSuchRepository(
+        f"{repo.id} is gated. To get access, accept its terms at {redact_url(page_url(repo))}. Then run "
+        "`hf auth login`, set HF_TOKEN or pass a token, which must be allowed to read gated repositories."
+    )
+
+
 def _saved_token() -> str | None:
     """Importing the client's `get_token` takes 80 ms, so it is skipped where it has no place to look."""
     variables = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_OIDC_RESOURCE", "COLAB_RELEASE_TAG")
@@ -200,7 +212,9 @@ def _check_absent(repo: HubRepo, revision: str | None, url: str, response: "requ
     code = response.headers.get("X-Error-Code")
     if code == "RevisionNotFound":
         raise OptionError(f"{repo.id} on the Hub has no revision {revision or 'main'!r}. Name a branch, tag or commit.")
-    if code in ("RepoNotFound", "GatedRepo") or response.status_code in (401, 403):
+    if code == "GatedRepo":
+        raise gated(repo)
+    if code == "RepoNotFound" or response.status_code in (401, 403):
         raise _no_repository(repo, f"HTTP {response.status_code}")
     if response.status_code != 404 or (code is None and "/paths-info/" in url):
         raise refused(url, f"HTTP {response.status_code}")

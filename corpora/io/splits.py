@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from typing import TypeVar
 
 from corpora.core.errors import OptionError, warn
@@ -17,8 +17,30 @@ KEYWORDS = {
     "test": ("test", "testing", "eval", "evaluation"),
 }
 _SPLIT_OF_KEYWORD = {keyword: split for split, keywords in KEYWORDS.items() for keyword in keywords}
-_HUB_SHARD = re.compile(r"data/(\w+)-\d{5}-of-\d{5}[^/]*\.[^/]*")
+HUB_SHARDS = f"data/*-{'[0-9]' * 5}-of-{'[0-9]' * 5}*.*"
+"""The glob of the files that `push_to_hub` writes."""
+_HUB_SHARD = re.compile(r"data/(\w+(?:\.\w+)*)-\d{5}-of-\d{5}[^/]*\.[^/]*")
 _WORD = re.compile(r"[^\W\d_]+")
+
+
+def _split_of_shard(name: str) -> str | None:
+    shard = _HUB_SHARD.fullmatch(name)
+    return shard[1] if shard else None
+
+
+def _split_of_folders(name: str) -> str | None:
+    folders = name.lower().split("/")[:-1]
+    exact = [folder for folder in folders if folder in _SPLIT_OF_KEYWORD]
+    return next(filter(None, map(_split_of_file, exact + folders)), None)
+
+
+def _split_of_file(name: str) -> str | None:
+    words = _WORD.findall(name.rpartition("/")[2].lower())
+    splits = {_SPLIT_OF_KEYWORD[word] for word in words if word in _SPLIT_OF_KEYWORD}
+    return splits.pop() if len(splits) == 1 else None
+
+
+_RULES = (_split_of_shard, _split_of_folders, _split_of_file)
 
 
 def split_of(name: str) -> str | None:
@@ -30,14 +52,23 @@ def split_of(name: str) -> str | None:
 
     A name with keywords of two splits, such as `train_test.csv`, tells none.
     """
-    if shard := _HUB_SHARD.fullmatch(name):
-        return shard[1]
-    *folders, file = name.lower().split("/")
-    for part in [*(folder for folder in folders if folder in _SPLIT_OF_KEYWORD), *folders, file]:
-        told = {_SPLIT_OF_KEYWORD[word] for word in _WORD.findall(part) if word in _SPLIT_OF_KEYWORD}
-        if len(told) == 1:
-            return told.pop()
-    return None
+    return next(filter(None, (rule(name) for rule in _RULES)), None)
+
+
+def splits_in_repository(names: Collection[str]) -> dict[str, list[str]]:
+    """The paths of a dataset repository, grouped by split.
+
+    As in `datasets`, the first rule of `split_of` that applies to any file decides for all of them, and the files that
+    it says nothing about are left out. If no rule applies, all files are in train.
+    """
+    for rule in _RULES:
+        splits: dict[str, list[str]] = {}
+        for name in names:
+            if split := rule(name):
+                splits.setdefault(split, []).append(name)
+        if splits:
+            return {split: splits[split] for split in in_usual_order(sorted(splits))}
+    return {"train": list(names)}
 
 
 def splits_by_name(names: Iterable[str]) -> dict[str, list[str]] | None:

@@ -160,7 +160,7 @@ class Storage:
 
         key = (*repo, revision or "main")
         if key not in self.versions.commits:
-            self.versions.commits[key] = hub.resolve(repo, revision, self._hub_token)
+            self.versions.commits[key] = hub.resolve(repo, revision, self.hub_token)
         return self.versions.commits[key]
 
     def walk(self, root: str, folder: str = "") -> Iterator[File]:
@@ -234,7 +234,7 @@ class Storage:
     def _look_up_on_hub(self, repo: "HubRepo", commit: str, paths: Mapping[str, str]) -> None:
         from corpora.io import hub
 
-        entries = hub.look_up(repo, commit, [path for path in paths.values() if path], self._hub_token)
+        entries = hub.look_up(repo, commit, [path for path in paths.values() if path], self.hub_token)
         for url, path in paths.items():
             if path in entries and entries[path].hash:
                 self.versions.note(url, entries[path].version)
@@ -312,7 +312,7 @@ class Storage:
         address = url
         if parts := self._hub_address(url):
             address = hub.file_url(parts.repo, self.commit(parts.repo, parts.revision), parts.path)
-        return HttpOrigin(url, address, hub.headers(self._hub_token), self._signed)
+        return HttpOrigin(url, address, hub.headers(self.hub_token), self._signed)
 
     def _filesystem(self, url: str) -> tuple[Any, str]:
         import fsspec
@@ -321,7 +321,7 @@ class Storage:
             from corpora.io.hub_filesystem import HubFileSystem
 
             commit = self.commit(address.repo, address.revision)
-            return HubFileSystem(address.repo, commit, self._hub_token), address.path
+            return HubFileSystem(address.repo, commit, self.hub_token), address.path
         if not (archive := _archive_of(url)):
             options = self.options if "::" in url else self._options_for(url)
             return fsspec.core.url_to_fs(
@@ -351,7 +351,7 @@ class Storage:
         return {name: value for name, value in options.items() if name not in ("zip", "tar")}
 
     @property
-    def _hub_token(self) -> str | bool | None:
+    def hub_token(self) -> str | bool | None:
         options = self.options.get("hf", self.options)
         # Outside "hf", a token in the options may be meant for Google Cloud, so only one of the Hub's is taken.
         is_for_hub = "hf" in self.options or str(options.get("token")).startswith("hf_")
