@@ -7,11 +7,10 @@ from corpora.builds.planning import BuildPlan
 from corpora.core.errors import OptionError
 from corpora.core.shuffling import permutation
 from corpora.io import cutting
-from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.routing import Input
 from corpora.sources.base import LARGE_BYTES, refuse_large
-from corpora.sources.files import Files
+from corpora.sources.data_files import DataFiles
 
 _REMEDY = "Select less, as with --num-shards 1; or {} --max-tokens; or pass --allow-large. `corpora plan` says more."
 
@@ -60,11 +59,11 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
 def _bytes_scanned(source: Input, fraction: float, seed: int) -> int:
     """The bytes that are read only to reach later pieces of large remote files. Parquet's index makes that needless."""
     reader, units = source.source, source.units
-    if not isinstance(reader, Files):
+    if not isinstance(reader, DataFiles):
         return 0
     last_pieces: dict[File, int] = {}
     for index in permutation(len(units), seed)[: math.ceil(fraction * len(units))].tolist():
         file, piece = reader.files(units[index])[0], units[index].piece
-        if piece and not is_local(file.url) and (reader.file_format or format_of(file.name)) != "parquet":
+        if piece and not is_local(file.url) and not reader.is_parquet(file):
             last_pieces[file] = max(piece, last_pieces.get(file, 0))
     return cutting.PIECE_BYTES * sum(last_pieces.values())

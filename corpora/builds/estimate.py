@@ -26,7 +26,7 @@ from corpora.io.storage import Storage
 from corpora.jobs.executors import make_executor, num_cores
 from corpora.jobs.slurm import MAX_ARRAY_SIZE, SlurmExecutor
 from corpora.routing import Input
-from corpora.sources.files import Files
+from corpora.sources.data_files import DataFiles
 
 SAMPLED_UNITS = 3
 SAMPLED_BYTES = 6 << 20
@@ -96,7 +96,7 @@ def _sum_of(estimates: Sequence[Estimate], name: str) -> Estimate:
 
 def _units_by_kind(source: Input) -> list[Sequence[Any]]:
     """Group the units by format and compression, to sample each group apart: their tokens per byte differ."""
-    if not isinstance(source.source, Files):
+    if not isinstance(source.source, DataFiles):
         return [source.units]
     kinds: dict[frozenset[object], list[Any]] = {}
     for unit in source.units:
@@ -189,7 +189,7 @@ def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
 def _parquet_row_bytes(source: Input, unit: Any) -> float:
     """The mean stored bytes of a row in users' Parquet files, with the columns that are not read. 0 for other files."""
     reader, files = source.source, source.source.files(unit)
-    if not isinstance(reader, Files) or {reader.file_format or format_of(file.name) for file in files} != {"parquet"}:
+    if not isinstance(reader, DataFiles) or not all(map(reader.is_parquet, files)):
         return 0
     num_bytes = num_rows = 0
     for file in files:

@@ -7,6 +7,7 @@ from typing import Any
 from corpora.routing import Input, SourceEntry, SourceSpec, make_inputs, parse_sources
 from corpora.sources.base import Source
 from corpora.sources.conversations import refuse_in_build
+from corpora.sources.data_files import DataFiles
 from corpora.sources.files import Files
 from corpora.tokenization.tokenizer import Tokenizer
 
@@ -26,13 +27,12 @@ def build_inputs(
 
     def adapt(source: Source[Any]) -> Source[Any]:
         refuse_in_build(source)
-        if not isinstance(source, Files):
-            return source
-        # Version 1 found a folder's files by other rules, and quotation marks enclosed cells by default.
-        quoting = source.quoting is not False if version == 1 else source.quoting
-        return dataclasses.replace(source, quoting=quoting, _is_output=is_output, _is_version_1=version == 1)
+        if version == 1 and isinstance(source, Files):
+            # Version 1 found a folder's files by other rules, and quotation marks enclosed cells by default.
+            source = dataclasses.replace(source, quoting=source.quoting is not False, _is_version_1=True)
+        return dataclasses.replace(source, _is_output=is_output) if isinstance(source, DataFiles) else source
 
-    entries = parse_sources(specs)
+    entries = parse_sources(specs, shared.get("data_dir"), is_output)
     if version == 1 and any(entry.kind == _REDPAJAMA for entry in entries):
         entries, shared = _routed_as_in_version_1(entries, shared)
     inputs = make_inputs(entries, shared, tokenizer, other_options=build_options, adapt=adapt)

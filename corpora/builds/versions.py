@@ -26,7 +26,7 @@ from corpora.io.locations import File, identity, is_local
 from corpora.io.storage import Storage
 from corpora.io.user_cache import user_cache
 from corpora.routing import Input
-from corpora.sources.files import Files
+from corpora.sources.data_files import DataFiles
 
 SEEN = np.dtype([("line", "<u8"), ("version", "<u8"), ("key", "<u8")])
 """One file as a task saw it: its line in the listing, its version, and if it is local the `Extent.key` of its hash."""
@@ -144,7 +144,7 @@ class InputVersions:
 
     def _files(self, task: int) -> Iterator[_TaskFile]:
         for index, (source, unit) in zip(self._tasks.indices(task), self._tasks.units(task), strict=True):
-            piece = unit.piece if isinstance(source.source, Files) else None
+            piece = unit.piece if isinstance(source.source, DataFiles) else None
             for line, file in enumerate(source.source.files(unit), int(self._unit_lines[index])):
                 yield _TaskFile(line, source, file, piece)
 

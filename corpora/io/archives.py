@@ -72,7 +72,7 @@ def read_archive(
         require_format(member, dialect)
         request = Request(reader, member, record, dialect, Position(), content)
         try:
-            for row, value, num_bytes in read(request, None):
+            for row, value, num_bytes in read(request):
                 yield member.name, row, value, num_bytes
         except GeneratorExit:  # the caller has had enough, and the file counts as read
             reader.ledger.files_read += 1

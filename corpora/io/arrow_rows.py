@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from corpora.io.arrow_messages import CONTINUATION, batch_positions, check_message, check_next_batch
 from corpora.io.column_types import with_children
+from corpora.io.parquet_fetching import hold_footer, prefetched_groups
 from corpora.io.parquet_pages import rows_per_batch
 from corpora.io.records import BATCH_BYTES, parquet_reader
 from corpora.io.rows import Format, Frame, Position, Request, Rows, present_columns
@@ -49,6 +50,8 @@ def open_columnar(request: Request, kind: Format) -> Iterator[Rows]:
 
 @contextmanager
 def _open_parquet(request: Request) -> Iterator[OpenBatches]:
+    if request.content is None:
+        hold_footer(request.reader.storage, request.file)
     with request.open_seekable() as stream:
         parquet = parquet_reader(stream)
         schema = parquet.schema_arrow
@@ -86,12 +89,17 @@ def row_group_starts(request: Request, parquet: Any) -> list[Position]:
 
 
 def _parquet_batches(request: Request, parquet: Any, stream: BinaryIO, columns: list[str]) -> Batches:
-    for group, start in enumerate(row_group_starts(request, parquet)):
-        details = parquet.metadata.row_group(group)
-        if start.row >= request.start.row and details.num_rows:
-            num_rows = rows_per_batch(request, stream, details, columns)
-            for batch in parquet.iter_batches(num_rows, [group], columns, use_threads=False):
-                yield start.offset, batch
+    """The batches before `request.stop`, and then an empty one, which tells where the next row group starts."""
+    metadata, starts = parquet.metadata, row_group_starts(request, parquet)
+    later = [group for group, start in enumerate(starts) if start.row >= request.start.row]
+    later = [group for group in later if metadata.row_group(group).num_rows]
+    wanted = [group for group in later if request.stop is None or starts[group].offset < request.stop]
+    for group in prefetched_groups(stream, metadata, wanted, columns):
+        num_rows = rows_per_batch(request, stream, metadata.row_group(group), columns)
+        for batch in parquet.iter_batches(num_rows, [group], columns, use_threads=False):
+            yield starts[group].offset, batch
+    if len(wanted) < len(later):
+        yield starts[later[len(wanted)]].offset, pa.record_batch([], [])
 
 
 def _file_batches(request: Request, arrow: Any, stream: BinaryIO) -> Batches:
@@ -121,6 +129,8 @@ def _stream_batches(request: Request, arrow: Any, stream: BinaryIO) -> Batches:
 
 def _frames(batches: Batches, columns: list[str]) -> Iterator[Frame]:
     for offset, batch in batches:
+        if not batch.num_rows:
+            continue
         table = batch.select(columns)
         table.validate()
         for column in table.columns:

@@ -134,6 +134,8 @@ def open_seekable(storage: Storage, file: File) -> Iterator[BinaryIO]:
         if split_compression(file.name)[1]:
             with seekable_copy(stream) as copy:
                 yield copy
+        elif (file.size or 0) >= BUFFER_BYTES:
+            yield stream
         else:
             start = stream.read(BUFFER_BYTES)  # a small file is held, since each seek in a remote one is a request
             stream.seek(0)

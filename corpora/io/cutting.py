@@ -68,7 +68,7 @@ class CutFile:
         with reader.reading(self.file, is_whole=is_last):
             stop = None if is_last else self._offset(piece + 1)
             if start is not None and (stop is None or start.offset < stop):
-                self._starts[piece + 1] = yield from read(request._replace(start=start), stop)
+                self._starts[piece + 1] = yield from read(request._replace(start=start, stop=stop))
 
     def _offset(self, piece: int) -> int:
         return (self.file.size or 0) * piece // self.num_pieces

@@ -31,7 +31,7 @@ from corpora.io.rows import Dialect, Format, Position, Request, Rows
 from corpora.io.text_rows import open_plain_text
 
 R = TypeVar("R", bound=msgspec.Struct)
-ReadRecords = Callable[[Request, int | None], Generator[tuple[Any, Any, int], None, Position | None]]
+ReadRecords = Callable[[Request], Generator[tuple[Any, Any, int], None, Position | None]]
 """`records_before`, or a function like it that gives a file's content in another form."""
 
 _EXTENSIONS: dict[Format, tuple[str, ...]] = {
@@ -66,8 +66,13 @@ def is_data_file(path: str) -> bool:
     return format_of(path) is not None and os.path.basename(path) not in _METADATA
 
 
+def dialect_format(file: File, dialect: Dialect) -> Format | None:
+    """The format that a file is read in: the one that the user named, or else that of its extension."""
+    return dialect.file_format or format_of(file.name)
+
+
 def require_format(file: File, dialect: Dialect) -> Format:
-    if found := dialect.file_format or format_of(file.name):
+    if found := dialect_format(file, dialect):
         return found
     raise OptionError(
         f"The name of {redact_url(file.url)} does not tell its format. Give it one of the extensions "
@@ -84,7 +89,7 @@ def read_records(
     `ValueError` from the record's `__post_init__` makes a bad row.
     """
     with reader.reading(file):
-        yield from records_before(Request(reader, file, record, dialect, Position()), None)
+        yield from records_before(Request(reader, file, record, dialect, Position()))
 
 
 def open_rows(request: Request) -> AbstractContextManager[Rows]:
@@ -92,9 +97,9 @@ def open_rows(request: Request) -> AbstractContextManager[Rows]:
 
 
 def records_before(
-    request: Request, stop: int | None, convert: Callable[[Any], Any] | None = None
+    request: Request, convert: Callable[[Any], Any] | None = None
 ) -> Generator[tuple[int, Any, int], None, Position | None]:
-    """The records from `request.start` that start before the offset `stop`. Returns where the next one starts.
+    """The records from `request.start` that start before `request.stop`. Returns where the next one starts.
 
     `convert` is applied to each record, and may raise `ValueError` for a bad row.
     """
@@ -102,7 +107,7 @@ def records_before(
         row = request.start.row
         try:
             for offset, line, size, content in frames:
-                if stop is not None and offset >= stop:
+                if request.stop is not None and offset >= request.stop:
                     return Position(offset, row, line)
                 try:
                     if isinstance(content, DataError):

@@ -15,6 +15,7 @@ from corpora.core.errors import DataError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.compression import open_decompressed, open_seekable
 from corpora.io.locations import File
+from corpora.io.parquet_fetching import hold_footer
 from corpora.io.storage import BUFFER_BYTES, Storage
 
 T = TypeVar("T")
@@ -198,6 +199,7 @@ class Reader:
     @contextmanager
     def parquet(self, file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
         """An open `ParquetFile` that has `columns`. Read it with `use_threads=False`, as the process may fork."""
+        hold_footer(self.storage, file)
         with open_seekable(self.storage, file) as stream:
             parquet = parquet_reader(stream)
             found = parquet.schema_arrow.names

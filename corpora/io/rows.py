@@ -18,6 +18,7 @@ from corpora.io.compression import ChunkStream, open_decompressed, open_seekable
 from corpora.io.file_kinds import ARROW, COMPRESSED, PARQUET, TAR, WEB_PAGE, kind_of
 from corpora.io.locations import File
 from corpora.io.records import ENCODING_REMEDY, Reader
+from corpora.io.remote import remote_file
 from corpora.io.storage import BUFFER_BYTES
 
 Format = Literal["json", "csv", "tsv", "parquet", "arrow", "text"]
@@ -95,6 +96,8 @@ class Request(NamedTuple):
     start: Position
     content: BinaryIO | None = None
     """The decompressed file, where it is already open, as a member of an archive is. It cannot seek."""
+    stop: int | None = None
+    """Only the rows that start before this offset are wanted. None: all of them."""
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         return open_decompressed(self.reader.storage, self.file) if self.content is None else nullcontext(self.content)
@@ -126,6 +129,8 @@ def open_text(request: Request) -> Iterator[OpenText]:
         content = first.removeprefix(codecs.BOM_UTF8)
         offset = start.offset or len(first) - len(content)
         if start.offset:
+            if remote := remote_file(stream):  # the last row ends a little after `stop`
+                remote.prefetch([(offset, (request.stop or remote.size()) + BUFFER_BYTES)])
             stream.seek(offset)
             yield OpenText(content[:HEAD_BYTES], stream, offset)
         elif len(first) < HEAD_BYTES:

@@ -76,7 +76,7 @@ class ColumnReader:
             yield from read_archive(reader, file, self.record, dialect, split, self._read)
             return
         with reader.reading(file):
-            for row, content, num_bytes in self._read(Request(reader, file, self.record, dialect, Position()), None):
+            for row, content, num_bytes in self._read(Request(reader, file, self.record, dialect, Position())):
                 yield file.name, row, content, num_bytes
 
     def read_piece(self, reader: Reader, cut: CutFile, piece: int) -> Iterator[NamedRecord]:
@@ -114,17 +114,17 @@ class ColumnReader:
         ]
         return lambda row: [fit(value_at(row, path)) for path, fit in fits]
 
-    def _read(self, request: Request, stop: int | None) -> Generator[tuple[Any, Any, int], None, Position | None]:
+    def _read(self, request: Request) -> Generator[tuple[Any, Any, int], None, Position | None]:
         kind = require_format(request.file, request.dialect)
         if kind in ("parquet", "arrow"):
-            return tables_before(request, stop, self.text_column, self.types)
+            return tables_before(request, request.stop, self.text_column, self.types)
         if self._is_text_alone:
-            return records_before(request, stop)
+            return records_before(request)
         if kind == "json":
             request = request._replace(record=self._json_record)
         keys = [field.encode_name for field in msgspec.structs.fields(request.record)]
         values = self.row_values(of_cells=kind in ("csv", "tsv"))
-        return records_before(request, stop, partial(self._values, request.reader, keys, values))
+        return records_before(request, partial(self._values, request.reader, keys, values))
 
     def _values(self, reader: Reader, keys: list[str], values: Callable[[Any], list[Any]], record: Any) -> list[Any]:
         row = dict(zip(keys, msgspec.structs.astuple(record), strict=True))

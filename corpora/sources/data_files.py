@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -15,11 +15,13 @@ from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.options import option
 from corpora.io.column_types import result_type
 from corpora.io.cutting import CutFile, count_pieces
+from corpora.io.formats import dialect_format
 from corpora.io.locations import File, is_local
+from corpora.io.parquet_fetching import hold_footers
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.tars import is_tar_name
-from corpora.sources.base import Source
+from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
 from corpora.sources.sampling import sample_schema
 
@@ -59,10 +61,12 @@ class DataFiles(Source[FileSpan]):
         "Whether quotation marks enclose the cells of CSV and TSV. By default they do, unless that may merge rows.",
     )
     field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
+    _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
+    """Not an option: a build tells its own files, since its folder may lie among its inputs."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _ = self._dialect, record_type(self.text_column)  # which check their options
+        _ = self._given_dialect(), record_type(self.text_column)  # which check their options
 
     @property
     def schema(self) -> pa.Schema:
@@ -115,13 +119,19 @@ class DataFiles(Source[FileSpan]):
         return units
 
     def index_units(self, units: Iterable[FileSpan]) -> None:
-        """It takes one pass over each cut file, as far as the last of its pieces here."""
+        """It takes one pass over each cut file, as far as the last of its pieces here, or of Parquet the footer."""
+        units = list(units)
+        files = (file for unit in units for file in self.files(unit))
+        hold_footers(self.storage, filter(self.is_parquet, files))
         last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
         for file, piece in last_pieces.items():
             self._cut(file).scan(self.reader(Ledger()), record_type(self._required_column(file)), piece)
 
     def files(self, unit: FileSpan) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
+
+    def is_parquet(self, file: File) -> bool:
+        return dialect_format(file, self._dialect) == "parquet"
 
     def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         return self._read_files(unit, self.files(unit), self._column_reader(columns), reader)
@@ -173,5 +183,8 @@ class DataFiles(Source[FileSpan]):
 
     @cached_property
     def _dialect(self) -> Dialect:
+        return self._given_dialect()
+
+    def _given_dialect(self) -> Dialect:
         names = [each.name for each in dataclasses.fields(Dialect) if each.name != "header"]
         return Dialect(**{name: getattr(self, name) for name in names})

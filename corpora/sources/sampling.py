@@ -16,8 +16,9 @@ from corpora.core.options import digest
 from corpora.io.archives import may_be_archive, read_archive
 from corpora.io.arrow_rows import open_batches
 from corpora.io.column_types import ValueTally, common_schema
-from corpora.io.formats import open_rows, require_format
+from corpora.io.formats import dialect_format, open_rows, require_format
 from corpora.io.locations import File
+from corpora.io.parquet_fetching import hold_footers
 from corpora.io.records import Reader
 from corpora.io.retries import quick_check
 from corpora.io.rows import Dialect, Position, Request
@@ -39,9 +40,11 @@ def sample_schema(
     unless it hides every column.
     """
     files = [(split, file) for split, each in splits.items() for file in each]
+    chosen = evenly_spread(files)
+    hold_footers(reader.storage, (file for _, file in chosen if dialect_format(file, dialect) == "parquet"))
     sample, errors = _Sample(), []
     is_complete = len(files) <= SAMPLE_FILES
-    for split, file in evenly_spread(files):
+    for split, file in chosen:
         quiet = dataclasses.replace(reader, ledger=Ledger(), skip=may_be_archive(file.name) and reader.skip)
         request = Request(quiet, file, record, dialect, Position())
         try:
@@ -96,12 +99,12 @@ class _Sample:
         if may_be_archive(request.file.name):
             yield from read_archive(request.reader, request.file, request.record, request.dialect, split, self._take_in)
         else:
-            yield from self._take_in(request, None)
+            yield from self._take_in(request)
 
     def schema(self, is_complete: bool) -> pa.Schema:
         return common_schema([*self._declared, self._tally.schema(is_complete)])
 
-    def _take_in(self, request: Request, stop: int | None) -> Generator[tuple[int, None, int], None, None]:
+    def _take_in(self, request: Request) -> Generator[tuple[int, None, int], None, None]:
         kind = require_format(request.file, request.dialect)
         if kind in ("parquet", "arrow"):
             with open_batches(request._replace(record=record_type(None)), kind) as opened:

@@ -150,7 +150,10 @@ def build_dataloader(
     order = {"seed": seed, "shuffle": is_training if shuffle is None else shuffle, "is_training": is_training}
     feeding = from_options(Feeding, {**sizes, **order, "rank": rank, "world_size": world_size})
 
-    kind, implied = parse_source(source) if isinstance(source, str | os.PathLike) else ("files", {"data_files": source})
+    if isinstance(source, str | os.PathLike):
+        kind, implied = parse_source(source, options.get("data_dir"))
+    else:
+        kind, implied = "files", {"data_files": source}
     if source_class(kind).text_field is None:
         raise OptionError(f"{kind} holds no text to tokenize. Read token files with corpora.TokenLoader.")
     refuse_unknown(options, [*pipeline_options(source_class(kind)), *_PREPARING_OPTIONS, *_FEEDING_OPTIONS])
