@@ -3,9 +3,28 @@
 import pkgutil
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 WIKITEXT_NAMES = ("wikitext-2-v1", "wikitext-2-raw-v1", "wikitext-103-v1", "wikitext-103-raw-v1")
+
+
+class NamedCorpus(NamedTuple):
+    repo: str
+    title: str
+    license: str
+    """The Hub's id for it. It is used if the card names none, as in a copy without a card."""
+
+
+# The Hub datasets that have a name of their own. A row here is all that a new one needs.
+NAMED_CORPORA = {
+    "fineweb": NamedCorpus("HuggingFaceFW/fineweb", "FineWeb", "odc-by"),
+    "fineweb-edu": NamedCorpus("HuggingFaceFW/fineweb-edu", "FineWeb-Edu", "odc-by"),
+    "fineweb-2": NamedCorpus("HuggingFaceFW/fineweb-2", "FineWeb2", "odc-by"),
+    "finemath": NamedCorpus("HuggingFaceTB/finemath", "FineMath", "odc-by"),
+    "dclm": NamedCorpus("mlfoundations/dclm-baseline-1.0", "DCLM-baseline", "cc-by-4.0"),
+    "openwebtext": NamedCorpus("Skylion007/openwebtext", "OpenWebText", "cc0-1.0"),
+    "tinystories": NamedCorpus("roneneldan/TinyStories", "TinyStories", "cdla-sharing-1.0"),
+}
 
 # The names of `load_dataset("corpora", name)`.
 CORPORA = {
@@ -13,6 +32,7 @@ CORPORA = {
     "c4": "corpora.sources.c4:C4",
     "pile": "corpora.sources.pile:Pile",
     "files": "corpora.sources.files:Files",
+    **dict.fromkeys(["hub", *NAMED_CORPORA], "corpora.sources.hub_dataset:HubDataset"),
     "tokens": "corpora.sources.tokens:TokenFiles",
     "hellaswag": "corpora.sources.multiple_choice:HellaSwag",
     "mmlu": "corpora.sources.multiple_choice:Mmlu",
@@ -21,8 +41,8 @@ SOURCES = {**CORPORA, "redpajama_v2": "redpajama_v2.source:RedPajama"}
 
 
 def family_of(source: str) -> str:
-    """What help and messages call a source. The four WikiTexts share one name."""
-    return "wikitext" if source in WIKITEXT_NAMES else source
+    """What help and messages call a source. The four WikiTexts share one name, and so do the Hub datasets."""
+    return "wikitext" if source in WIKITEXT_NAMES else "hub" if source in NAMED_CORPORA else source
 
 
 # Who takes the options of each class, for the error about an option that is given to another source.

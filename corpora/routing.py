@@ -139,8 +139,13 @@ class Input:
         return self.source.units(self.record.split)
 
 
-def parse_sources(specs: SourceSpec | Iterable[SourceSpec]) -> list[SourceEntry]:
-    """An entry for each name, path or mapping. Paths that follow each other are one source."""
+def parse_sources(
+    specs: SourceSpec | Iterable[SourceSpec], data_dir: Any = None, is_output: Callable[[str], bool] | None = None
+) -> list[SourceEntry]:
+    """An entry for each name, path or mapping. Paths that follow each other are one source.
+
+    `data_dir` and `is_output` tell the command's own folders, which may be called after the corpus that they hold.
+    """
     if isinstance(specs, Set):  # whose order differs from run to run
         specs = sorted(specs, key=str)
     entries: list[SourceEntry] = []
@@ -154,7 +159,7 @@ def parse_sources(specs: SourceSpec | Iterable[SourceSpec]) -> list[SourceEntry]
                 f"A source is a name, a path, or a mapping with one as its `source`, but {found}. "
                 "To build from a dataset, save it with `to_parquet` and name the file."
             )
-        kind, implied = parse_source(text)
+        kind, implied = parse_source(text, own.get("data_dir", data_dir), is_output)
         if "data_files" not in implied or isinstance(spec, Mapping):
             paths = []
             entries.append(SourceEntry("files" if kind == "files" else str(text), kind, {**implied, **own}))

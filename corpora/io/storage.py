@@ -379,7 +379,7 @@ def _needs_unpacking(url: str, version: Version) -> bool:
 
 
 def _allows_threads(url: str) -> bool:
-    """Whether a file takes several requests at once. An open archive or an FTP session has one position, so not those."""
+    """Whether a file takes several requests at once. An open archive or an FTP session does not."""
     return is_http(url) or ("::" not in url and url.partition("://")[0] in ("hf", *BUCKET_SCHEMES))
 
 

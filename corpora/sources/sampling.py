@@ -42,7 +42,7 @@ def sample_schema(
     files = [(split, file) for split, each in splits.items() for file in each]
     chosen = evenly_spread(files)
     hold_footers(reader.storage, (file for _, file in chosen if dialect_format(file, dialect) == "parquet"))
-    sample, errors = _Sample(), []
+    sample, errors = _ColumnSample(), []
     is_complete = len(files) <= SAMPLE_FILES
     for split, file in chosen:
         quiet = dataclasses.replace(reader, ledger=Ledger(), skip=may_be_archive(file.name) and reader.skip)
@@ -87,7 +87,7 @@ def remembered_schema(question: Any, sample: Callable[[], pa.Schema]) -> pa.Sche
     return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(saved)))
 
 
-class _Sample:
+class _ColumnSample:
     """What has been seen so far: the schemas that files declare, and the values of the files that declare none."""
 
     def __init__(self) -> None:
