@@ -1,8 +1,6 @@
 """`corpora redpajama download`: a local mirror of a selection, which can be stopped and picked up within a file."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -16,7 +14,7 @@ from corpora.io.atomic import write_atomically
 from corpora.io.locations import join
 from corpora.io.storage import Storage
 from corpora.jobs.workspace import locked, output_folder
-from corpora.sources.base import refuse_large
+from corpora.sources.base import refuse_large_sizes
 from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
 from redpajama_v2.copying import Copier
 from redpajama_v2.mirror import SAMPLE_LISTING, Mirror
@@ -27,56 +25,51 @@ DEFAULT_COMPONENTS = ("documents", "quality_signals", "duplicates")
 _FILES_AT_ONCE = 4096  # a pool queues all that it is given, and a selection may have millions
 
 
-@dataclass(frozen=True, kw_only=True)
-class Original(RedPajama):
-    """What is copied: a selection, and which of its components."""
+def download(
+    source: RedPajama, out: str | Path, *, workers: int, components: Sequence[str] = (), allow_large: bool = False
+) -> Ledger:
+    """Copy these components of `source` to `out`, `workers` files at a time. By default, all but `minhash`.
 
-    components: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for component in self.components or ():
-            if component not in SUFFIXES:
-                raise unknown("component", component, SUFFIXES)
-        if self.partition == "tail" and "documents" not in (self.components or DEFAULT_COMPONENTS):
-            raise OptionError("The tail has nothing but documents. Add them to --components, or change --partition.")
-
-    def remote_bytes(self, split: str) -> int:
-        return self.typical_bytes(self._copied)
-
-    def components_of(self, group: Group) -> list[Component]:
-        return [each for each in self._copied if each == "documents" or group.partition != "tail"]
-
-    @cached_property
-    def _copied(self) -> list[Component]:
-        """A mirror may have been made without side files. Its copy is then too, unless they are asked for."""
-        copied = []
-        for component in (each for each in SUFFIXES if each in (self.components or DEFAULT_COMPONENTS)):
-            if component == "documents" or not self.mirror.lacks(component):
-                copied.append(component)
-            elif self.components:
-                raise OptionError(f"{redact_url(self.mirror.root)} has no {component}/. Leave it out of --components.")
-            else:
-                warn(f"{redact_url(self.mirror.root)} has no {component}/, so the copy has none.")
-        return copied
-
-
-def download(source: Original, out: str | Path, *, workers: int, allow_large: bool = False) -> Ledger:
-    """Copy `source` to `out`, `workers` files at a time. A file gets its name only once it has been read through."""
+    A file gets its final name only after it has been checked by decoding all of it.
+    """
+    for component in components:
+        if component not in SUFFIXES:
+            raise unknown("component", component, SUFFIXES)
+    if source.partition == "tail" and components and "documents" not in components:
+        raise OptionError("The tail has nothing but documents. Add them to --components, or change --partition.")
     require_positive(workers=workers)
     out = output_folder(out)
     if source.is_local and Path(source.mirror.root).resolve() == out.resolve():
         raise OptionError("--out and --data-dir are the same folder. Name the mirror to copy from, and a new one.")
-    if not allow_large:
-        refuse_large([(source, "train")], TOO_LARGE_HINT)
-    num_files = sum(len(codes) * len(source.components_of(group)) for group, codes in source.units("train").groups)
+    copied = _available(source.mirror, components)
+    if not (allow_large or source.is_local):
+        refuse_large_sizes([(f"{source.name} train", source.typical_bytes(copied))], TOO_LARGE_HINT)
+    num_files = sum(len(codes) * len(_in_group(group, copied)) for group, codes in source.units("train").groups)
     with locked(out):
         _write_lists(source, out)
-        return total(_copy_files(source, out, workers, num_files))
+        return total(_copy_files(source, copied, out, workers, num_files))
 
 
-def _write_lists(source: Original, out: Path) -> None:
-    """The listings come first, so that reading an unfinished mirror is an error, and not a smaller corpus."""
+def _available(mirror: Mirror, asked: Sequence[str]) -> list[Component]:
+    """The components to copy. One that the mirror lacks is refused if it was asked for, and else left out."""
+    available = []
+    for component in (each for each in SUFFIXES if each in (asked or DEFAULT_COMPONENTS)):
+        if component == "documents" or not mirror.lacks(component):
+            available.append(component)
+        elif asked:
+            raise OptionError(f"{redact_url(mirror.root)} has no {component}/. Leave it out of --components.")
+        else:
+            warn(f"{redact_url(mirror.root)} has no {component}/, so the copy has none.")
+    return available
+
+
+def _in_group(group: Group, components: list[Component]) -> list[Component]:
+    """Those of `components` that a group has. The tail has only documents."""
+    return [each for each in components if each == "documents" or group.partition != "tail"]
+
+
+def _write_lists(source: RedPajama, out: Path) -> None:
+    """Write the listings. They come before the files, so that an unfinished mirror gives errors and not less data."""
 
     def write(path: str, content: bytes) -> None:
         (out / path).parent.mkdir(exist_ok=True)
@@ -95,11 +88,13 @@ def _write_lists(source: Original, out: Path) -> None:
         write(SAMPLE_LISTING, "".join(f"{tag}\n" for tag in sorted({*map(str, tags), *earlier_sample})).encode())
 
 
-def _copy_files(source: Original, out: Path, workers: int, num_files: int) -> Iterator[Ledger]:
+def _copy_files(
+    source: RedPajama, components: list[Component], out: Path, workers: int, num_files: int
+) -> Iterator[Ledger]:
     """Yield each file's counts as it ends."""
     copier = Copier(source.storage, out)
-    files = ((tag, component) for tag in source.units("train") for component in source.components_of(tag.group))
-    # Not a ThreadPoolExecutor, which would hold up Ctrl-C until its threads had sat out their pauses.
+    files = ((tag, component) for tag in source.units("train") for component in _in_group(tag.group, components))
+    # Use a ThreadPool, because a ThreadPoolExecutor would delay Ctrl-C until its threads had finished waiting to retry.
     with ThreadPool(workers) as pool, progress_bar("download", "file", num_files) as bar:
         try:
             while batch := list(islice(files, _FILES_AT_ONCE)):
@@ -110,7 +105,7 @@ def _copy_files(source: Original, out: Path, workers: int, num_files: int) -> It
             copier.stop.set()
 
 
-def _copy(source: Original, copier: Copier, tag: Tag, component: Component) -> Ledger:
+def _copy(source: RedPajama, copier: Copier, tag: Tag, component: Component) -> Ledger:
     ledger, mirror = Ledger(), source.mirror
     if mirror.is_missing("documents", tag) or mirror.is_missing(component, tag):
         count(ledger.files_skipped, LISTED_AS_MISSING)

@@ -218,7 +218,11 @@ class Source(ABC, Generic[Unit]):
 def refuse_large(splits: Sequence[tuple[Source[Any], str]], hint: str) -> None:
     """Stop before a download that would take days, and that the user may not have meant."""
     remote = [(source, split) for source, split in splits if not source.is_local]
-    sizes = [(f"{source.name} {split}", source.remote_bytes(split)) for source, split in remote]
+    refuse_large_sizes([(f"{source.name} {split}", source.remote_bytes(split)) for source, split in remote], hint)
+
+
+def refuse_large_sizes(sizes: Sequence[tuple[str, int]], hint: str) -> None:
+    """As `refuse_large`, given the name and the bytes of each part of the download."""
     if (size := sum(size for _, size in sizes)) > LARGE_BYTES:
         each = ", ".join(f"{name}: {size / 1e9:,.1f} GB" for name, size in sizes)
         raise OptionError(f"This would download about {size / 1e9:,.0f} GB ({each}). {hint}")

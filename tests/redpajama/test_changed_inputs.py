@@ -21,12 +21,13 @@ from corpora.reports import groups
 from corpora.reports.run import report
 from redpajama_v2 import catalog
 from redpajama_v2.copying import JOURNAL_NAME
-from redpajama_v2.download import Original, download
+from redpajama_v2.download import download
+from redpajama_v2.source import RedPajama
 
 
-def fetch(origin, out, **options):
+def fetch(origin, out, components=(), **options):
     options = {"data_dir": origin, **SELECTION, "num_shards": 2, **options}
-    return download(from_options(Original, options), out, workers=1)
+    return download(from_options(RedPajama, options), out, workers=1, components=components)
 
 
 def data_files(root):
@@ -52,10 +53,10 @@ def test_a_partial_file_is_not_continued_from_another_version(tmp_path):
     faults = iter(["drop"])
     with serve(far, fault=lambda name: None if name.endswith(".txt") else next(faults, 503)) as server:
         with pytest.raises(NetworkError, match="gave up"):
-            fetch(server.url, near, components="documents")
+            fetch(server.url, near, components=["documents"])
         write_mirror(far, TAGS[::-1])
         server.fault = lambda name: None
-        ledger = fetch(server.url, near, components="documents")
+        ledger = fetch(server.url, near, components=["documents"])
     expected = {name: data for name, data in data_files(far).items() if name.startswith("documents")}
     assert data_files(near) == expected
     assert ledger.notes["bytes fetched"] == sum(map(len, expected.values()))

@@ -10,15 +10,16 @@ from kit.server import serve
 
 from corpora import CorporaWarning, DataError, NetworkError, OptionError
 from corpora.core.options import from_options
-from redpajama_v2.download import Original, download
+from redpajama_v2.download import download
+from redpajama_v2.source import RedPajama
 
 FLAGS = ["--snapshots", "2023-06", "--languages", "en", "--partition", "head_middle", "--num-shards", 2]
 
 
-def fetch(origin, out, *, workers=4, **options):
+def fetch(origin, out, *, workers=4, components=(), **options):
     """From a server or a folder."""
     options = {"data_dir": getattr(origin, "url", origin), **SELECTION, "shards": (0, 1), **options}
-    return download(from_options(Original, options), out, workers=workers)
+    return download(from_options(RedPajama, options), out, workers=workers, components=components)
 
 
 def data_files(root):
@@ -67,7 +68,7 @@ def test_every_worker_is_busy_when_each_snapshot_has_few_files(tmp_path):
 
 def test_a_run_that_gave_up_within_a_file_is_resumed_there(tmp_path):
     write_mirror(tmp_path / "far")
-    options = {"shards": 0, "components": "documents", "workers": 1}
+    options = {"shards": 0, "components": ["documents"], "workers": 1}
     faults = iter(["drop"])
     with serve(tmp_path / "far", fault=lambda name: None if name.endswith(".txt") else next(faults, 503)) as server:
         with pytest.raises(NetworkError, match="gave up"):
@@ -158,8 +159,8 @@ def test_a_copy_of_the_sample_is_read_as_the_sample(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"components": "signals"}, "Valid: documents, quality_signals"),
-        ({"components": "minhash", "partition": "tail"}, "nothing but documents"),
+        ({"components": ["signals"]}, "Valid: documents, quality_signals"),
+        ({"components": ["minhash"], "partition": "tail"}, "nothing but documents"),
         ({"shards": None}, "about 852 GB.*--allow-large"),
         ({"workers": 0}, "workers must be"),
     ],
