@@ -13,7 +13,7 @@ redpajama = Commands(
     {
         "download": "redpajama_v2.commands:download",
         "report": "corpora.cli.reporting:redpajama_report",
-        "dedup": "redpajama_v2.dedup.command:dedup",
+        "dedup": "corpora.cli.deduplicating:redpajama_dedup",
     },
     help="Mirror, examine and deduplicate RedPajama-V2.",
 )

@@ -22,7 +22,7 @@ from corpora.sources.base import NOT_IN_SETTINGS, Credit, Source
 from corpora.steps.rules import Rule, Rules
 from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
 from redpajama_v2.columns import SCHEMA, TYPED_COLUMNS, UPSTREAM_COLUMNS, make_table
-from redpajama_v2.dedup.drop_list import DropList
+from corpora.steps.drop_list import DropList
 from redpajama_v2.mirror import Mirror
 from redpajama_v2.selection import Selection
 from redpajama_v2.shard import components, components_for, read_tag

@@ -11,7 +11,7 @@ from corpora.core.documents import Documents
 from corpora.core.step import Outcome, Step
 from corpora.steps.rules import Rule
 from redpajama_v2.catalog import Tag
-from redpajama_v2.dedup.drop_list import NEAR_DUPLICATE, UNCHECKED, DropList
+from corpora.steps.drop_list import NEAR_DUPLICATE, UNCHECKED, DropList
 
 HAS_SIGNALS = "has_signals"
 IS_DUPLICATE = "is_duplicate"

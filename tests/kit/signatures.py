@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from corpora.core.options import from_options
 from kit.mirrors import ids_of, write_mirror
-from redpajama_v2.dedup.inputs import Inputs
-from redpajama_v2.dedup.run import deduplicate
+from corpora.deduplication.inputs import Inputs
+from corpora.deduplication.run import deduplicate
 
 SHAPES = {1.0: (1, 512), 0.9: (5, 100), 0.8: (9, 52), 0.7: (14, 36)}
 TAGS = [

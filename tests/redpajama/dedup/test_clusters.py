@@ -29,9 +29,9 @@ from kit.signatures import (
 from corpora.core.accounting import Ledger, imbalances
 from corpora.core.errors import BuildError, CorporaWarning, DataError, OptionError
 from corpora.jobs.executors import LocalExecutor
-from redpajama_v2.dedup import join, signatures
-from redpajama_v2.dedup import run as running
-from redpajama_v2.dedup.scan import Scan
+from corpora.deduplication import join, signatures
+from corpora.deduplication import run as running
+from corpora.deduplication.scan import Scan
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ from corpora.jobs.executors import Executor, LocalExecutor, make_executor, run_p
 from corpora.jobs.workspace import output_folder
 from corpora.sources.base import refuse_large
 from redpajama_v2.catalog import BANDS
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.components import Components, bytes_needed
-from redpajama_v2.dedup.drop_list import (
+from corpora.deduplication import spill
+from corpora.deduplication.components import Components, bytes_needed
+from corpora.steps.drop_list import (
     NEAR_DUPLICATE,
     SUMMARY_NAME,
     Coverage,
@@ -26,11 +26,11 @@ from redpajama_v2.dedup.drop_list import (
     read_summary,
     write_summary,
 )
-from redpajama_v2.dedup.folder import drop_list_workspace
-from redpajama_v2.dedup.inputs import Inputs
-from redpajama_v2.dedup.join import Join
-from redpajama_v2.dedup.output import Output, Written
-from redpajama_v2.dedup.scan import UNLISTED, Scan, Scanned, count_numbers, filed_by
+from corpora.deduplication.folder import drop_list_workspace
+from corpora.deduplication.inputs import Inputs
+from corpora.deduplication.join import Join
+from corpora.deduplication.output import Output, Written
+from corpora.deduplication.scan import UNLISTED, Scan, Scanned, count_numbers, filed_by
 from redpajama_v2.source import TOO_LARGE_HINT
 
 PROCESS_BYTES = 190 * 10**6

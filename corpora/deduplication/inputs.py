@@ -12,7 +12,7 @@ from corpora.core.redaction import redact_url
 from corpora.io.content import content_hash
 from corpora.io.locations import File, is_local
 from redpajama_v2.catalog import BANDS, Component, Tag, Tags
-from redpajama_v2.dedup.drop_list import Summary
+from corpora.steps.drop_list import Summary
 from redpajama_v2.source import RedPajama
 
 

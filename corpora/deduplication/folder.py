@@ -6,8 +6,8 @@ from typing import Any
 from corpora.builds.upgrading import has_columns
 from corpora.core.errors import BuildError
 from corpora.jobs.workspace import Workspace
-from redpajama_v2.dedup.drop_list import DROP_SCHEMA, SUMMARY_NAME, read_summary
-from redpajama_v2.dedup.output import CLUSTERS_SCHEMA, FOLDERS
+from corpora.steps.drop_list import DROP_SCHEMA, SUMMARY_NAME, read_summary
+from corpora.deduplication.output import CLUSTERS_SCHEMA, FOLDERS
 
 _NAMES = rf"dedup\.json|({'|'.join(FOLDERS)})/part-\d+\.parquet"
 

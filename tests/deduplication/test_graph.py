@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from redpajama_v2.dedup import components
-from redpajama_v2.dedup.components import bytes_needed, label_components
-from redpajama_v2.dedup.join import link
+from corpora.deduplication import components
+from corpora.deduplication.components import bytes_needed, label_components
+from corpora.deduplication.join import link
 
 
 def groups_of(labels):

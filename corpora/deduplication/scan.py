@@ -11,11 +11,11 @@ from corpora.core.accounting import Ledger, count, total
 from corpora.core.ragged import Array
 from corpora.io.records import Reader
 from redpajama_v2.catalog import BANDS, Tag
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.drop_list import UNCHECKED
-from redpajama_v2.dedup.inputs import Inputs
-from redpajama_v2.dedup.runs import RunWriter, SortedRun
-from redpajama_v2.dedup.signatures import open_signatures
+from corpora.deduplication import spill
+from corpora.steps.drop_list import UNCHECKED
+from corpora.deduplication.inputs import Inputs
+from corpora.deduplication.runs import RunWriter, SortedRun
+from redpajama_v2.minhash import open_signatures
 from redpajama_v2.shard import Needs, count_as_missing, duplicate_rows, read_tag
 
 UNLISTED = "rows left out of their signatures file"

@@ -43,8 +43,8 @@ def dedup(
     """
     from corpora.core.accounting import Ledger
     from corpora.core.options import from_options
-    from redpajama_v2.dedup.inputs import Inputs
-    from redpajama_v2.dedup.run import deduplicate
+    from corpora.deduplication.inputs import Inputs
+    from corpora.deduplication.run import deduplicate
 
     execution = flags.pop_executor(options)
     inputs = from_options(Inputs, flags.given(options))

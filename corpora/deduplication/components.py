@@ -11,10 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from corpora.core.ragged import Array
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.join import Join, number_type
-from redpajama_v2.dedup.scan import Scanned, count_numbers
-from redpajama_v2.dedup.signatures import DOCUMENT
+from corpora.deduplication import spill
+from corpora.deduplication.join import Join, number_type
+from corpora.deduplication.scan import Scanned, count_numbers
+from redpajama_v2.minhash import DOCUMENT
 
 VERDICT = np.dtype([("is_member", bool), ("cluster_id", np.uint64)])
 _CHUNK = 1 << 16

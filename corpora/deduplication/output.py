@@ -19,12 +19,12 @@ from corpora.io.atomic import sha256_of
 from corpora.jobs.receipts import Receipts
 from corpora.token_files.manifest import StoredFile
 from redpajama_v2.catalog import Tag
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.components import VERDICT, Components
-from redpajama_v2.dedup.drop_list import DROP_SCHEMA, Part
-from redpajama_v2.dedup.inputs import Inputs
-from redpajama_v2.dedup.scan import Scanned
-from redpajama_v2.dedup.signatures import DOCUMENT
+from corpora.deduplication import spill
+from corpora.deduplication.components import VERDICT, Components
+from corpora.steps.drop_list import DROP_SCHEMA, Part
+from corpora.deduplication.inputs import Inputs
+from corpora.deduplication.scan import Scanned
+from redpajama_v2.minhash import DOCUMENT
 
 FOLDERS = ("drop", "clusters")
 CLUSTERS_SCHEMA = pa.schema(

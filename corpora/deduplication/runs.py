@@ -11,8 +11,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from corpora.core.ragged import Array
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.signatures import CHECK_BITS
+from corpora.deduplication import spill
+from redpajama_v2.minhash import CHECK_BITS
 
 SLOT_BITS = 10
 NUM_SLOTS = 1 << SLOT_BITS

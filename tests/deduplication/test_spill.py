@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from corpora.core.errors import BuildError
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.scan import Scanned
+from corpora.deduplication import spill
+from corpora.deduplication.scan import Scanned
 
 
 def test_the_first_of_two_writers_to_finish_wins(tmp_path):

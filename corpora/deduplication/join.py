@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from corpora.core.ragged import Array
-from redpajama_v2.dedup import spill
-from redpajama_v2.dedup.runs import NUM_SLOTS, NUMBER_BITS, NUMBER_MASK, RECORD, read_slots
-from redpajama_v2.dedup.scan import ScanResult, count_numbers
+from corpora.deduplication import spill
+from corpora.deduplication.runs import NUM_SLOTS, NUMBER_BITS, NUMBER_MASK, RECORD, read_slots
+from corpora.deduplication.scan import ScanResult, count_numbers
 
 _BYTES_PER_RECORD = 256  # when every record is a repeat, and as many again have been carried over
 _RECORDS_PER_TASK = 1 << 24
