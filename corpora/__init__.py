@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from corpora.builder import Corpora
     from corpora.builds.run import build
     from corpora.core.accounting import Ledger
+    from corpora.deduplication.run import dedup
     from corpora.hf.ledgers import ledger
     from corpora.hf.own_datasets import pack
     from corpora.mixing.run import mix
@@ -56,6 +57,7 @@ __all__ = [
     "build_dataloader",
     "build_pile_dataloader",
     "build_wikitext_dataloader",
+    "dedup",
     "ledger",
     "llmc",
     "megatron",
@@ -75,6 +77,7 @@ __getattr__, __dir__ = lazy_exports(
     build_dataloader="corpora.training.dataloaders:build_dataloader",
     build_pile_dataloader="corpora.training.dataloaders:build_pile_dataloader",
     build_wikitext_dataloader="corpora.training.dataloaders:build_wikitext_dataloader",
+    dedup="corpora.deduplication.run:dedup",
     ledger="corpora.hf.ledgers:ledger",
     llmc="corpora.llmc",
     megatron="corpora.megatron",

@@ -13,7 +13,7 @@ from corpora.chat.steps import keeping_text
 from corpora.core.accounting import Ledger, count, imbalances
 from corpora.core.arrays import column_at, lists, string_offsets, strings, to_arrow
 from corpora.core.documents import DOC_ID, TEXT, Documents
-from corpora.core.errors import OptionError
+from corpora.core.errors import OptionError, warn
 from corpora.core.ragged import Array, Eos, Tokens
 from corpora.core.step import Step
 from corpora.io.locations import File
@@ -166,6 +166,12 @@ class Pipeline:
             **(self.labelling.settings() if self.labelling else {}),
         }
 
+    def units(self, split: str, *, streaming: bool = False) -> Sequence[Any]:
+        """The units of a split, once the steps have accepted its files."""
+        for step in self.chain.steps:
+            step.check_inputs(self.source, split)
+        return self.source.stream_units(split) if streaming else self.source.units(split)
+
     def tables(self, unit: Any, ledger: Ledger) -> Iterator[pa.Table]:
         """A unit's rows. They depend on nothing but the unit, since packing starts afresh with each."""
         if self.tokenizer is None:
@@ -205,7 +211,9 @@ class Pipeline:
         self._check_balance(unit, ledger)
 
     def _read(self, unit: Any, reader: Reader, limit: int | None = None) -> Iterator[Documents]:
-        for documents in self.source.read(unit, self.chain.source_columns, reader):
+        urls = {file.name: file.url for file in self.source.files(unit)}
+        for batch in self.source.read(unit, self.chain.source_columns, reader):
+            documents = batch._replace(urls=urls)
             if limit is not None:
                 documents = documents.where(np.arange(documents.size) < limit)
                 limit -= documents.size
@@ -307,6 +315,9 @@ class Pipeline:
                 keep = drop(reason, drops)
             for note, numbers in outcome.notes.items():
                 count(ledger.notes, note, int(numbers[keep].sum()))
+            for message, concerned in outcome.warnings.items():
+                if concerned[keep].any():
+                    warn(message)
         return documents, keep, marks
 
     def _too_long(self, step: Step, documents: Documents, keep: Array, ledger: Ledger) -> Array:

@@ -136,7 +136,7 @@ class Input:
 
     @property
     def units(self) -> Sequence[Any]:
-        return self.source.units(self.record.split)
+        return self.pipeline.units(self.record.split)
 
 
 def parse_sources(

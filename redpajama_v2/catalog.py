@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
 from corpora.core.ragged import Array
+from corpora.signals.minhash import BANDS
 from corpora.sources.base import Credit
 
 PUBLIC_URL = "https://data.together.xyz/redpajama-data-v2/v1.0.0"
@@ -49,8 +50,8 @@ SUFFIXES: dict[Component, str] = {
     "duplicates": ".duplicates.parquet",
     "minhash": ".minhash.parquet",
 }
-BANDS = {"1.0": (1, 128), "0.9": (5, 25), "0.8": (9, 13), "0.7": (14, 9)}
-"""For each similarity, the bands of a signature and the 32-bit values in a band."""
+SIGNATURE_COLUMNS = {similarity: f"signature keys {similarity}" for similarity in BANDS}
+"""For each similarity, the column through which deduplication reads the published signatures."""
 MISSING_LISTS: dict[Component, str] = {
     "documents": "urls/missing-documents.txt",
     "quality_signals": "urls/missing-signals.txt",

@@ -1,6 +1,6 @@
 """RedPajama-V2 as a source: a selection of tags, and the columns that their files supply."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,18 +15,20 @@ from corpora.core.errors import NetworkError, OptionError, warn
 from corpora.core.options import option
 from corpora.core.redaction import redact_url
 from corpora.core.step import Step
-from corpora.io.locations import File, absolute
+from corpora.deduplication.keys import key_record
+from corpora.io.locations import File
 from corpora.io.records import Reader
-from corpora.signals import COMPUTED_SIGNALS, SIGNAL_TYPES
+from corpora.signals import BANDS, COMPUTED_SIGNALS, SIGNAL_TYPES
 from corpora.sources.base import NOT_IN_SETTINGS, Credit, Source
-from corpora.steps.rules import Rule, Rules
-from redpajama_v2.catalog import CREDIT, LANGUAGES, SNAPSHOTS, Component, Tag, Tags
-from redpajama_v2.columns import SCHEMA, TYPED_COLUMNS, UPSTREAM_COLUMNS, make_table
 from corpora.steps.drop_list import DropList
+from corpora.steps.exclude import Exclude
+from corpora.steps.rules import Rule, Rules
+from redpajama_v2.catalog import CREDIT, LANGUAGES, SIGNATURE_COLUMNS, SNAPSHOTS, Component, Tag, Tags
+from redpajama_v2.columns import SCHEMA, TYPED_COLUMNS, UPSTREAM_COLUMNS, make_table
 from redpajama_v2.mirror import Mirror
 from redpajama_v2.selection import Selection
-from redpajama_v2.shard import components, components_for, read_tag
-from redpajama_v2.steps import DropPublishedDuplicates, Exclude, RequireSignals
+from redpajama_v2.shard import components, components_for, document_fields, read_tag
+from redpajama_v2.steps import DropPublishedDuplicates, RequireSignals
 
 # A stream that spans more listings of a remote mirror than this fetches each only when it gets there.
 MAX_LISTINGS_AHEAD = 32
@@ -58,15 +60,10 @@ class RedPajama(Selection, Source[Tag]):
     variant_option: ClassVar[str] = "name"
     credit: ClassVar[Credit] = CREDIT
     known_languages: ClassVar[tuple[str, ...]] = LANGUAGES
+    has_shard_ids: ClassVar[bool] = True
+    signature_columns: ClassVar[Mapping[str, str]] = SIGNATURE_COLUMNS
 
     dedup: bool = option(False, "Drop the published exact duplicates.", drops_documents=True)
-    exclude: str | None = option(
-        None,
-        "Drop the near duplicates that `corpora redpajama dedup` found.",
-        metavar="DIR",
-        drops_documents=True,
-        private=True,
-    )
     typed: bool = option(False, "Without a tokenizer: give every field and signal as a column of its own.")
     signals: Literal["published", "computed"] = option(
         "published", "Where the signals that follow from the text come from. Computed ones also serve the tail."
@@ -102,15 +99,12 @@ class RedPajama(Selection, Source[Tag]):
             *filters,
             *([DropPublishedDuplicates()] if self.dedup else []),
             *steps,
-            *([Exclude(self.drop_list)] if self.drop_list else []),
         ]
 
     def narrowed(self, columns: Set[str], step_columns: Set[str], steps: Sequence[Step]) -> "RedPajama":
         return replace(self, _columns=columns, _step_columns=step_columns, _steps=steps)
 
     def validate(self) -> None:
-        if self.drop_list:
-            self.drop_list.require_filters(_rules_in(self._steps), self.dedup, self.selected_languages)
         if self.needs_side_files and len(super().partitions) > 1:
             warn(
                 "The tail has no signals or duplicate marks, so only head and middle are read. "
@@ -126,19 +120,18 @@ class RedPajama(Selection, Source[Tag]):
         self._pending_checks.append(self._validate_mirror)
         if self.is_local:
             self._run_pending_checks()
+            for step in self._steps:
+                step.check_inputs(self, "train")
 
     @property
     def selected_languages(self) -> Sequence[str]:
         return self.languages or LANGUAGES
 
-    @cached_property
-    def drop_list(self) -> DropList | None:
-        return None if self.exclude is None else DropList.open(absolute(self.exclude))
-
     @property
     def needs_side_files(self) -> bool:
         """Whether documents are dropped by what only the head and the middle have, so that the tail is left out."""
-        return bool(self.dedup or self.exclude) or components_for(self._step_columns) != ["documents"]
+        is_signed = self._similarity or any(each.summary.settings.method == "published" for each in self._drop_lists)
+        return bool(self.dedup or is_signed) or components_for(self._step_columns) != ["documents"]
 
     @property
     def partitions(self) -> list[str]:
@@ -158,11 +151,16 @@ class RedPajama(Selection, Source[Tag]):
     def default_columns(self) -> list[str]:
         return list(TYPED_COLUMNS if self.typed else UPSTREAM_COLUMNS)
 
+    def column_type(self, name: str) -> pa.DataType | None:
+        if similarity := _similarity_of({name}):
+            return pa.binary(key_record(BANDS[similarity][0]).itemsize)
+        return super().column_type(name)
+
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
         if self.signals == "published":  # the default is left out, so that stored builds still match
             del settings["signals"]
-        return settings | ({"exclude": self.drop_list.identity()} if self.drop_list else {})
+        return settings
 
     def splits(self) -> Sequence[str]:
         return ["train"]
@@ -171,6 +169,9 @@ class RedPajama(Selection, Source[Tag]):
         self._run_pending_checks()
         return self._tags
 
+    def shard_id(self, unit: Tag) -> str:
+        return unit.shard_id
+
     def stream_units(self, split: str) -> Tags:
         self._run_pending_checks()
         return self._stream_tags()
@@ -178,7 +179,7 @@ class RedPajama(Selection, Source[Tag]):
     def stamped_inputs(self, split: str) -> Iterator[File]:
         if self.mirror.is_public:  # only the lists of missing files, which are on the Hub, can change
             return iter(self.storage.stamped(self.mirror.missing_lists()))
-        self.mirror.list_ahead(self.units(split), components_for(self._columns))
+        self.mirror.list_ahead(self.units(split), self._with_signatures(components_for(self._columns)))
         return super().stamped_inputs(split)
 
     def reader(self, ledger: Ledger) -> Reader:
@@ -188,17 +189,25 @@ class RedPajama(Selection, Source[Tag]):
     def files(self, unit: Tag) -> list[File]:
         if not self.mirror.is_offered(unit):
             return []
-        return [self.mirror.file(component, unit) for component in components(self.mirror, unit, self._columns)]
+        opened = components(self.mirror, unit, self._columns)
+        return [self.mirror.file(component, unit) for component in opened and self._with_signatures(opened)]
 
     def read(self, unit: Tag, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         if not self.mirror.is_offered(unit):
+            return
+        if similarity := _similarity_of(columns):
+            from redpajama_v2.minhash import read_signed  # which imports Parquet and Arrow's kernels
+
+            yield from read_signed(self.mirror, unit, similarity, columns - {SIGNATURE_COLUMNS[similarity]}, reader)
             return
         for rows in read_tag(self.mirror, unit, columns, reader):
             documents = Documents.of_file(make_table(rows, columns), unit.shard_id, rows.numbers)
             yield documents._replace(language=unit.language)
 
     def remote_bytes(self, split: str) -> int:
-        return self.typical_bytes(components_for(self._columns))
+        read = self._with_signatures(components_for(self._columns))
+        # A signatures file has a column for each similarity, of nearly one size, and only one is read.
+        return sum(self.typical_bytes([each]) // (len(BANDS) if each == "minhash" else 1) for each in read)
 
     def typical_bytes(self, components: Sequence[Component]) -> int:
         """About how large these files of the selection are. The public location is not asked."""
@@ -221,14 +230,26 @@ class RedPajama(Selection, Source[Tag]):
     @cached_property
     def _tags(self) -> Tags:
         self.mirror.fetch_missing_lists()  # here, so that each worker need not
-        tags = self.offered(self.mirror)
-        if self.drop_list:
-            self.drop_list.require_coverage(tags)
-        return tags
+        return self.offered(self.mirror)
+
+    @property
+    def _drop_lists(self) -> list[DropList]:
+        return [step.drop_list for step in self._steps if isinstance(step, Exclude)]
+
+    @property
+    def _similarity(self) -> str | None:
+        """That of the published signatures, if deduplication reads them."""
+        return _similarity_of(self._columns)
+
+    def _with_signatures(self, opened: list[Component]) -> list[Component]:
+        """The signatures tell which rows there are, so with them the documents are opened only for their fields."""
+        if not self._similarity:
+            return opened
+        return ["minhash", *(each for each in opened if each != "documents" or document_fields(self._columns))]
 
     def _stream_tags(self) -> Tags:
         is_wide = self.mirror.count_requests(self.groups()) > MAX_LISTINGS_AHEAD
-        return self.enumerated() if is_wide and not self.drop_list else self._tags
+        return self.enumerated() if is_wide and not self._drop_lists else self._tags
 
     @cached_property
     def _pending_checks(self) -> list[Callable[[], None]]:
@@ -244,12 +265,14 @@ class RedPajama(Selection, Source[Tag]):
         self._validate_folders()
         for step in self._steps:
             step.check_languages(self._stream_tags().languages)
-        if self.drop_list:
-            applied = (str(rule) for rule in _rules_in(self._steps) if rule.applies_to(*self._tags.languages))
-            self.drop_list.review(applied, self.dedup, self._tags)
 
     def _validate_folders(self) -> None:
         """Warn of side files that the mirror lacks, whose columns are null. Refuse if a step needs them."""
+        if self._similarity and self.mirror.lacks("minhash") and not self.mirror.lacks("documents"):
+            raise OptionError(
+                f"{redact_url(self.mirror.root)} has no minhash/ folder, where the signatures are. Fetch it with "
+                "`corpora redpajama download --components minhash`, or compute signatures from the text with --ngram 5."
+            )
         sides: dict[Component, str] = {"quality_signals": "filters", "duplicates": "dedup"}
         lacking = []
         for folder, needed_by in sides.items():
@@ -269,6 +292,10 @@ class RedPajama(Selection, Source[Tag]):
                 f"{redact_url(self.mirror.root)} has no {' and no '.join(lacking)}, so what would come from there "
                 "is null."
             )
+
+
+def _similarity_of(columns: Set[str]) -> str | None:
+    return next((similarity for similarity, column in SIGNATURE_COLUMNS.items() if column in columns), None)
 
 
 def _rules_in(steps: Iterable[Step]) -> list[Rule]:

@@ -24,6 +24,8 @@ class Outcome:
     """For each reason, which documents to drop. A document that has several reasons is counted under the first."""
     notes: Mapping[str, Array] = field(default_factory=dict)
     """For each of the ledger's notes, what each document adds to it. Dropped documents add nothing."""
+    warnings: Mapping[str, Array] = field(default_factory=dict)
+    """For each warning, the documents that it is about. It is given if any of them is still kept."""
 
 
 class Step(ABC):
@@ -74,6 +76,9 @@ class Step(ABC):
 
     def check_languages(self, languages: Iterable[str]) -> None:  # noqa: B027
         """Once a source knows the languages of its files, refuse those whose documents the step cannot judge."""
+
+    def check_inputs(self, source: Any, split: str) -> None:  # noqa: B027
+        """Before a split of the `Source` is read, refuse files that the step cannot judge. It may be called again."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do once, before the workers start, what each of them would otherwise do again."""

@@ -3,31 +3,41 @@
 It is one task, and the only one whose memory grows with the selection. The edges stay on disk.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import msgspec
 import numpy as np
 
 from corpora.core.ragged import Array
 from corpora.deduplication import spill
 from corpora.deduplication.join import Join, number_type
-from corpora.deduplication.scan import Scanned, count_numbers
-from redpajama_v2.minhash import DOCUMENT
+from corpora.deduplication.scan import DOCUMENT, Scanned, count_numbers
 
 VERDICT = np.dtype([("is_member", bool), ("cluster_id", np.uint64)])
+NUM_LARGEST = 10
 _CHUNK = 1 << 16
 
 
-def bytes_needed(num_numbers: int) -> int:
-    """A label for each document, and 8 bytes for each cluster, which has at least two."""
-    return num_numbers * (np.dtype(number_type(num_numbers)).itemsize + 4)
+def bytes_needed(num_numbers: int, num_sources: int = 1) -> int:
+    """A label for each document, and 8 bytes for each cluster of two or more; 9 if there are several sources."""
+    for_clusters = num_numbers // 2 * (8 if num_sources == 1 else 9)
+    return num_numbers * np.dtype(number_type(num_numbers)).itemsize + for_clusters
+
+
+class ComponentsFooter(msgspec.Struct):
+    largest: list[tuple[int, int]]
+    """The size and the id of the largest clusters, in order."""
+    losses: list[tuple[int, int, int]]
+    """The number of a source, that of the survivors' source, and how many documents the first lost to the second."""
 
 
 @dataclass(frozen=True)
 class Components:
-    """Its file holds a `VERDICT` for each document number."""
+    """Its file holds a `VERDICT` for each document number, and a `ComponentsFooter`."""
 
     name: ClassVar[str] = "components"
     tasks: ClassVar[range] = range(1)
@@ -43,14 +53,37 @@ class Components:
 
     def run(self, task: int) -> None:
         labels, num_clusters = label_components(count_numbers(self.join.filed), self._edges())
+        sizes = _largest(labels, num_clusters)
         smallest = np.full(num_clusters + 1, 2**64 - 1, np.uint64)
-        for first, id_ints in self._id_ints():
+        for _, first, id_ints in self._id_ints():
             np.minimum.at(smallest, labels[first : first + len(id_ints)], id_ints)
+        largest = [(size, int(smallest[label])) for size, label in sizes]
         with spill.writing(self.path(task)) as file:
             for chunk in _chunks(labels):
                 verdicts = np.empty(len(chunk), VERDICT)
                 verdicts["is_member"], verdicts["cluster_id"] = chunk != 0, smallest[chunk]
                 spill.append(file, verdicts)
+            spill.append_footer(file, ComponentsFooter(largest, self._losses(labels, smallest)))
+
+    def _losses(self, labels: Array, smallest: Array) -> list[tuple[int, int, int]]:
+        """Overwrites `smallest`, each cluster's id, with the source of its survivor."""
+        filed = self.join.filed
+        if filed[0].source == filed[-1].source:
+            return [(filed[0].source, filed[0].source, int(np.count_nonzero(labels)) - (len(smallest) - 1))]
+        is_found, num_survivors = np.zeros(len(smallest), bool), Counter[int]()
+        is_found[0] = True  # the label of documents that are in no cluster
+        for source, first, id_ints in self._id_ints():
+            chunk = labels[first : first + len(id_ints)]
+            survivors = chunk[(smallest[chunk] == id_ints) & ~is_found[chunk]]
+            smallest[survivors], is_found[survivors] = source, True
+            num_survivors[source] += len(survivors)
+        members = Counter[tuple[int, int]]()
+        for each in filed:
+            for chunk in _chunks(labels[each.first_number : each.first_number + each.num_numbers]):
+                for winner, number in enumerate(np.bincount(smallest[chunk[chunk != 0]].astype(np.int64)).tolist()):
+                    members[each.source, winner] += number
+        members.subtract({(source, source): number for source, number in num_survivors.items()})
+        return [(source, winner, number) for (source, winner), number in sorted(members.items())]
 
     def _edges(self) -> Iterator[Array]:
         edge = np.dtype((number_type(count_numbers(self.join.filed)), 2))
@@ -60,12 +93,26 @@ class Components:
                 for first in range(0, num_edges, _CHUNK):
                     yield spill.read(file, first * edge.itemsize, edge, min(_CHUNK, num_edges - first))
 
-    def _id_ints(self) -> Iterator[tuple[int, Array]]:
+    def _id_ints(self) -> Iterator[tuple[int, int, Array]]:
+        """For each block of documents: its source, the number of its first document, and their `id_int`s."""
         for filed in self.join.filed:
             with open(filed.path, "rb") as file:
-                for shard in spill.read_footer(filed.path, Scanned).shards:
-                    documents = spill.read(file, shard.start, DOCUMENT, shard.num_documents)
-                    yield filed.first_number + shard.first_number, documents["id_int"].copy()
+                for block in spill.read_footer(filed.path, Scanned).blocks:
+                    documents = spill.read(file, block.start, DOCUMENT, block.num_documents)
+                    yield filed.source, filed.first_number + block.first_number, documents["id_int"].copy()
+
+
+def _largest(labels: Array, num_clusters: int) -> list[tuple[int, int]]:
+    """The size and the label of the largest clusters. Among equals, the one that appears first comes first."""
+    sizes = np.zeros(num_clusters + 1, np.int64)
+    for chunk in _chunks(labels):
+        np.add.at(sizes, chunk[chunk != 0], 1)
+    found = []
+    for _ in range(min(NUM_LARGEST, num_clusters)):
+        label = int(sizes.argmax())
+        found.append((int(sizes[label]), label))
+        sizes[label] = 0
+    return found
 
 
 def label_components(num_nodes: int, edges: Iterable[Array]) -> tuple[Array, int]:

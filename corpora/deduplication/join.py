@@ -65,9 +65,6 @@ class Join:
     def _pieces(self, band: int, slots: range, most: int) -> Iterator[Array]:
         for filed in self.filed:
             for records in read_slots(filed.path, filed.runs, band, slots, most):
-                for first, stop in filed.void:
-                    numbers = records[:, 1] & NUMBER_MASK
-                    records = records[(numbers < first) | (numbers >= stop)]
                 records[:, 1] += np.uint64(filed.first_number)
                 yield records
 

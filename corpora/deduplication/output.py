@@ -1,5 +1,6 @@
 """The last stage: each scan task's documents become one file of clusters and one file of the drop list."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,23 +15,28 @@ import pyarrow.parquet as pq
 import xxhash
 
 from corpora.core.arrays import lists, strings, to_arrow
+from corpora.core.documents import doc_id
 from corpora.core.ragged import Array, offsets_of
+from corpora.deduplication import spill
+from corpora.deduplication.components import VERDICT, Components, ComponentsFooter
+from corpora.deduplication.scan import DOCUMENT, Scanned
 from corpora.io.atomic import sha256_of
 from corpora.jobs.receipts import Receipts
+from corpora.steps.drop_list import DROP_SCHEMA, Cluster, DropListSettings, Part, RowGroup
+from corpora.steps.drop_list_files import FileRun
 from corpora.token_files.manifest import StoredFile
-from redpajama_v2.catalog import Tag
-from corpora.deduplication import spill
-from corpora.deduplication.components import VERDICT, Components
-from corpora.steps.drop_list import DROP_SCHEMA, Part
-from corpora.deduplication.inputs import Inputs
-from corpora.deduplication.scan import Scanned
-from redpajama_v2.minhash import DOCUMENT
 
 FOLDERS = ("drop", "clusters")
 CLUSTERS_SCHEMA = pa.schema(
-    [("id", pa.string()), ("id_int", pa.uint64()), ("cluster_id", pa.uint64()), ("shard_id", pa.string())]
+    {
+        "id": pa.string(),
+        "id_int": pa.uint64(),
+        "cluster_id": pa.uint64(),
+        "shard_id": pa.string(),
+        "source": pa.string(),
+    }
 )
-_ROW_GROUP = 1 << 16
+_REPEATED_COLUMNS = ["file", "shard_id", "source"]
 
 
 class Written(msgspec.Struct):
@@ -39,7 +45,10 @@ class Written(msgspec.Struct):
     part: Part
     content_digest: str
     num_clusters: int
-    num_dropped: int
+    groups: dict[str, list[RowGroup]]
+    """By the name of an input file, the row groups that drop some of its rows."""
+    largest: list[Cluster]
+    """Those of the largest clusters whose survivors are among the task's documents."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +57,12 @@ class Output:
 
     folder: Path
     out: Path
-    inputs: Inputs
+    settings: DropListSettings
     components: Components
 
     @property
     def tasks(self) -> range:
-        return self.inputs.tasks
+        return range(len(self.components.join.filed))
 
     def path(self, task: int) -> Path:
         return self.folder / f"output-{task:05d}-{self.components.join.key}{spill.SUFFIX}"
@@ -63,57 +72,87 @@ class Output:
 
     def run(self, task: int) -> None:
         drop_name, clusters_name = _names(task)
-        content, num_members, num_dropped = xxhash.xxh3_128(), 0, 0
-        with self._writer(drop_name, DROP_SCHEMA) as drop, self._writer(clusters_name, CLUSTERS_SCHEMA) as clusters:
-            for tag, num_rows, members, cluster_ids in self._members(task):
-                dropped = members["row"][members["id_int"] != cluster_ids]
-                drop.write_table(_drop_table(tag, num_rows, dropped))
-                for start in range(0, len(members), _ROW_GROUP):
-                    group = slice(start, start + _ROW_GROUP)
-                    clusters.write_table(_clusters_table(tag, members[group], cluster_ids[group]))
-                content.update(f"{tag} {num_rows} {len(dropped)}\n".encode() + dropped.astype("<u4").tobytes())
-                num_members += len(members)
-                num_dropped += len(dropped)
-        part = Part(self._stored(drop_name), self._stored(clusters_name))
-        with spill.writing(self.path(task)) as file:
-            spill.append_footer(file, Written(part, content.hexdigest(), num_members - num_dropped, num_dropped))
-
-    def _members(self, task: int) -> Iterator[tuple[Tag, int, Array, Array]]:
-        """For each shard: its number of rows, its documents that are in a cluster, by row, and their clusters."""
         filed = self.components.join.filed[task]
-        shards = spill.read_footer(filed.path, Scanned).shards
-        with open(filed.path, "rb") as scanned, open(self.components.path(0), "rb") as judged:
-            for tag, shard in zip(self.inputs.tags_of(task), shards, strict=True):
-                documents = spill.read(scanned, shard.start, DOCUMENT, shard.num_documents)
-                start = (filed.first_number + shard.first_number) * VERDICT.itemsize
-                verdicts = spill.read(judged, start, VERDICT, shard.num_documents)
-                members = np.flatnonzero(verdicts["is_member"])
-                members = members[np.argsort(documents["row"][members])]
-                yield tag, shard.num_rows, documents[members], verdicts["cluster_id"][members]
+        source = self.settings.sources[filed.source].name
+        sizes = {id_int: size for size, id_int in spill.read_footer(self.components.path(0), ComponentsFooter).largest}
+        largest_ids, largest, num_clusters = np.array(list(sizes), np.uint64), [], 0
+        with (
+            self._writer(drop_name, DROP_SCHEMA) as drop_file,
+            self._writer(clusters_name, CLUSTERS_SCHEMA) as clusters_file,
+            open(filed.path, "rb") as scanned,
+            open(self.components.path(0), "rb") as judged,
+        ):
+            drops = _DropWriter(drop_file, task)
+            for block in spill.read_footer(filed.path, Scanned).blocks:
+                start = (filed.first_number + block.first_number) * VERDICT.itemsize
+                verdicts = spill.read(judged, start, VERDICT, block.num_documents)
+                if not len(places := np.flatnonzero(verdicts["is_member"])):
+                    continue
+                members = spill.read(scanned, block.start, DOCUMENT, block.num_documents)[places]
+                cluster_ids, runs = verdicts["cluster_id"][places], block.file_runs(scanned)
+                run_numbers = np.repeat(np.arange(len(runs)), [run.num_documents for run in runs])[places]
+                survives = members["id_int"] == cluster_ids
+                num_clusters += int(survives.sum())
+                drops.add(runs, run_numbers[~survives], members["stored_row"][~survives])
+                clusters_file.write_table(_clusters_table(source, runs, run_numbers, members, cluster_ids))
+                for index in np.flatnonzero(np.isin(members["id_int"], largest_ids)).tolist():
+                    row, _, id_int = members[index].tolist()
+                    text = None if self.settings.method == "published" else block.excerpt(scanned, int(places[index]))
+                    name = doc_id(runs[run_numbers[index]].id_prefix, row)
+                    largest.append(Cluster(sizes[id_int], id_int, source, name, text))
+        part = Part(stored_file(self.out, drop_name), stored_file(self.out, clusters_name))
+        with spill.writing(self.path(task)) as file:
+            spill.append_footer(file, Written(part, drops.content.hexdigest(), num_clusters, drops.groups, largest))
 
     @contextmanager
     def _writer(self, name: str, schema: pa.Schema) -> Iterator[Any]:
         (self.out / name).parent.mkdir(exist_ok=True)
-        options = {"use_dictionary": ["shard_id"], "write_statistics": ["shard_id"], "write_page_checksum": True}
+        repeated = [column for column in _REPEATED_COLUMNS if column in schema.names]
+        options = {"use_dictionary": repeated, "write_statistics": repeated, "write_page_checksum": True}
         writing = Receipts(self.out).writing(self.out / name)
         with writing as temporary, pq.ParquetWriter(temporary, schema, **options) as writer:
             yield writer
 
-    def _stored(self, name: str) -> StoredFile:
-        return StoredFile(name, (self.out / name).stat().st_size, sha256_of(self.out / name))
+
+class _DropWriter:
+    """Writes the rows that each block drops as one row group, and remembers which files each group is about."""
+
+    def __init__(self, writer: Any, part: int) -> None:
+        self._writer, self._part, self._num_groups = writer, part, 0
+        self.groups: dict[str, list[RowGroup]] = {}
+        self.content = xxhash.xxh3_128()
+
+    def add(self, runs: list[FileRun], run_numbers: Array, rows: Array) -> None:
+        if not len(rows):
+            return
+        numbers, starts = np.unique(run_numbers, return_index=True)
+        pieces: dict[tuple[str, str], list[Array]] = defaultdict(list)
+        for number, piece in zip(numbers.tolist(), np.split(rows, starts[1:]), strict=True):
+            pieces[runs[number].file, runs[number].member].append(piece)
+        dropped = {key: np.sort(np.concatenate(each)) for key, each in pieces.items()}
+        bounds: dict[str, list[int]] = defaultdict(list)
+        for (file, member), each in dropped.items():
+            bounds[file] += int(each[0]), int(each[-1])
+            self.content.update(msgspec.json.encode([file, member, len(each)]) + each.astype("<i8").tobytes())
+        for file, ends in bounds.items():
+            self.groups.setdefault(file, []).append(RowGroup(self._part, self._num_groups, min(ends), max(ends)))
+        values = lists(np.concatenate(list(dropped.values())), offsets_of([len(each) for each in dropped.values()]))
+        table = pa.Table.from_arrays([*map(strings, zip(*dropped, strict=True)), values], schema=DROP_SCHEMA)
+        self._writer.write_table(table, row_group_size=len(table))
+        self._num_groups += 1
+
+
+def stored_file(out: Path, name: str) -> StoredFile:
+    return StoredFile(name, (out / name).stat().st_size, sha256_of(out / name))
 
 
 def _names(task: int) -> list[str]:
     return [f"{folder}/part-{task:05d}.parquet" for folder in FOLDERS]
 
 
-def _drop_table(tag: Tag, num_rows: int, rows: Array) -> pa.Table:
-    columns = [strings([tag.shard_id]), to_arrow(np.array([num_rows], np.int64)), lists(rows, offsets_of([len(rows)]))]
-    return pa.Table.from_arrays(columns, schema=DROP_SCHEMA)
-
-
-def _clusters_table(tag: Tag, members: Array, cluster_ids: Array) -> pa.Table:
-    shard_id, slash = strings([tag.shard_id, "/"])
-    ids = pc.binary_join_element_wise(shard_id, to_arrow(members["row"]).cast(pa.string()), slash)
-    columns = [ids, to_arrow(members["id_int"]), to_arrow(cluster_ids), pa.repeat(shard_id, len(members))]
+def _clusters_table(source: str, runs: list[FileRun], run_numbers: Array, members: Array, ids: Array) -> pa.Table:
+    label, slash = strings([source, "/"])
+    prefixes = strings(run.id_prefix for run in runs).take(to_arrow(run_numbers))
+    doc_ids = pc.binary_join_element_wise(prefixes, to_arrow(members["row"]).cast(pa.string()), slash)
+    columns = [doc_ids, to_arrow(members["id_int"]), to_arrow(ids), prefixes, pa.repeat(label, len(members))]
     return pa.Table.from_arrays(columns, schema=CLUSTERS_SCHEMA)

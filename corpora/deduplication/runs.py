@@ -1,7 +1,8 @@
 """Band keys on disk. A run holds some documents' records, band by band, each band in the order of its slots.
 
-A record is two 64-bit words: the band's hash, then its check above the document's number. Its slot is the top bits of
-the hash, so equal bands share a slot in every run, and any range of slots can be joined without the others.
+Word 0 of a record is the band's hash. Word 1 holds 24 check bits (high) and a 40-bit document number (low). A
+record's slot is the top bits of its hash, so equal bands share a slot in every run, and any range of slots can be
+joined without the others.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 
 from corpora.core.ragged import Array
 from corpora.deduplication import spill
-from redpajama_v2.minhash import CHECK_BITS
+from corpora.deduplication.keys import CHECK_BITS
 
 SLOT_BITS = 10
 NUM_SLOTS = 1 << SLOT_BITS

@@ -1,34 +1,54 @@
-"""The first stage: read the signatures of the documents that take part, and file their keys."""
+"""The first stage: run each source's pipeline, and file the keys of the documents that it keeps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from corpora.core.accounting import Ledger, count, total
-from corpora.core.ragged import Array
-from corpora.io.records import Reader
-from redpajama_v2.catalog import BANDS, Tag
+from corpora.core.arrays import string_offsets
+from corpora.core.documents import TEXT, Documents
+from corpora.core.ragged import Array, offsets_of
 from corpora.deduplication import spill
-from corpora.steps.drop_list import UNCHECKED
-from corpora.deduplication.inputs import Inputs
-from corpora.deduplication.runs import RunWriter, SortedRun
-from redpajama_v2.minhash import open_signatures
-from redpajama_v2.shard import Needs, count_as_missing, duplicate_rows, read_tag
+from corpora.deduplication.corpus import Corpus
+from corpora.deduplication.keys import NOT_READ, NOTES, SIGNED, Keys
+from corpora.deduplication.runs import NUMBER_BITS, RunWriter, SortedRun
+from corpora.steps.drop_list import ListedFile
+from corpora.steps.drop_list_files import FileRun, file_runs, stored_rows
 
-UNLISTED = "rows left out of their signatures file"
+DOCUMENT = np.dtype([("row", np.int64), ("stored_row", np.int64), ("id_int", np.uint64)])
+"""`row` ends a `doc_id`. Only in a text build does it differ from `stored_row`, which the drop list holds."""
+EXCERPT_BYTES = 80
+EXCERPT = np.dtype((np.uint8, EXCERPT_BYTES))
+_BLOCK_DOCUMENTS = 1 << 15
 
 
-class ScannedShard(NamedTuple):
-    """Where the `DOCUMENT`s of a shard that take part are, and the number of the first within its task."""
+class ScannedBlock(NamedTuple):
+    """Some documents of one unit. At `start` lie their `DOCUMENT`s, then their `FileRun`s as JSON, then `EXCERPT`s."""
 
     start: int
     first_number: int
+    """The number of the first document within its task."""
     num_documents: int
-    num_rows: int
-    """One more than the last row of its signatures file, or 0 if that was not read."""
+    runs_bytes: int
+
+    @property
+    def runs_start(self) -> int:
+        return self.start + self.num_documents * DOCUMENT.itemsize
+
+    def file_runs(self, file: BufferedReader) -> list[FileRun]:
+        encoded = spill.read(file, self.runs_start, np.uint8, self.runs_bytes)
+        return msgspec.json.decode(encoded.data, type=list[FileRun])
+
+    def excerpt(self, file: BufferedReader, index: int) -> str:
+        """The start of a document's text, on one line."""
+        start = self.runs_start + self.runs_bytes + index * EXCERPT_BYTES
+        text = spill.read(file, start, np.uint8, EXCERPT_BYTES).tobytes().rstrip(b"\0").decode(errors="ignore")
+        return " ".join(text.split())
 
 
 class Scanned(msgspec.Struct):
@@ -36,140 +56,134 @@ class Scanned(msgspec.Struct):
 
     num_numbers: int
     runs: list[SortedRun]
-    shards: list[ScannedShard]
-    void: list[tuple[int, int]]
-    """Ranges of numbers that were filed before their signatures file turned out to be damaged."""
+    blocks: list[ScannedBlock]
+
+
+class ScannedFiles(msgspec.Struct):
+    """What only the summary needs of a task. It has a file of its own, since it may be long."""
+
+    files: list[ListedFile]
     ledger: dict[str, object]
     inputs_digest: str
 
 
 @dataclass(frozen=True)
 class Scan:
-    """A task's file holds its runs, the `DOCUMENT`s of each of its shards, and a `Scanned`."""
+    """A task's file holds its sorted runs, its blocks, and a `Scanned`."""
 
     name: ClassVar[str] = "scan"
 
     folder: Path
-    inputs: Inputs
-    similarity: str
+    corpus: Corpus
     memory: int
 
     @property
     def tasks(self) -> range:
-        return self.inputs.tasks
+        return range(len(self.corpus.tasks))
 
-    def path(self, task: int) -> Path:
-        return self.folder / f"scan-{task:05d}-{self.inputs.digests[task]}{spill.SUFFIX}"
+    def path(self, task: int, kind: str = "scan") -> Path:
+        return self.folder / f"{kind}-{task:05d}-{self.corpus.digests[task]}{spill.SUFFIX}"
 
     def is_done(self, task: int) -> bool:
-        return self.path(task).exists()
+        return self.path(task).exists() and self.path(task, "files").exists()
 
     def run(self, task: int) -> None:
+        pipeline, comparing = self.corpus.input_of(task).pipeline, self.corpus.comparing
         with spill.writing(self.path(task)) as file:
             # Short runs are sorted within the processor's cache, but each run costs the join its own reads.
-            run_documents = max(1 << 16, 128 * len(self.inputs.tags))
-            writer = RunWriter(file, BANDS[self.similarity][0], run_documents, self.memory)
-            shards, void, ledgers = [], [], []
-            for tag in self.inputs.tags_of(task):
+            run_documents = max(1 << 16, 128 * sum(stop - start for _, start, stop in self.corpus.tasks))
+            runs = RunWriter(file, comparing.num_bands, run_documents, self.memory)
+            blocks, ledgers = _BlockWriter(file, runs, task, pipeline.source.has_shard_ids), []
+            for unit in self.corpus.units_of(task):
                 ledgers.append(Ledger())
-                shard = self._scan(tag, self.inputs.reader(ledgers[-1]), writer, file)
-                shards.append(shard)
-                if shard.first_number + shard.num_documents < writer.num_documents:
-                    void.append((shard.first_number, writer.num_documents))
-            writer.flush()
-            ledger, inputs_digest = dict(total(ledgers)), self.inputs.content_digest(task)
-            spill.append_footer(file, Scanned(writer.num_documents, writer.runs, shards, void, ledger, inputs_digest))
-
-    def _scan(self, tag: Tag, reader: Reader, writer: RunWriter, out: BinaryIO) -> ScannedShard:
-        ledger, first_number = reader.ledger, writer.num_documents
-        if self.inputs.mirror.is_missing("documents", tag):  # a survivor in there would never be read
-            count_as_missing(tag, ledger)
-            return ScannedShard(0, first_number, 0, num_rows=0)
-        screen = _Screen.of(self.inputs, tag, reader)
-        file = self.inputs.mirror.file("minhash", tag)
-        with reader.reading(file), open_signatures(file, tag, self.similarity, reader) as signatures:
-            documents = signatures.documents()
-            rows = documents["row"]
-            takes_part = screen.passes(rows)
-            for keys in signatures.keys(rows):
-                passes = takes_part[keys.span]
-                chosen = slice(None) if passes.all() else passes[keys.is_signed]  # a slice copies nothing
-                writer.add(keys.hashes[chosen], keys.checks[chosen])
-                takes_part[keys.span] &= keys.is_signed
-            num_signed = writer.num_documents - first_number
-            count(ledger.notes, "documents too short to sign", screen.tally(rows, ledger) - num_signed)
-            num_rows = int(rows.max()) + 1 if len(rows) else 0
-            count(ledger.notes, UNLISTED, num_rows - len(rows))
-            shard = ScannedShard(spill.append(out, documents.compress(takes_part)), first_number, num_signed, num_rows)
-        if file.name not in ledger.skipped:
-            return shard
-        # Only the documents file still knows how many documents the skipped file stood for.
-        batches = read_tag(self.inputs.mirror, tag, Needs(), _side_reader(reader))
-        numbers = [row for batch in batches for row in batch.numbers]
-        count(ledger.notes, UNCHECKED, screen.tally(np.array(numbers, np.uint32), ledger))
-        return ScannedShard(0, first_number, 0, num_rows=0)
+                for documents in pipeline.documents(unit, ledgers[-1]):
+                    blocks.add(documents, comparing.keys(documents), ledgers[-1])
+                blocks.flush()
+            runs.flush()
+            entries, inputs_digest = self.corpus.describe(task)
+            for entry in entries:
+                entry.num_rows = blocks.num_rows.get(entry.name, entry.num_rows)
+            spill.append_footer(file, Scanned(runs.num_documents, runs.runs, blocks.written))
+            with spill.writing(self.path(task, "files")) as described:
+                spill.append_footer(described, ScannedFiles(entries, dict(total(ledgers)), inputs_digest))
 
 
-class _Screen(NamedTuple):
-    """The rows of a shard that the filters pass, if there are filters, and the rows that `dedup` drops."""
+class _BlockWriter:
+    """Hands the keys to the `RunWriter`, and writes down which document each of its numbers stands for."""
 
-    passing: Array | None
-    duplicates: Array
+    def __init__(self, file: BinaryIO, runs: RunWriter, task: int, has_shard_ids: bool) -> None:
+        self._file, self._runs, self._has_shard_ids = file, runs, has_shard_ids
+        self._first_id = task << int(NUMBER_BITS)  # so that ids grow in the order of reading
+        self._documents: list[Array] = []
+        self._file_runs: list[FileRun] = []
+        self._excerpts: list[Array] = []
+        self._first_number = 0
+        self.written: list[ScannedBlock] = []
+        self.num_rows: dict[str, int] = {}
+        """For each shard that is known by its id, one more than the last row that was checked."""
 
-    @classmethod
-    def of(cls, inputs: Inputs, tag: Tag, reader: Reader) -> "_Screen":
-        mirror, passing, duplicates = inputs.mirror, None, None
-        if inputs.rules_of(tag.language):
-            needs = Needs(signals=inputs.needs(text_only=True).signals)
-            passing = [
-                row
-                for rows in read_tag(mirror, tag, needs, _side_reader(reader))
-                for row, passes in zip(rows.numbers, inputs.passing(rows, Ledger()).tolist(), strict=True)
-                if passes
-            ]
-        if inputs.dedup and not mirror.is_missing("duplicates", tag):
-            duplicates = duplicate_rows(mirror.file("duplicates", tag), tag, reader)
-        return cls(None if passing is None else np.array(passing, np.uint32), np.fromiter(duplicates or (), np.uint32))
+    def add(self, documents: Documents, keys: Keys, ledger: Ledger) -> None:
+        runs = list(file_runs(documents, self._has_shard_ids))
+        chosen: slice | Array = slice(None)  # a slice copies nothing
+        checked = documents.rows
+        if keys.states is not None and (keys.states != SIGNED).any():
+            for state, note in NOTES.items():
+                count(ledger.notes, note, int(np.count_nonzero(keys.states == state)))
+            chosen, checked = keys.states == SIGNED, checked[keys.states != NOT_READ]
+            sizes = np.add.reduceat(chosen, offsets_of([run.num_documents for run in runs])[:-1], dtype=np.int64)
+            runs = [run._replace(num_documents=size) for run, size in zip(runs, sizes.tolist(), strict=True)]
+        if self._has_shard_ids and len(checked):
+            self.num_rows[runs[0].file] = int(checked[-1]) + 1
+        rows = documents.rows[chosen]
+        block = np.empty(len(rows), DOCUMENT)
+        block["row"], block["stored_row"] = rows, stored_rows(documents)[chosen]
+        if keys.id_ints is None:
+            block["id_int"] = self._first_id + self._runs.num_documents + np.arange(len(rows))
+            self._excerpts.append(_excerpts(documents.column(TEXT)))
+        else:
+            block["id_int"] = keys.id_ints[chosen]
+        self._documents.append(block)
+        self._file_runs += runs
+        self._runs.add(keys.hashes[chosen], keys.checks[chosen])
+        if self._runs.num_documents - self._first_number >= _BLOCK_DOCUMENTS:
+            self.flush()
 
-    def passes(self, rows: Array) -> Array:
-        passes = ~self._fails_filters(rows)
-        return passes & ~np.isin(rows, self.duplicates) if len(self.duplicates) else passes
-
-    def tally(self, rows: Array, ledger: Ledger) -> int:
-        """Count these documents as read, and as written or dropped. Returns how many pass."""
-        num_passing, num_failing = int(self.passes(rows).sum()), int(self._fails_filters(rows).sum())
-        ledger.documents_read += len(rows)
-        ledger.documents_written += num_passing
-        count(ledger.documents_dropped, "fails a filter", num_failing)
-        count(ledger.documents_dropped, "duplicate", len(rows) - num_passing - num_failing)
-        return num_passing
-
-    def _fails_filters(self, rows: Array) -> Array:
-        return np.zeros(len(rows), bool) if self.passing is None else ~np.isin(rows, self.passing)
+    def flush(self) -> None:
+        if size := self._runs.num_documents - self._first_number:
+            runs = msgspec.json.encode(self._file_runs)
+            self.written.append(ScannedBlock(self._file.tell(), self._first_number, size, len(runs)))
+            for array in (*self._documents, np.frombuffer(runs, np.uint8), *self._excerpts):
+                spill.append(self._file, array)
+        self._documents, self._file_runs, self._excerpts = [], [], []
+        self._first_number = self._runs.num_documents
 
 
-def _side_reader(reader: Reader) -> Reader:
-    """A reader that reports skipped files as `reader` does, but whose count of documents is thrown away."""
-    ledger = Ledger(files_skipped=reader.ledger.files_skipped, skipped=reader.ledger.skipped)
-    return replace(reader, ledger=ledger)
+def _excerpts(texts: pa.Array) -> Array:
+    """The first bytes of each text, filled up with zeros."""
+    offsets, data = string_offsets(texts), np.frombuffer(texts.buffers()[2] or b"\0", np.uint8)
+    excerpts = np.zeros(len(texts), EXCERPT)
+    for column in range(min(int(np.diff(offsets).max()), EXCERPT_BYTES)):
+        positions = offsets[:-1] + column
+        excerpts[:, column] = data.take(positions, mode="clip") * (positions < offsets[1:])
+    return excerpts
 
 
 class ScanResult(NamedTuple):
     """What the later stages need to know of a finished scan task."""
 
     path: Path
+    source: int
     first_number: int
-    """Its documents are numbered from here, within the whole selection."""
+    """Its documents are numbered from here, within the whole corpus."""
     num_numbers: int
     runs: list[SortedRun]
-    void: list[tuple[int, int]]
 
 
 def filed_by(scan: Scan) -> list[ScanResult]:
     filed, first_number = [], 0
     for task in scan.tasks:
-        scanned = spill.read_footer(scan.path(task), Scanned)
-        filed.append(ScanResult(scan.path(task), first_number, scanned.num_numbers, scanned.runs, scanned.void))
+        scanned, source = spill.read_footer(scan.path(task), Scanned), scan.corpus.tasks[task].source
+        filed.append(ScanResult(scan.path(task), source, first_number, scanned.num_numbers, scanned.runs))
         first_number += scanned.num_numbers
     return filed
 

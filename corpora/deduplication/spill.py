@@ -14,7 +14,7 @@ from corpora.core.errors import BuildError
 from corpora.core.ragged import Array
 from corpora.io.atomic import atomic_path
 
-SUFFIX = ".spill1"
+SUFFIX = ".spill2"
 """The number goes up with any change to a work file or to the keys, so that a resumed run never mixes two kinds."""
 
 T = TypeVar("T")

@@ -207,7 +207,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         source, generators = self._pipeline.source, []
         for split in self._splits:
-            self._units[split] = source.stream_units(split) if self._is_streaming else source.units(split)
+            self._units[split] = self._pipeline.units(split, streaming=self._is_streaming)
             if not self._is_streaming:
                 source.index_units(self._units[split])
             ranges = unit_ranges(len(self._units[split]))

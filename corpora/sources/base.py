@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -64,6 +64,10 @@ class Source(ABC, Generic[Unit]):
     """Those of the options below that would do nothing for this source, and are refused as unknown."""
     splits_special_tokens: ClassVar[bool] = True
     """The default of `split_special_tokens`: whether a `</s>` in its documents is ordinary text, and not the token."""
+    has_shard_ids: ClassVar[bool] = False
+    """Whether each unit is a shard with a `shard_id`. Drop lists know the files of other sources by their content."""
+    signature_columns: ClassVar[Mapping[str, str]] = {}
+    """If it publishes MinHash signatures, the column that holds their keys for each similarity."""
 
     name: str = field(metadata={"flag": False})
     on_error: Literal["raise", "skip"] = option(
@@ -152,6 +156,10 @@ class Source(ABC, Generic[Unit]):
     def rows(self, batches: Iterator[Documents], unit: Unit, ledger: Ledger) -> Iterator[pa.Table]:
         """The rows of a unit's documents. A source without text may make its own, and then counts their tokens."""
         return (documents.table for documents in batches if documents.size)
+
+    def shard_id(self, unit: Unit) -> str:
+        """With `has_shard_ids`: what the unit's `doc_id`s start with, which is the same in every mirror."""
+        raise NotImplementedError
 
     def stream_units(self, split: str) -> Sequence[Unit]:
         """The same documents as `units`, for a source that can start sooner by including units that prove empty."""

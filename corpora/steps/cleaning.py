@@ -5,15 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import option
 from corpora.core.step import Step
+from corpora.io.locations import absolute
 from corpora.io.storage import Storage
 from corpora.registry import STEPS, resolve
 from corpora.sources.base import Source
 from corpora.steps.decontamination import Decontaminate
+from corpora.steps.drop_list_versions import open_drop_list
+from corpora.steps.exclude import Exclude
 from corpora.steps.quantiles import Quantiles
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule, Rules
@@ -46,6 +50,9 @@ class Cleaning:
         (),
         "Drop the documents that hold a question of this benchmark: hellaswag, mmlu, gsm8k, prosqa, or any SOURCE.",
         metavar="BENCHMARK",
+    )
+    exclude: tuple[str, ...] = option(
+        (), "Drop the duplicates that `corpora dedup` wrote to this folder.", metavar="DIR", holds_commas=True
     )
     report: str | None = option(
         None, "A saved report, page or JSON, for rules with quantiles such as p30.", metavar="FILE"
@@ -82,7 +89,7 @@ class Cleaning:
             for each in (filters, steps)
         )
         last = [Decontaminate(questions, shows_match=self.dropped) for questions in self.decontaminate]
-        settings = {
+        settings: dict[str, Any] = {
             "filters": [each for step in filters for each in step.settings()],
             "steps": [each for step in steps for each in step.settings()],
             "decontaminate": [each for step in last for each in step.settings()],
@@ -90,7 +97,11 @@ class Cleaning:
             "columns": list(self.columns or ()),
             "dropped": self.dropped,
         }
-        arranged = [*source.with_own_steps(filters, steps), *last]
+        drop_lists = [open_drop_list(Path(absolute(folder))) for folder in self.exclude]
+        identities = [each.identity() for each in drop_lists]
+        settings["exclude"] = identities[0] if len(identities) == 1 else identities  # as stored builds have it
+        excluding = [Exclude(each, source.settings() | settings, source.has_shard_ids) for each in drop_lists]
+        arranged = [*source.with_own_steps(filters, steps), *excluding, *last]
         if self.dropped and not arranged:
             raise OptionError("dropped=True shows what filters and steps drop, and there are none. Give some.")
         return arranged, {name: value for name, value in settings.items() if value}

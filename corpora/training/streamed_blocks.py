@@ -32,7 +32,7 @@ class StreamedBlocks(IterableDataset[Block]):
         if split not in pipeline.source.splits():
             raise unknown("split", split, pipeline.source.splits())
         self.pipeline, self.split, self.feeding = pipeline, split, feeding
-        self.units = pipeline.source.stream_units(split)
+        self.units = pipeline.units(split, streaming=True)
         if not self.units:
             raise empty_result(f"The split {split}", Ledger())
         if pipeline.source.is_local:

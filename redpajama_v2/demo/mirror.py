@@ -18,7 +18,7 @@ from corpora.core.errors import CorporaError
 from corpora.core.ragged import offsets_of
 from corpora.io.atomic import temporary_name, write_atomically
 from corpora.io.user_cache import user_cache
-from redpajama_v2.catalog import BANDS
+from corpora.signals import BANDS
 from redpajama_v2.demo.pages import Page, pages_by_tag
 from redpajama_v2.demo.scores import quality_signals, signatures
 

@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 
+from corpora.signals import BANDS
 from corpora.signals.plain_quality import document_scores, line_scores, lines_of, ngrams, words_of
 from corpora.signals.wordlists import WordLists
-from redpajama_v2.catalog import BANDS
 
 Span = tuple[int, int, float | None]
 

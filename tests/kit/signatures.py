@@ -2,14 +2,14 @@
 
 import hashlib
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpora.core.options import from_options
+import corpora
+from corpora.steps.drop_list_versions import open_drop_list
 from kit.mirrors import ids_of, write_mirror
-from corpora.deduplication.inputs import Inputs
-from corpora.deduplication.run import deduplicate
 
 SHAPES = {1.0: (1, 512), 0.9: (5, 100), 0.8: (9, 52), 0.7: (14, 36)}
 TAGS = [
@@ -89,8 +89,9 @@ def survivors(bands):
 
 
 def dedup(root, out, *, similarity=0.8, memory=10**9, workers=1, overwrite=False, **options):
-    inputs = from_options(Inputs, {"data_dir": root, "partition": "head_middle", **options})
-    return deduplicate(inputs, out, similarity=similarity, memory=memory, workers=workers, overwrite=overwrite)
+    options = {"data_dir": root, "partition": "head_middle", "overwrite": overwrite, **options}
+    corpora.dedup("redpajama_v2", out, similarity=similarity, memory=memory, workers=workers, **options)
+    return open_drop_list(Path(out)).summary
 
 
 def clusters_in(out):

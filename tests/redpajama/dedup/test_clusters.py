@@ -28,10 +28,11 @@ from kit.signatures import (
 
 from corpora.core.accounting import Ledger, imbalances
 from corpora.core.errors import BuildError, CorporaWarning, DataError, OptionError
-from corpora.jobs.executors import LocalExecutor
-from corpora.deduplication import join, signatures
+from corpora.deduplication import join
 from corpora.deduplication import run as running
 from corpora.deduplication.scan import Scan
+from corpora.jobs.executors import LocalExecutor
+from redpajama_v2 import minhash as signatures
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_same_bytes_for_any_memory_partitions_and_workers(
 ):
     write_signed_mirror(root)
     dedup(root, tmp_path / "plain", snapshots=["2023-14", "2023-06"])
-    monkeypatch.setattr(running, "LEAST_MEMORY", running.PROCESS_BYTES)
+    monkeypatch.setattr(running, "LEAST_KEY_BYTES", 0)
     monkeypatch.setattr(join, "_RECORDS_PER_TASK", records_per_task)
     monkeypatch.setattr(signatures, "_BATCH_BYTES", 5 * 468)
     dedup(root, tmp_path / "other", memory=running.PROCESS_BYTES + spare_bytes, workers=workers)
@@ -83,7 +84,7 @@ def test_same_bytes_after_kills_in_every_stage(root, tmp_path, out):
     def die_after(num_renames, memory):
         replace, left = os.replace, list(range(num_renames))
         os.replace = lambda *paths: (left.pop(), replace(*paths)) if left else os.kill(os.getpid(), signal.SIGKILL)
-        running.LEAST_MEMORY = running.PROCESS_BYTES
+        running.LEAST_KEY_BYTES = 0
         dedup(root, out, memory=memory)
 
     for attempt in range(60):  # an output task takes up to seven renames, with those of its receipts
@@ -253,7 +254,7 @@ def test_a_finished_folder_is_kept_repaired_or_refused(root, out):
 
 def test_too_little_memory_for_the_components_keeps_the_scan(root, out, monkeypatch):
     _, bands = write_signed_mirror(root)
-    monkeypatch.setattr(running, "bytes_needed", lambda _: 2 * 10**9)
+    monkeypatch.setattr(running, "bytes_needed", lambda *_: 2 * 10**9)
     with pytest.raises(BuildError, match="needs --memory 2190MB"):
         dedup(root, out)
     monkeypatch.delattr(Scan, "run")
@@ -294,10 +295,14 @@ def test_the_command_on_the_demo_stays_light(out):
     python = [sys.executable, "-X", "importtime", "-c", "from corpora.cli.main import main; main()"]
     done = run(*python, "redpajama", "dedup", *flags, "--out", out, "--workers", 1)
     counts = json.loads(done.stdout)
-    assert set(counts["documents_dropped"]) == {"fails a filter", "duplicate", "near duplicate"}
+    assert {"fails 50 <= rps_doc_word_count <= 100000", "duplicate", "near duplicate"} < set(
+        counts["documents_dropped"]
+    )
     assert counts["num_clusters"] > 3
     assert "only head and middle are read" in done.stderr
-    assert not {"pandas", "datasets", "torch"} & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not {"pandas", "datasets", "torch", "numba"} & {
+        line.rpartition("|")[2].strip() for line in done.stderr.splitlines()
+    }
 
 
 def test_a_size_without_a_number_is_a_usage_error(out):
