@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from corpora.hf.ledgers import ledger
     from corpora.hf.own_datasets import pack
     from corpora.mixing.run import mix
+    from corpora.reports.run import report
     from corpora.steps.functions import Filter, Map
     from corpora.training.dataloaders import (
         build_c4_dataloader,
@@ -63,6 +64,7 @@ __all__ = [
     "megatron",
     "mix",
     "pack",
+    "report",
 ]
 
 __getattr__, __dir__ = lazy_exports(
@@ -83,6 +85,7 @@ __getattr__, __dir__ = lazy_exports(
     megatron="corpora.megatron",
     mix="corpora.mixing.run:mix",
     pack="corpora.hf.own_datasets:pack",
+    report="corpora.reports.run:report",
 )
 
 _corpora_hook.arm()

@@ -79,6 +79,7 @@ COMMANDS = {
     "plan": "corpora.cli.estimating:plan",
     "mix": "corpora.cli.mixing:mix",
     "show": "corpora.cli.show:show",
+    "report": "corpora.cli.reporting:report",
     "dedup": "corpora.cli.deduplicating:dedup",
     "inspect": "corpora.cli.token_files:inspect",
     "verify": "corpora.cli.token_files:verify",

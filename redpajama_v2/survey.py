@@ -57,7 +57,7 @@ class RedPajamaSurvey(Survey):
             warn(f"{redact_url(self.source.mirror.root)} has no documents/, so the report shows no examples.")
             return None
         # The scan has not checked the documents files, and a bad row in one should cost only that example.
-        return replace(self.source, dedup=False, exclude=None, on_error="skip")
+        return replace(self.source, dedup=False, on_error="skip")
 
     def hold_versions(self, examples: Any, units: Sequence[Any]) -> None:
         """An HTTP mirror is left out: each of its files would cost a request, and few of them hold an example."""

@@ -14,7 +14,7 @@ from corpora.routing import SourceEntry, SourceSpec, make_inputs, parse_sources
 from corpora.signals.minhash import BANDS, DEFAULT_NGRAM
 from corpora.sources.base import Source
 from corpora.sources.catalog import source_class
-from corpora.sources.files import Files
+from corpora.sources.data_files import DataFiles
 from corpora.steps.cleaning import Cleaning, load_steps
 
 DEFAULT_SIMILARITY = 0.8
@@ -31,7 +31,8 @@ def choose_corpus(
 ) -> Corpus:
     """`asked` holds `similarity`, `exact` and `ngram`. `is_output` tells the list's own files among the inputs."""
     shared = _with_loaded_steps(options, options)
-    entries = [entry._replace(options=_with_loaded_steps(entry.options, shared)) for entry in parse_sources(sources)]
+    parsed = parse_sources(sources, shared.get("data_dir"), is_output)
+    entries = [entry._replace(options=_with_loaded_steps(entry.options, shared)) for entry in parsed]
     for name in NOT_FOR_DEDUP:
         if shared.get(name) or any(entry.options.get(name) for entry in entries):
             raise OptionError(f"dedup writes a drop list and no rows, so {name} does not apply. Leave it out.")
@@ -43,7 +44,7 @@ def choose_corpus(
         return entry._replace(options={**entry.options, "columns": [column]})
 
     def adapt(source: Source[Any]) -> Source[Any]:
-        return dataclasses.replace(source, _is_output=is_output) if isinstance(source, Files) else source
+        return dataclasses.replace(source, _is_output=is_output) if isinstance(source, DataFiles) else source
 
     inputs = make_inputs(list(map(with_column, entries)), shared, other_options=own_options, adapt=adapt)
     return Corpus(inputs, comparing)
