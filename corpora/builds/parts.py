@@ -232,7 +232,7 @@ class Parts:
             own = {self.plan.stored_name(source, name): documents.column(name) for name in documents.table.column_names}
             text, size = _text_of(source, documents), documents.size
             lengths = np.ones(size, np.int64) if text is None else np.diff(string_offsets(text))
-            columns = [own.get(field.name, pa.nulls(size, field.type)) for field in self.plan.content_schema]
+            columns = [_stored(source, field, own.get(field.name), size) for field in self.plan.content_schema]
             yield _Batch(documents, lengths, columns)
 
     def _splits(self, source: Input, documents: Documents) -> bytes:
@@ -243,6 +243,19 @@ class Parts:
         assert texts is not None
         data, bound = memoryview(texts.buffers()[2] or b""), self.plan.settings.validation * 2**64
         return bytes(xxhash.xxh3_64_intdigest(data[a:b]) < bound for a, b in pairwise(string_offsets(texts).tolist()))
+
+
+def _stored(source: Input, field: pa.Field, column: pa.Array | None, size: int) -> pa.Array:
+    """A source's column in the type that all the sources share, such as float64 for int64 and float64."""
+    if column is None:
+        return pa.nulls(size, field.type)
+    try:
+        return column if column.type == field.type else column.cast(field.type)
+    except pa.ArrowException as error:
+        raise OptionError(
+            f"The column {field.name} of {source.record.name} does not fit {field.type}, which the other sources need "
+            f"({error}). Build them apart."
+        ) from None
 
 
 def _text_of(source: Input, documents: Documents) -> pa.Array | None:

@@ -142,6 +142,8 @@ def _cast(column: pa.Array, dtype: pa.DataType) -> pa.Array:
     if "run_end_encoded" in str(column.type) or "list_view" in str(column.type):  # which Arrow cannot cast
         return pa.array(column.to_pylist(), dtype)
     result = column if column.type == dtype else column.cast(dtype)
+    if dtype.num_fields:  # a slice still holds the inner values of all the rows, and they would be checked too
+        result = pa.concat_arrays([result])
     result.validate(full=True)
     return result
 

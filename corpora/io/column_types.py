@@ -4,6 +4,7 @@ Values of no one shape, such as the arguments of tool calls, are kept as JSON te
 places while a file is read. In the result they are plain strings, which every version of `datasets` takes.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -34,7 +35,8 @@ def parse_cell(cell: str) -> Any:
     if bare in MISSING_CELLS:
         return None
     if number := _NUMBER.fullmatch(bare):
-        return float(bare) if number.lastindex else int(bare)
+        value = float(bare) if number.lastindex else int(bare)
+        return cell if abs(value) == math.inf else value
     return _BOOLEANS.get(bare, cell)
 
 
@@ -71,8 +73,8 @@ class ValueTally:
 
     def add_cell(self, cell: str) -> None:
         value = parse_cell(cell)
-        self._has_text_cell |= isinstance(value, str)
         self.add(value)
+        self._has_text_cell |= isinstance(value, str) or len(self._kinds) > 1
 
     def schema(self, is_complete: bool) -> pa.Schema:
         """The columns of the rows that were added. `is_complete` says that they were all of the data."""

@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from corpora.core.arrays import not_null, strings, to_arrow, to_numpy
 from corpora.core.documents import TEXT, Documents
-from corpora.core.errors import BuildError, DataError
+from corpora.core.errors import BuildError, DataError, NetworkError, Unreachable, warn
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.redaction import redact_url
 from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
-from corpora.io.storage import Storage
+from corpora.io.storage import MISSING_FILE, Storage
 from corpora.io.unfinished import MANIFEST_NAME, refuse_unfinished
 from corpora.sources.base import Source
 from corpora.sources.catalog import source_class
@@ -34,6 +34,7 @@ from corpora.token_files.manifest import (
     unused_name,
 )
 
+_HEAD_BYTES = 1 << 16
 _ORIGIN_COLUMNS = ["source", "file", "row"]
 _SHARD = r"shard-\d{5,}\.parquet"
 _FILE_OF_BUILD = re.compile(
@@ -91,11 +92,24 @@ class TextBuilds:
         """None unless the file lies in a text build. Other programs write files of these names too."""
         address = _beside(match, MANIFEST_NAME)
         if address not in self._manifests:
-            content = self._storage.read(address) or b""
+            content = self._content(address)
             is_ours = b'"inputs_digest"' in content or (is_local(address) and _has_tables(match["folder"]))
             manifest = decode_manifest(content, redact_url(address)) if content and is_ours else None
             self._manifests[address] = manifest if manifest and manifest.dtype is None else None
         return self._manifests[address]
+
+    def _content(self, address: str) -> bytes:
+        """All of a file that starts as a manifest does, and only the start of any other, which may be large."""
+        try:
+            with self._storage.open(address) as file:
+                head = file.read(_HEAD_BYTES)
+                return head + file.read() if b'"format_version"' in head else head
+        except Unreachable:
+            raise
+        except (DataError, NetworkError) as error:  # such as a signed address, which opens only the shard itself
+            if getattr(error, "reason", None) != MISSING_FILE:
+                warn(f"{error} If the shards beside it are a text build, their documents get new ids.")
+            return b""
 
 
 def refuse_unfinished_builds(files: Iterable[File]) -> None:
@@ -131,7 +145,8 @@ def with_origins(batches: Iterable[Documents], shard: TextShard, reader: Reader)
         groups = {place: _group_of(place, shard, kinds) for place in set(places)}
         for (name, _), run in groupby(map(groups.__getitem__, places)):
             stop = start + len(list(run))
-            yield Documents(documents.table[start:stop], files[start:stop], rows[start:stop], source=name)
+            original = Documents(documents.table[start:stop], files[start:stop], rows[start:stop], source=name)
+            yield original._replace(shard=documents.files[0], shard_rows=documents.rows[start:stop])
             start = stop
 
 
