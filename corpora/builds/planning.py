@@ -91,25 +91,22 @@ class BuildPlan:
                 )
             if needless := [*chosen, *own.keys() & {"max_tokens"}]:
                 raise OptionError(f"The option {needless[0]} needs a tokenizer. Leave it out, or --no-tokenizer.")
-        settings, tokenizing = (
-            from_options(BuildSettings, own),
-            from_options(Tokenizing, {**chosen, "tokenizer": tokenizer}),
-        )
+        settings = from_options(BuildSettings, own)
+        tokenizing = from_options(Tokenizing, {**chosen, "tokenizer": tokenizer})
         loaded = None if tokenizer is None else tokenizing.load(shared.get("token"))
         names = [*option_names(BuildSettings), *option_names(Tokenizing)]
         inputs = build_inputs(sources, shared, loaded, is_output, names, version)
         flags = {}
         if loaded is not None:
-            loaded, choice = (
-                common_tokenizer(loaded, [each.pipeline for each in inputs]),
-                tokenizing.split_special_tokens,
-            )
+            loaded = common_tokenizer(loaded, [each.pipeline for each in inputs])
+            choice = tokenizing.split_special_tokens
             flags = {
                 "add_special_tokens": tokenizing.add_special_tokens,
                 "split_special_tokens": loaded.split_special_tokens if choice is None else choice,
             }
         plan = cls(settings, flags, loaded, inputs, version)
-        _ = plan.content_schema  # which refuses columns that do not fit together
+        if loaded is None:
+            plan._unify_columns()  # refuse columns that do not fit together, before any work starts
         return plan
 
     @property
@@ -126,6 +123,10 @@ class BuildPlan:
         """What is stored of each document: its ids, or else the columns of all the sources."""
         if self.dtype is not None:
             return pa.schema([("input_ids", pa.list_(pa.from_numpy_dtype(self.dtype)))])
+        return self._unify_columns()
+
+    def _unify_columns(self) -> pa.Schema:
+        """The columns of a text build: those of all its sources. Raises `OptionError` if they cannot be stored."""
         schemas = []
         for each in self.inputs:
             if self.settings.validation and not set(each.source.text_names) & set(each.pipeline.schema.names):
