@@ -58,7 +58,7 @@ class BenchmarkReader:
 
     def _read_files(self) -> Benchmark:
         pipeline, source = self.pipeline, self.pipeline.source
-        columns: dict[str, list[Any]] = {name: [] for name in pipeline.schema.names}
+        columns: dict[str, list[Any]] = {name: [] for name in pipeline.chain.schema.names}
         for unit in (unit for split in self._splits() for unit in source.units(split)):
             for documents in pipeline.documents(unit, Ledger()):
                 for name, values in columns.items():
