@@ -19,7 +19,7 @@ class RedPajamaSurvey(Survey):
 
     @property
     def _is_published(self) -> bool:
-        return getattr(self.source, "signals", "published") == "published"
+        return self.source.signals == "published"
 
     def signals(self, *, has_wordlists: bool) -> Sequence[str]:
         return list(SIGNAL_TYPES) if self._is_published else super().signals(has_wordlists=has_wordlists)

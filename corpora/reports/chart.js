@@ -21,7 +21,9 @@ class Chart {
     );
     this.sides = { low: this.makeSide(term, "low"), high: this.makeSide(term, "high") };
     const { low, high } = this.sides;
-    const plot = element("div.plot", { onpointerdown: (event) => this.drag(event) }, this.bars, low.zone, high.zone);
+    this.otherBounds = element("div.other-bounds");
+    const layers = [this.bars, low.zone, high.zone, this.otherBounds];
+    const plot = element("div.plot", { onpointerdown: (event) => this.drag(event) }, layers);
     this.node = element(
       "div.chart",
       plot,
@@ -142,6 +144,12 @@ class Chart {
       parts.zone.hidden = !bound;
       parts.zone.style.setProperty("--at", place / this.size);
     }
+  }
+
+  /** Draw a dashed line for each threshold that the handles do not move. */
+  showOtherBounds(bounds) {
+    const line = (bound) => element("i", { "--at": this.placeOf(bound) / this.size });
+    fill(this.otherBounds, bounds.filter(sideOf).map(line));
   }
 
   /** Colour the bars by the sample's `values` and `kept`. A bar that the sample misses is coloured by `rules` alone. */

@@ -43,6 +43,7 @@ class Pick(NamedTuple):
     unit: int
     doc_id: str
     values: Array
+    match: str | None
 
 
 class Side(NamedTuple):
@@ -89,7 +90,7 @@ def choose(layout: Layout, measured: Measured, unit: int, rank: tuple[Any, ...])
         distances = np.nan_to_num(distances[indices], nan=np.inf)
         first = np.argsort(distances, kind="stable")[:number]
         return [
-            Pick(rank, distance, unit, measured.ids[index], measured.values[index].copy())
+            Pick(rank, distance, unit, measured.ids[index], measured.values[index].copy(), measured.matches[index])
             for distance, index in zip(distances[first].tolist(), indices[first].tolist(), strict=True)
         ]
 

@@ -106,6 +106,7 @@ class Panel {
     const { group, term } = this;
     const rules = this.choices.rulesFor(group).filter((rule) => rule.term === term);
     this.chart?.showBounds(this.edited);
+    this.chart?.showOtherBounds(rules.filter((rule) => rule !== this.edited).flatMap((rule) => rule.bounds));
     this.chart?.showFates(rules, group.column(term), kept);
     for (const [side, field] of Object.entries(this.fields ?? {})) field.update(boundOn(this.edited, side));
     fill(this.problem);
@@ -115,7 +116,7 @@ class Panel {
     );
     const own = this.ownRules().map((rule, place) => this.ownChip(rule, place));
     fill(this.rules, ofRecipes, own, this.addButtons());
-    fill(this.examples, thresholdExamples(group, term, rules));
+    fill(this.examples, thresholdExamples(group, term, this.edited?.bounds.length ? [this.edited] : rules));
   }
 
   describeEffect(removals) {

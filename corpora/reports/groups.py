@@ -72,7 +72,7 @@ def _saved(source: SurveyedInput, language: str | None, tally: Tally, domains: D
         for pick in tally.picks.examples[side]:
             score = float(pick.values[layout.terms.index(term)]) if term else math.nan
             if text := texts.get(pick.doc_id):
-                found.append(Example(pick.doc_id, score if math.isfinite(score) else None, *text))
+                found.append(Example(pick.doc_id, score if math.isfinite(score) else None, *text, pick.match))
         return found
 
     def removal(name: str, documents: int, words: int, documents_alone: int, words_alone: int) -> Removal:

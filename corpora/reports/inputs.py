@@ -16,6 +16,7 @@ from corpora.reports.survey import Survey
 from corpora.routing import Input, SourceEntry, make_inputs
 from corpora.sources.base import Source
 from corpora.steps.cleaning import Cleaning
+from corpora.steps.decontamination import Decontaminate
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ def surveyed_inputs(
         kind = entries[len(plans)].kind  # the pipelines are made in the order of the entries
         survey = resolve(SURVEYS[kind])(source) if kind in SURVEYS else Survey(source)
         survey.validate()
+        steps = [step for step in steps if not isinstance(step, Decontaminate)]
+        steps += [Decontaminate(questions, shows_match=True) for questions in cleaning.decontaminate]
         layout = Layout.of(survey, cleaning, steps)
         plans.append((survey, layout))
         return layout.around(steps)

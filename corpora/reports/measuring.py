@@ -19,6 +19,7 @@ from corpora.reports.survey import Survey, numeric_columns
 from corpora.signals.catalog import LINE_SIGNALS, SIGNAL_TYPES
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.conditions import Comparison, NullTest
+from corpora.steps.decontamination import MATCH, Decontaminate
 from corpora.steps.recipes import RECIPES
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule, Rules
@@ -84,6 +85,8 @@ class Measured(NamedTuple):
     removals: dict[str, Array]
     """For each rule or other reason, which documents it removes, whatever the others say."""
     domains: list[str | None]
+    matches: list[str | None]
+    """The benchmark's item that a document was removed for."""
 
     def domain_counts(self) -> list[tuple[str, int, int]]:
         """Each domain's documents, and how many of them are kept."""
@@ -105,6 +108,7 @@ class Layout:
     """Of each column that a term reads."""
     rules: tuple[Rule, ...]
     """All that the filters and the steps hold."""
+    has_benchmarks: bool
 
     @classmethod
     def of(cls, survey: Survey, cleaning: Cleaning, steps: Sequence[Step]) -> "Layout":
@@ -114,7 +118,7 @@ class Layout:
         rules = tuple(rule for step in steps if isinstance(step, Rules) for rule in step.rules)
         added = pa.schema({field.name: field.type for step in steps for field in step.adds})
         own = [name for name in survey.columns() if name in (cleaning.columns or [name])]
-        signals = survey.signals(has_wordlists=bool(getattr(cleaning, "wordlists", None)))
+        signals = survey.signals(has_wordlists=cleaning.wordlists is not None)
         terms = [Term(Measure(name)) for name in (*numeric_columns(added), *own)]
         terms += [Term(Measure(name, "mean" if name in LINE_SIGNALS else None)) for name in signals]
         terms += [term for term in _terms_in(parse_filters(RECIPES)) if set(term.columns) <= set(signals)]
@@ -128,7 +132,8 @@ class Layout:
         numeric = [term for term in dict.fromkeys(terms) if _is_numeric(term, types)]
         late = [term for term in numeric if any(type_at(added, name) for name in term.columns)]
         early = tuple(term for term in numeric if term not in late)
-        return cls(early, tuple(late), tuple(survey.marks()), survey.domain_column(), types, rules)
+        has_benchmarks = any(isinstance(step, Decontaminate) for step in steps)
+        return cls(early, tuple(late), tuple(survey.marks()), survey.domain_column(), types, rules, has_benchmarks)
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -138,6 +143,10 @@ class Layout:
     def names(self) -> list[str]:
         """The columns of `Measured.values`."""
         return [*map(str, self.terms), *self.marks, MET_ALL_STEPS]
+
+    @property
+    def _match_column(self) -> str | None:
+        return MATCH if self.has_benchmarks else None
 
     def term_of(self, rule: Rule) -> Term | None:
         """The measured term that a rule compares with numbers or tests for null. None for any other kind of rule."""
@@ -157,7 +166,7 @@ class Layout:
         """The steps and the columns of a pipeline whose verdicts `measure` can read."""
         first = MeasureTerms((*self.source_terms, *(Term(Measure(name)) for name in self.marks)))
         added = [name for term in self.added_terms for name in term.columns]
-        columns = [_VALUES, MET_ALL_STEPS, *added, *filter(None, [self.domain_column])]
+        columns = [_VALUES, MET_ALL_STEPS, *added, *filter(None, [self.domain_column, self._match_column])]
         return [first, *steps, MarkArrivals()], list(dict.fromkeys(columns))
 
     def measure(self, batches: Iterable[Verdicts]) -> Iterator[Measured]:
@@ -175,7 +184,9 @@ class Layout:
 
     def _measure_batch(self, verdicts: Verdicts) -> Measured:
         documents, split = verdicts.documents, len(self.source_terms)
-        first = to_numpy(documents.column(_VALUES).flatten(), np.float64).reshape(-1, split + len(self.marks))
+        # A document that is too long to compute signals for was removed before it could be measured.
+        packed, first = documents.column(_VALUES), np.full((documents.size, split + len(self.marks)), np.nan)
+        first[not_null(packed)] = to_numpy(packed.flatten(), np.float64).reshape(-1, first.shape[1])
         added = [term.floats(documents.table) for term in self.added_terms]
         values = np.column_stack(
             [first[:, :split], *added, first[:, split:], not_null(documents.column(MET_ALL_STEPS))]
@@ -186,9 +197,12 @@ class Layout:
             reason.removeprefix(FAILS): drops & has_signals if reason.startswith(FAILS) else drops
             for reason, drops in verdicts.marks.items()
         }
-        addresses = documents.column(self.domain_column).to_pylist() if self.domain_column else [None] * documents.size
+        addresses, matches = (
+            documents.column(name).to_pylist() if name else [None] * documents.size
+            for name in (self.domain_column, self._match_column)
+        )
         ids = documents.doc_ids().to_pylist()
-        return Measured(ids, values, verdicts.kept, removals, list(map(domain_of, addresses)))
+        return Measured(ids, values, verdicts.kept, removals, list(map(domain_of, addresses)), matches)
 
 
 def stacked(parts: Sequence[tuple[int, dict[str, Array]]]) -> dict[str, Array]:
@@ -204,6 +218,7 @@ def _joined(parts: Sequence[Measured]) -> Measured:
         kept=np.concatenate([part.kept for part in parts]),
         removals=stacked([(len(part.ids), part.removals) for part in parts]),
         domains=[each for part in parts for each in part.domains],
+        matches=[each for part in parts for each in part.matches],
     )
 
 

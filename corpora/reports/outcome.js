@@ -11,7 +11,7 @@ class Group {
     this.initial = new Choices(data);
     this.size = this.sample[0].length;
     this.label = saved.language ? name.replace(/\w+$/, LANGUAGE_NAMES[saved.language]) : name;
-    if (name === "files") this.label = "your files";
+    if (name.startsWith("files")) this.label = this.about.names.length > 1 ? name : this.about.names[0];
   }
 
   /** One value for each document of the sample, or undefined if the column was not measured. */

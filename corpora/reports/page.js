@@ -135,7 +135,7 @@ function showEstimate(outcome) {
   const margin = outcome.isSample ? 196 * Math.sqrt((kept * (size - kept)) / size ** 3) : 0; // in points, at 95%
   const { dropList } = group.about;
   byId("share").textContent = describeShare(kept, size, outcome);
-  byId("share-of").textContent = `of documents kept in ${group.label}, ${percent(words_kept, words_read)} of words`;
+  byId("share-of").textContent = `kept of ${group.label}, ${percent(words_kept, words_read)} of words`;
   byId("basis").textContent = [
     describeBasis(outcome),
     margin >= 0.05 && `±${margin.toFixed(1)} points`,

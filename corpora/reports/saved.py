@@ -29,6 +29,8 @@ class Example(msgspec.Struct, frozen=True):
     url: str
     title: str
     excerpt: str
+    match: str | None
+    """The benchmark's item that it holds."""
 
 
 class Threshold(msgspec.Struct, frozen=True):

@@ -36,6 +36,18 @@ def chromium(profile):
         yield session
 
 
+def swipe(session, start, offset):
+    """Draw a finger across the screen, from a point of the viewport."""
+
+    def touch(kind, *points):
+        session.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": list(points)})
+
+    touch("touchStart", {"x": start[0], "y": start[1]})
+    for share in (0.25, 0.5, 0.75, 1):
+        touch("touchMove", {"x": start[0] + share * offset[0], "y": start[1] + share * offset[1]})
+    touch("touchEnd")
+
+
 def emulate(session, *, width, height, scheme="light"):
     metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
     session.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
