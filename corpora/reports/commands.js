@@ -1,5 +1,5 @@
 // The choices as flags, as a whole `corpora build` command, and as `load_dataset` calls.
-// commands.py supplies the parts that the page does not change.
+// invocation.py supplies the parts that the page does not change.
 
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
 
@@ -12,7 +12,7 @@ function chosenOptions(choices, name) {
     filters: [...choices.recipes, ...rules.filter((rule) => !isLate(rule)).map(ruleText)],
     dedup: choices.dedup.includes(name),
     steps: rules.filter(isLate).map(ruleText),
-    exclude: choices.usesDropList(name) && dropList.folder,
+    exclude: choices.usesDropList(name) ? dropList.folders : [],
   };
 }
 
@@ -24,7 +24,7 @@ function cleaningFlags(choices, name) {
     dedup && "--dedup",
     choices.data.sources[name].words.cleaning,
     ...steps.map((step) => `--step ${shellWord(step)}`),
-    exclude && `--exclude ${shellWord(exclude)}`,
+    ...exclude.map((folder) => `--exclude ${shellWord(folder)}`),
   ];
   return flags.filter(Boolean).join(" ");
 }

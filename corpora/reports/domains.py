@@ -4,21 +4,16 @@ import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 from corpora.reports.saved import Domain
+from corpora.steps.domains import host_of
 
 NUM_TOP = 15
 
 
 def domain_of(address: str | None) -> str | None:
     """The host of a URL. A text without a slash is taken to be a domain already."""
-    if not address or "/" not in address:
-        return address
-    try:
-        return urlsplit(address if "//" in address else f"//{address}").hostname
-    except ValueError:
-        return None
+    return host_of(address) if address and "/" in address else address
 
 
 class DomainCounts:

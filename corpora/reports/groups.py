@@ -11,7 +11,7 @@ from corpora.jobs.executors import LocalExecutor
 from corpora.reports.choosing import Side
 from corpora.reports.domains import DomainCounts
 from corpora.reports.inputs import SurveyedInput
-from corpora.reports.saved import Example, Group, Removal, Threshold
+from corpora.reports.saved import Example, ReportedGroup, Removal, Threshold
 from corpora.reports.scan import DomainChunk, Sampling, scan
 from corpora.reports.tally import Tally
 from corpora.reports.texts import Texts, fetch_texts
@@ -20,7 +20,7 @@ from corpora.steps.quantiles import source_digest
 
 class ScannedGroup(NamedTuple):
     source: SurveyedInput
-    saved: Group
+    saved: ReportedGroup
     tally: Tally
     texts: Texts
 
@@ -62,7 +62,9 @@ def scan_groups(
     return ScannedSource(groups, ledger, units_read)
 
 
-def _saved(source: SurveyedInput, language: str | None, tally: Tally, domains: DomainCounts, texts: Texts) -> Group:
+def _saved(
+    source: SurveyedInput, language: str | None, tally: Tally, domains: DomainCounts, texts: Texts
+) -> ReportedGroup:
     layout = source.layout
     rules = {str(rule): rule for rule in layout.rules if rule.applies_to(language)}
 
@@ -88,7 +90,7 @@ def _saved(source: SurveyedInput, language: str | None, tally: Tally, domains: D
     for term, distribution in zip(layout.terms, tally.distributions, strict=True):
         limits = [limit for rule in rules.values() if layout.term_of(rule) == term for limit in layout.limits(rule)]
         signals[str(term)] = distribution.summary(limits)
-    return Group(
+    return ReportedGroup(
         source=source.name,
         source_name=source.input.source.name,
         source_digest=source_digest(source.survey.source),

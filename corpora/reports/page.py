@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.reports.commands import Invocation
+from corpora.reports.invocation import Invocation
 from corpora.reports.groups import ScannedGroup
 from corpora.reports.inputs import SurveyedInput
 from corpora.reports.measuring import Layout
@@ -19,6 +19,7 @@ from corpora.reports.saved import Report
 from corpora.routing import SourceEntry
 from corpora.signals.catalog import SIGNAL_TYPES
 from corpora.steps.conditions import Comparison, NullTest
+from corpora.steps.exclude import Exclude
 from corpora.steps.recipes import RECIPES
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule
@@ -104,13 +105,16 @@ def _is_float32(term: Term, layout: Layout) -> bool:
 
 
 def _drop_list(invocation: Invocation, rules: Mapping[Rule, Any]) -> dict[str, Any] | None:
-    """The folder of `exclude`, and the choices without which a build would refuse it."""
-    if "exclude" not in invocation.given:
+    """The folders of `exclude`, and those of the report's choices without which a build would refuse them."""
+    lists = [step.drop_list for step in invocation.source.input.pipeline.chain.steps if isinstance(step, Exclude)]
+    made_with = [source.options for each in lists for source in each.summary.settings.sources]
+    needed = [item for options in made_with for name in ("filters", "steps") for item in options.get(name, ())]
+    if not lists:
         return None
     return {
-        "folder": invocation.given["exclude"],
-        "rules": list(rules.values()),
-        "dedup": bool(invocation.given.get("dedup")),
+        "folders": invocation.listed("exclude"),
+        "rules": [described for rule, described in rules.items() if str(rule) in needed],
+        "dedup": bool(invocation.given.get("dedup")) and any(options.get("dedup") for options in made_with),
     }
 
 

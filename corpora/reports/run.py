@@ -55,7 +55,7 @@ def report(
     >>> numbers["documents_kept"] / numbers["documents_read"]  # doctest: +SKIP
     0.71
     """
-    path, entries = _page_path(out), parse_sources(sources)
+    path, entries = _page_path(out), parse_sources(sources, options.get("data_dir"))
     executor = LocalExecutor(num_cores() if workers is None else whole_number("workers", workers, least=1))
     sampling = None
     if max_documents is not None:

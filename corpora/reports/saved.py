@@ -56,7 +56,7 @@ class Domain(msgspec.Struct, frozen=True):
     documents_kept: int
 
 
-class Group(msgspec.Struct, frozen=True, kw_only=True):
+class ReportedGroup(msgspec.Struct, frozen=True, kw_only=True):
     """The documents of one language of RedPajama-V2, or all those of another source."""
 
     source: str
@@ -93,4 +93,4 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None
     sources: list[ReportedSource]
     ledger: dict[str, Any]
-    groups: dict[str, Group]
+    groups: dict[str, ReportedGroup]

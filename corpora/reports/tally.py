@@ -16,7 +16,7 @@ from corpora.reports.survey import IS_DUPLICATE
 @dataclass
 class Tally:
     totals: Counter[str]
-    """Under the names of `saved.Group`'s fields."""
+    """Under the names of `saved.ReportedGroup`'s fields."""
     removals: dict[str, Array]
     """For each rule or other reason: the documents that it removes, their words, and the same that it alone removes."""
     overlap: Counter[tuple[str, str]]

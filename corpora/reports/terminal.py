@@ -7,7 +7,7 @@ import msgspec
 
 from corpora.core.accounting import Ledger
 from corpora.core.tables import table_lines
-from corpora.reports.saved import Domain, Group, Report
+from corpora.reports.saved import Domain, ReportedGroup, Report
 
 _HEADLINE_SIGNALS = ("rps_doc_word_count", "ccnet_perplexity", "rps_doc_frac_no_alph_words")
 
@@ -27,7 +27,7 @@ def summary(numbers: dict[str, Any]) -> str:
     return "\n\n".join([*parts, "\n".join(lines)])
 
 
-def _group(name: str, group: Group) -> str:
+def _group(name: str, group: ReportedGroup) -> str:
     marked = group.documents_read - group.documents_without_duplicate_marks
     removals = [
         [each.rule, *(f"{n:,}" for n in (each.documents, each.words, each.documents_alone, each.words_alone))]
@@ -50,7 +50,7 @@ def _group(name: str, group: Group) -> str:
     return "\n  ".join([f"{name}: {_kept(group)}", *lines])
 
 
-def _kept(counts: Report | Group) -> str:
+def _kept(counts: Report | ReportedGroup) -> str:
     pairs = {
         "documents": (counts.documents_kept, counts.documents_read),
         "words": (counts.words_kept, counts.words_read),

@@ -66,7 +66,7 @@ class BlockDomains(Step):
     def __call__(self, documents: Documents) -> Outcome:
         owners, hashes = [], []
         for index, url in enumerate(documents.column(_URL).to_pylist()):
-            labels = _host(url or "").rsplit(".", MAX_LABELS)[-MAX_LABELS:]
+            labels = host_of(url or "").rsplit(".", MAX_LABELS)[-MAX_LABELS:]
             hashes += [_hash(".".join(labels[start:])) for start in range(len(labels))]
             owners += [index] * len(labels)
         wanted = np.array(hashes, np.uint64)
@@ -84,7 +84,7 @@ def _domains(lines: Iterator[str], file: File) -> Iterator[str]:
             continue
         words = entry.partition("#")[0].split()
         for word in words[1:] if words[1:] and words[0] in _HOSTS_FILE_ADDRESSES else [" ".join(words)] * bool(words):
-            host = _host(word.strip('",').lstrip("*."))
+            host = host_of(word.strip('",').lstrip("*."))
             if not _ANY_HOST.fullmatch(host) or _has_path(word):
                 raise DataError(
                     f"{redact_url(file.url)}, line {number}: {line.strip()[:60]!r} is not a domain such as "
@@ -99,7 +99,7 @@ def _has_path(entry: str) -> bool:
     return "/" in entry.rpartition("://")[2].rstrip("/")
 
 
-def _host(url: str) -> str:
+def host_of(url: str) -> str:
     """In lower case and in ASCII, without a final dot. Empty where the address has none."""
     url = url.strip()
     try:

@@ -10,7 +10,7 @@ import corpora
 from corpora import DataError, OptionError
 from corpora.reports import measuring
 from corpora.signals import COMPUTED_SIGNALS, LIST_SIGNALS
-from corpora.sources import files
+from corpora.sources import data_files
 
 
 def num_words(row):
@@ -96,7 +96,7 @@ def test_languages_and_sources_are_groups_side_by_side(rows):
 
 @pytest.mark.parametrize("size", [1, 25, 40, 1000])
 def test_a_sample_has_its_size_and_is_the_same_for_any_workers(rows, tmp_path, monkeypatch, size):
-    monkeypatch.setattr(files, "UNIT_BYTES", 1)
+    monkeypatch.setattr(data_files, "UNIT_BYTES", 1)
     for number in range(12):
         write_pages(tmp_path / f"many/{number}.jsonl", size=10, seed=number)
     one = report("many", "one.html", max_documents=size, filters="rps_doc_word_count > 50")

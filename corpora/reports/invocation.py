@@ -16,6 +16,7 @@ from corpora.core.redaction import redact, redact_url
 from corpora.core.step import Step
 from corpora.reports.inputs import SurveyedInput
 from corpora.routing import SourceEntry, Use
+from corpora.sources.catalog import parse_source
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule
@@ -74,8 +75,9 @@ class Invocation:
         """What the user called the source: its name, or its paths."""
         if self.entry.kind == "files":
             return [str(each) for each in self.listed("data_files")] or [str(self.given.get("data_dir", "files"))]
-        variant = self.given.get("name") if self.entry.label == self.entry.kind else None
-        return [f"{self.entry.label}:{variant}" if variant and variant != "default" else self.entry.label]
+        option = self.source.survey.source.variant_option
+        variant = self.given.get(option) if option and ":" not in self.entry.label else None
+        return [f"{self.entry.label}:{variant}" if variant else self.entry.label]
 
     def mapping(self) -> dict[str, Any]:
         """The source as an item of `--sources`."""
@@ -85,11 +87,11 @@ class Invocation:
         """The source's arguments and its two kinds of flags, quoted for a shell. None if an option has no flag."""
         kind = self.source.survey.source
         fields = {field.name: field for group in (kind, Cleaning, Use) for field in dataclasses.fields(group)}
-        in_names = {"data_files", kind.variant_option} if ":" in self.names[0] or self.entry.kind == "files" else set()
+        implied = {} if self.entry.kind == "files" else parse_source(self.names[0], self.given.get("data_dir"))[1]
         reading, cleaning = list[str](), list[str]()
         for name, value in self.options.items():
-            if name in in_names and not isinstance(value, dict):
-                continue
+            if implied.get(name) == value or (name == "data_files" and not isinstance(value, dict)):
+                continue  # the arguments say it
             if fields[name].metadata.get("flag") is False or any(isinstance(v, dict) for v in self.listed(name)):
                 return None
             (cleaning if name in option_names(Cleaning) else reading).extend(_flag_words(fields[name], value))
