@@ -10,6 +10,7 @@ from coconut_data.records import RecordColumns, Texts, convert_rows, convert_tri
 from coconut_data.source import CoconutSource
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError, OptionError
+from corpora.core.options import option
 from corpora.io.formats import is_data_file
 from corpora.io.hub import is_commit
 from corpora.io.locations import File, is_local, join
@@ -23,7 +24,7 @@ _FILE_WORDS = {"train": "train", "validation": "valid", "test": "test"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Published(CoconutSource):
+class _GitHubSource(CoconutSource):
     """Files of a GitHub repository at one commit. A local mirror offers the splits that it holds."""
 
     repository: ClassVar[str]
@@ -61,7 +62,7 @@ class _Published(CoconutSource):
         return f"{root}/{path}"
 
 
-class Gsm8k(_Published):
+class Gsm8k(_GitHubSource):
     repository = "da03/Internalize_CoT_Step_by_Step"
     commit = "e06a32ee5e4cd117171daeb4755d2a97ece62761"
     path = "data/gsm8k/{}.txt"
@@ -69,7 +70,7 @@ class Gsm8k(_Published):
     credit = Credit("GSM8K-Aug, by Deng et al.", f"https://github.com/{repository}", "mit")
 
 
-class ProsQa(_Published):
+class ProsQa(_GitHubSource):
     repository = "facebookresearch/coconut"
     commit = "27273cb8cca4bb763c041a63b036d0c3b7cbbb48"
     path = "data/prosqa_{}.json"
@@ -83,7 +84,9 @@ class _Supplied(CoconutSource):
 
     unused_options: ClassVar[tuple[str, ...]] = ("revision",)
 
-    data_files: Any = field(default=None, metadata=NOT_IN_SETTINGS)
+    data_files: Any = option(
+        None, "A path, folder, glob or URL; a list of them; or a dict of splits to either.", private=True
+    )
     _patterns: dict[str, list[str]] = field(default_factory=dict, init=False, metadata=NOT_IN_SETTINGS, repr=False)
 
     def __post_init__(self) -> None:
@@ -106,9 +109,11 @@ class _Supplied(CoconutSource):
 class _NamedColumns(CoconutSource):
     """Records whose columns the user can name."""
 
-    question_column: str = field(default="question", metadata=NOT_IN_SETTINGS)
-    steps_column: str | None = field(default=None, metadata=NOT_IN_SETTINGS)
-    answer_column: str = field(default="answer", metadata=NOT_IN_SETTINGS)
+    question_column: str = option("question", "The column of questions.", private=True)
+    steps_column: str | None = option(
+        None, "The column of steps: a list, or a text with a step on each line. By default, steps.", private=True
+    )
+    answer_column: str = option("answer", "The column of answers.", private=True)
 
     @property
     def record_columns(self) -> RecordColumns:
@@ -142,7 +147,7 @@ class DatasetRecords(_NamedColumns):
 class RecordFiles(_NamedColumns, _Supplied):
     """The user's own files of records."""
 
-    file_format: Format | None = None
+    file_format: Format | None = option(None, "The format of the files, in place of what their extensions say.")
 
     def reader(self, ledger: Ledger) -> Reader:
         return replace(super().reader(ledger), column_option="question_column, steps_column or answer_column")

@@ -25,7 +25,7 @@ from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import single, to_numpy
 from corpora.core.documents import Documents
 from corpora.core.errors import DataError, OptionError
-from corpora.core.options import option_names, refuse_without, require_positive, whole_number
+from corpora.core.options import option, option_names, refuse_without, require_positive, whole_number
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.io.rows import Dialect
@@ -43,27 +43,29 @@ def records_of(documents: Documents) -> list[Record]:
 class _TokenizerOptions:
     """The options that need `tokenizer`."""
 
-    eos_token: str | None = None
-    stage: int | None = None
-    chat_template: bool | str = field(default=False, metadata=NOT_IN_SETTINGS)
+    eos_token: str | None = option(None, "The EOS, for a tokenizer that names none.")
+    stage: int | None = option(None, "The stage whose rows to give. It needs a tokenizer.")
+    chat_template: bool | str = option(
+        False, "True puts each question in the tokenizer's chat template. Or a template's text or file.", private=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class _StageOptions:
     """The options that need `stage`. Those that are None come from the curriculum."""
 
-    prompts: bool = False
-    shuffle: bool = False
-    seed: int = 0
-    curriculum: Any = field(default=None, metadata=NOT_IN_SETTINGS)
-    c_thought: int | None = None
-    max_latent_stage: int | None = None
-    pad_latent_to_max: bool | None = None
-    uniform_prob: float | None = None
-    cot: bool | None = None
-    no_cot: bool | None = None
-    no_thoughts: bool | None = None
-    no_special_marker: bool | None = None
+    prompts: bool = option(False, "Give generation prompts in place of training rows.")
+    shuffle: bool = option(False, "Shuffle the stage's rows.")
+    seed: int = option(0, "Decides the order, and which rows uniform_prob picks.")
+    curriculum: Any = option(None, "A Curriculum, a preset's name or a YAML file.", private=True)
+    c_thought: int | None = option(None, "Latent tokens for each step that is replaced.")
+    max_latent_stage: int | None = option(None, "The last stage that adds latents.")
+    pad_latent_to_max: bool | None = option(None, "Give a record with few steps as many latents as the others.")
+    uniform_prob: float | None = option(None, "The chance that a row takes a stage of its own.")
+    cot: bool | None = option(None, "Keep every step, without markers.")
+    no_cot: bool | None = option(None, "Keep only the question and the answer.")
+    no_thoughts: bool | None = option(None, "Remove steps stage by stage, and put no latents in their place.")
+    no_special_marker: bool | None = option(None, "Leave out the start and end markers.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +78,11 @@ class CoconutSource(_StageOptions, _TokenizerOptions, Source[str]):
     text_field: ClassVar[str | None] = None
     default_preset: ClassVar[str] = "gsm_coconut"
 
-    max_size: int | None = None
-    encoding: str = "utf-8"
-    tokenizer: Any = field(default=None, metadata=NOT_IN_SETTINGS, repr=False)
+    max_size: int | None = option(None, "Only the first so many records of each split.")
+    encoding: str = option("utf-8", "The encoding of the files.")
+    tokenizer: Any = option(
+        None, "A Hub name, a folder, a file or an object. With it, rows are pieces or a stage.", private=True
+    )
     _stage: Stage | None = field(default=None, init=False, metadata=NOT_IN_SETTINGS, repr=False)
     _chat: ChatTemplate | None = field(default=None, init=False, metadata=NOT_IN_SETTINGS, repr=False)
 

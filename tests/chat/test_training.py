@@ -42,7 +42,9 @@ def test_a_packed_conversation_has_the_loss_that_it_has_alone(load, model):
         packed = [losses[a : b - 1] for a, b in pairwise([*starts, 512]) if b - a > 1]
         torch.testing.assert_close(packed, own, atol=1e-3, rtol=1e-3)
         assert losses.sum().item() == pytest.approx(torch.cat(own).sum().item(), rel=1e-4)
-        assert not torch.allclose(token_losses(model, block["labels"], input_ids=block["input_ids"]), losses, atol=0.1)
+        # Without `position_ids`, a conversation sees the one before it, and its loss changes.
+        unseparated = token_losses(model, block["labels"], input_ids=block["input_ids"])
+        assert torch.allclose(unseparated, losses, atol=0.1) == (len(own) == 1)
     assert not alone
 
 
