@@ -16,6 +16,7 @@ from corpora.core.options import option
 from corpora.io.column_types import result_type
 from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import dialect_format
+from corpora.io.formats import format_of
 from corpora.io.locations import File, is_local
 from corpora.io.parquet_fetching import hold_footers
 from corpora.io.records import Reader
@@ -23,6 +24,7 @@ from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.tars import is_tar_name
 from corpora.sources.base import NOT_IN_SETTINGS, Source
 from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
+from corpora.sources.conversations import ConversationOptions, without_unset_conversation_options
 from corpora.sources.sampling import sample_schema
 
 UNIT_BYTES = 4 << 20
@@ -39,7 +41,7 @@ class FileSpan(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataFiles(Source[FileSpan]):
+class DataFiles(ConversationOptions, Source[FileSpan]):
     """A document for each row of each file. A subclass says which the files are."""
 
     text_column: str = option(
@@ -66,6 +68,7 @@ class DataFiles(Source[FileSpan]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_conversation_options(self.text_column)
         _ = self._given_dialect(), record_type(self.text_column)  # which check their options
 
     @property
@@ -73,7 +76,11 @@ class DataFiles(Source[FileSpan]):
         return result_schema(self._sampled_schema, self.text_column)
 
     def column_type(self, name: str) -> pa.DataType | None:
-        dtype = pa.string() if name in self.text_names else sampled_type(self._sampled_schema, name)
+        dtype = (
+            pa.string()
+            if name in (*self.text_names, *self.carried_columns)
+            else sampled_type(self._sampled_schema, name)
+        )
         return None if dtype is None else result_type(dtype)
 
     @property
@@ -86,7 +93,7 @@ class DataFiles(Source[FileSpan]):
 
     def settings(self) -> dict[str, Any]:
         """Options that are not set are recorded as they always were, so that stored builds still match."""
-        settings = super().settings() | {"quoting": self.quoting is not False}
+        settings = without_unset_conversation_options(super().settings()) | {"quoting": self.quoting is not False}
         if self.field is None:
             del settings["field"]
         # The default and quoting=True give the same rows, unless the default skips a file that reads in two ways.
@@ -125,7 +132,7 @@ class DataFiles(Source[FileSpan]):
         hold_footers(self.storage, filter(self.is_parquet, files))
         last_pieces = dict(sorted((self.files(unit)[0], unit.piece) for unit in units if unit.piece))
         for file, piece in last_pieces.items():
-            self._cut(file).scan(self.reader(Ledger()), record_type(self._required_column(file)), piece)
+            self._cut(file).scan(self.reader(Ledger()), self._record(self._required_column(file)), piece)
 
     def files(self, unit: FileSpan) -> Sequence[File]:
         return self._files[unit.split][unit.start : unit.stop]
@@ -134,13 +141,27 @@ class DataFiles(Source[FileSpan]):
         return dialect_format(file, self._dialect) == "parquet"
 
     def read(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
+        if not self.conversation_columns:
+            return self._read_columns(unit, columns, reader)
+        batches = self._read_columns(unit, self.stored_columns(columns), reader)
+        return self.with_conversations(batches, reader, lambda: self._sampled_schema, self._is_arrow)
+
+    def _read_columns(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         return self._read_files(unit, self.files(unit), self._column_reader(columns), reader)
 
     def reader(self, ledger: Ledger) -> Reader:
         return dataclasses.replace(super().reader(ledger), column_option="text_column (--text-column)")
 
     def _column_reader(self, columns: Set[str]) -> ColumnReader:
-        return ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema)
+        text_column = None if self.conversation_columns else self.text_column
+        return ColumnReader.of(text_column, columns, lambda: self._sampled_schema)
+
+    def _record(self, text_column: str | None) -> Any:
+        """Names the columns that hold the text to the readers, which find the header of a CSV by them."""
+        return record_type(None, self.conversation_columns) if self.conversation_columns else record_type(text_column)
+
+    def _is_arrow(self, file_name: str) -> bool:
+        return (self.file_format or format_of(file_name)) in ("parquet", "arrow")
 
     def _required_column(self, file: File) -> str | None:
         """The column without which a file cannot be read."""
@@ -157,7 +178,7 @@ class DataFiles(Source[FileSpan]):
 
     def _find_schema(self) -> pa.Schema:
         """Sample the files. A source of remote files may answer from an earlier sample."""
-        return sample_schema(self.reader(Ledger()), self._files, record_type(self.text_column), self._dialect)
+        return sample_schema(self.reader(Ledger()), self._files, self._record(self.text_column), self._dialect)
 
     @abstractmethod
     def _find_files(self) -> dict[str, list[File]]:
