@@ -18,6 +18,7 @@ from corpora.core.ragged import Array, Eos, Tokens
 from corpora.core.step import Step
 from corpora.io.locations import File
 from corpora.io.records import Reader
+from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
 from corpora.sources.conversations import CONVERSATION, conversations_of
@@ -84,6 +85,8 @@ class Pipeline:
     packing: Packing | None = None
     labelling: Labelling | None = None
     """How conversations get their labels. None for plain text."""
+    storage: Storage | None = None
+    """Opens the units' files in place of the source's own storage, for a job that measures what is read."""
     before_batch: Callable[[Documents], None] | None = None
     """Called with each batch that was read, after all earlier batches are counted and before this one is."""
 
@@ -177,7 +180,7 @@ class Pipeline:
         if self.tokenizer is None:
             yield from self.source.rows(self._documents(unit, ledger), unit, ledger)
         elif self.labelling is not None and (tokenizer := self.document_tokenizer):
-            reader = self.source.reader(ledger)
+            reader = self._reader(ledger)
             kept = (self._kept(read, ledger) for read in self._read(unit, reader))
             yield from self.labelling.tables(kept, tokenizer, self.packing, reader)
         elif self.packing is None:
@@ -204,11 +207,15 @@ class Pipeline:
 
     def verdicts(self, unit: Any, ledger: Ledger, limit: int | None = None) -> Iterator[Verdicts]:
         """Every document of a unit, or the first `limit`, with what the steps said of it."""
-        for read in self._read(unit, self.source.reader(ledger), limit):
+        for read in self._read(unit, self._reader(ledger), limit):
             verdicts = self._judge(read, ledger)
             ledger.documents_written += int(verdicts.kept.sum())
             yield verdicts
         self._check_balance(unit, ledger)
+
+    def _reader(self, ledger: Ledger) -> Reader:
+        reader = self.source.reader(ledger)
+        return reader if self.storage is None else dataclasses.replace(reader, storage=self.storage)
 
     def _read(self, unit: Any, reader: Reader, limit: int | None = None) -> Iterator[Documents]:
         urls = {file.name: file.url for file in self.source.files(unit)}
@@ -225,13 +232,13 @@ class Pipeline:
                 return
 
     def _documents(self, unit: Any, ledger: Ledger) -> Iterator[Documents]:
-        for read in self._read(unit, self.source.reader(ledger)):
+        for read in self._read(unit, self._reader(ledger)):
             documents = self._dropped(read, ledger) if self.gives_dropped else self._kept(read, ledger)
             ledger.documents_written += documents.size
             yield documents
 
     def _encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
-        tokenizer, reader = self.document_tokenizer, self.source.reader(ledger)
+        tokenizer, reader = self.document_tokenizer, self._reader(ledger)
         assert tokenizer is not None
         for read in self._read(unit, reader):
             kept = self._kept(read, ledger)
@@ -325,7 +332,7 @@ class Pipeline:
         if step.max_text_bytes is None or not documents.size:
             return np.zeros(documents.size, bool)
         sizes = np.diff(string_offsets(documents.column(TEXT)))
-        too_long, reader = keep & (sizes > step.max_text_bytes), self.source.reader(ledger)
+        too_long, reader = keep & (sizes > step.max_text_bytes), self._reader(ledger)
         for index in np.flatnonzero(too_long).tolist():
             cause = (
                 f"the text has {sizes[index]:,} bytes, and the step {step.name!r} takes at most "

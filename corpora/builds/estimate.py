@@ -1,6 +1,5 @@
 """What a build would read, write and cost, from the start of a few of its units: for `corpora plan` and quotas."""
 
-import copy
 import io
 import math
 import shutil
@@ -106,13 +105,10 @@ def _units_by_kind(source: Input) -> list[Sequence[Any]]:
 
 
 def _metered(source: Input) -> tuple[Input, "_Meter"]:
-    """A copy of the source that reads through a meter. It keeps the listings that the source has fetched."""
-    reader = copy.copy(source.source)
-    meter = _Meter(reader.storage.token, reader.storage.options, reader.storage.versions)
-    object.__setattr__(reader, "storage", meter)  # a cached property, so `dataclasses.replace` cannot set it
-    pipeline = copy.copy(source.pipeline)  # making a new one would repeat the source's warnings
-    object.__setattr__(pipeline, "source", reader)
-    return replace(source, pipeline=pipeline), meter
+    """The same input with a pipeline that reads through a meter, and that meter."""
+    storage = source.source.storage
+    meter = _Meter(storage.token, storage.options, storage.versions)
+    return replace(source, pipeline=replace(source.pipeline, storage=meter)), meter
 
 
 def _estimate(plan: BuildPlan, source: Input, units: Sequence[Any]) -> Estimate:
