@@ -58,7 +58,7 @@ def write_questions(path, texts):
 
 def build_cost(files, flags, out):
     shutil.rmtree(out, ignore_errors=True)
-    return run_process([CORPORA, "build", *files, *flags, "--workers", 1, "--out", out, "--quiet"])
+    return run_process([CORPORA, "build", *files, *flags, "--workers", 1, "--out", out])
 
 
 def datatrove_seconds(python, sample, num_bytes):

@@ -1,26 +1,75 @@
 """Reading a benchmark's questions for `decontaminate`, through a pipeline, as any source is read."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
 
 from corpora import __version__
 from corpora.core.accounting import Ledger
-from corpora.core.errors import Unreachable, unknown, warn
-from corpora.core.options import digest
+from corpora.core.documents import TEXT
+from corpora.core.errors import OptionError, Unreachable, unknown, warn
+from corpora.core.options import digest, from_options, option_names, refuse_unknown, take_options
+from corpora.core.redaction import redact_url
 from corpora.io import hub
 from corpora.io.atomic import write_atomically
+from corpora.io.locations import absolute
 from corpora.io.retries import quick_check
 from corpora.io.user_cache import user_cache
 from corpora.pipeline import Pipeline
+from corpora.registry import BENCHMARKS, SOURCES, resolve
 from corpora.signals import Benchmark
+from corpora.sources.catalog import parse_source
 from corpora.sources.multiple_choice import Mmlu
+from corpora.steps.cleaning import Cleaning
+from corpora.steps.decontamination import Questions
 
 HELD_OUT_SPLITS = ("validation", "test")
+# The columns that hold a benchmark's questions and their choices. Any other source's questions are its text.
+_COLUMNS = {
+    **dict.fromkeys(("hellaswag", "mmlu"), ("context", "choices")),
+    **dict.fromkeys(("gsm8k", "prosqa"), ("question",)),
+}
+
+
+def with_questions(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The same options, with the questions of the benchmarks that `decontaminate` names in place of their names."""
+    specs = from_options(Cleaning, {"decontaminate": options.get("decontaminate")}).decontaminate
+    if not specs or isinstance(specs[0], Questions):
+        return dict(options)
+    access = {name: options[name] for name in ("token", "storage_options") if name in options}
+    try:
+        readers = [_open(access | (dict(spec) if isinstance(spec, Mapping) else {"source": spec})) for spec in specs]
+    except OptionError as error:
+        raise OptionError(f"In decontaminate, which takes {', '.join(BENCHMARKS)} or any source: {error}") from None
+    return {**options, "decontaminate": Questions([reader.read() for reader in readers])}
+
+
+def _open(options: dict[str, Any]) -> "_BenchmarkReader":
+    """From a mapping of `source` and its options, as in `--sources`."""
+    text = options.pop("source", "files" if "data_files" in options else None)
+    text = os.fspath(text) if isinstance(text, os.PathLike) else text
+    label, split = options.pop("label", None), options.pop("split", None)
+    if not isinstance(text, str):
+        raise OptionError(f"A benchmark is a name, a path, or a mapping with one as its `source`, not {text!r:.80}.")
+    name, implied = (text, {}) if text in BENCHMARKS else parse_source(text, options.get("data_dir"))
+    kind = resolve((SOURCES | BENCHMARKS)[name])
+    options = {"name": name, **implied, **options}
+    refuse_unknown(options, [*option_names(kind), "filters", "steps"])
+    cleaning = from_options(Cleaning, take_options(Cleaning, options) | {"columns": _COLUMNS.get(name, TEXT)})
+    pipeline = Pipeline.of(from_options(kind, options), cleaning)
+    return _BenchmarkReader(label or (_file_name(options["data_files"]) if name == "files" else text), pipeline, split)
+
+
+def _file_name(paths: Any) -> str:
+    """The last part of the first path, so that no ledger or manifest holds a local path or a secret."""
+    while not isinstance(paths, str | os.PathLike):
+        paths = next(iter(paths.values() if isinstance(paths, Mapping) else paths))
+    return PurePath(redact_url(absolute(os.fspath(paths))).partition("?")[0]).name
 
 
 class _SavedQuestions(msgspec.Struct):
@@ -32,7 +81,7 @@ class _SavedQuestions(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class BenchmarkReader:
+class _BenchmarkReader:
     name: str
     pipeline: Pipeline
     """Its first column holds the questions. If it has a second, that holds their choices."""

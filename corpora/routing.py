@@ -4,38 +4,27 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from corpora.chat.labelling import Labelling, conversation_packing
-from corpora.core.documents import TEXT
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import from_options, option, option_names, refuse_unknown, refuse_without, take_options
 from corpora.core.ragged import Eos
-from corpora.core.redaction import redact_url
 from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
 from corpora.pipeline import Pipeline, Rearrange
-from corpora.questions import BenchmarkReader
-from corpora.registry import BENCHMARKS, resolve
-from corpora.signals import Benchmark
+from corpora.questions import with_questions
 from corpora.sources.base import OWN_FILES, Source
 from corpora.sources.catalog import parse_source, refuse_other_name, source_class
 from corpora.sources.conversations import conversations_of
 from corpora.steps.cleaning import Cleaning, load_steps
-from corpora.steps.decontamination import Questions
 from corpora.token_files.manifest import SourceRecord, unused_name
 from corpora.tokenization.tokenizer import Tokenizer, load_tokenizer
 
 SourceSpec = str | os.PathLike[str] | Mapping[str, Any]
-# The columns that hold a benchmark's questions and their choices. Any other source's questions are its text.
-BENCHMARK_COLUMNS = {
-    **dict.fromkeys(("hellaswag", "mmlu"), ("context", "choices")),
-    **dict.fromkeys(("gsm8k", "prosqa"), ("question",)),
-}
 _TOKENIZER_EXAMPLE = 'tokenizer="openai-community/gpt2"'
 _USE_SOURCES = (
     "To give an option to some sources only, list the sources in a file for --sources, or as mappings in Python"
@@ -86,7 +75,7 @@ def make_pipeline(kind: type[Source[Any]], options: Mapping[str, Any]) -> Pipeli
     rest = {name: value for name, value in options.items() if value is not None}
     if kind.text_field is None:
         return Pipeline.of(from_options(kind, rest))
-    rest = _with_questions(rest)
+    rest = with_questions(rest)
     cleaning = from_options(Cleaning, take_options(Cleaning, rest))
     tokenizing, packing = take_options(Tokenizing, rest), take_options(Packing, rest)
     source = from_options(kind, rest)
@@ -192,7 +181,7 @@ def make_inputs(
     if "steps" in shared:  # loaded once for all the sources, since a step may hold a large list
         storage = Storage(shared.get("token"), shared.get("storage_options") or {})
         shared = {**shared, "steps": load_steps(from_options(Cleaning, {"steps": shared["steps"]}).steps, storage)}
-    shared = _with_questions(shared)  # read and indexed once for all the sources
+    shared = with_questions(shared)  # read and indexed once for all the sources
     inputs: list[Input] = []
     for number, entry in enumerate(entries, 1):
         inherited = {name: value for name, value in shared.items() if name in taken[entry.kind]}
@@ -255,7 +244,7 @@ def _make_input(
     adapt: Callable[[Source[Any]], Source[Any]],
     rearrange: Rearrange | None,
 ) -> Input:
-    options = _with_questions({"name": entry.kind, **inherited, **entry.options})
+    options = with_questions({"name": entry.kind, **inherited, **entry.options})
     use, cleaning = (
         from_options(Use, take_options(Use, options)),
         from_options(Cleaning, take_options(Cleaning, options)),
@@ -274,43 +263,3 @@ def _make_input(
         raise unknown(f"split of {entry.label}", use.split, pipeline.source.splits())
     name, selection = use.label or entry.label, pipeline.selection()
     return Input(SourceRecord(name=name, kind=entry.kind, split=use.split, eos=eos, selection=selection), pipeline)
-
-
-def _with_questions(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The same options, with the questions of the benchmarks that `decontaminate` names in place of their names."""
-    specs = from_options(Cleaning, {"decontaminate": options.get("decontaminate")}).decontaminate
-    if not specs or isinstance(specs[0], Questions):
-        return dict(options)
-    access = {name: options[name] for name in ("token", "storage_options") if name in options}
-    return {**options, "decontaminate": Questions([_read_benchmark(spec, access) for spec in specs])}
-
-
-def _read_benchmark(spec: SourceSpec, access: Mapping[str, Any]) -> Benchmark:
-    """`access` holds the call's own credentials, which serve a benchmark unless its mapping has others."""
-    own = dict(spec) if isinstance(spec, Mapping) else {"source": spec}
-    name, split = own.pop("label", None), own.pop("split", None)
-    try:
-        if isinstance(text := own.get("source"), str) and text in BENCHMARKS:
-            del own["source"]
-            entry, kind = SourceEntry(text, text, own), resolve(BENCHMARKS[text])
-        else:
-            entry = parse_sources([own])[0]
-            kind = source_class(entry.kind)
-        options = {"name": entry.kind, **access, **entry.options}
-        refuse_unknown(options, [*option_names(kind), "filters", "steps"])
-        columns = BENCHMARK_COLUMNS.get(entry.kind, [TEXT])
-        cleaning = from_options(Cleaning, {**take_options(Cleaning, options), "columns": columns})
-        pipeline = Pipeline.of(from_options(kind, options), cleaning)
-    except OptionError as error:
-        raise OptionError(f"In decontaminate, which takes {', '.join(BENCHMARKS)} or any source: {error}") from None
-    return BenchmarkReader(name or _benchmark_name(entry), pipeline, split).read()
-
-
-def _benchmark_name(entry: SourceEntry) -> str:
-    """A source's name, or else the last part of its first path, so that no ledger or manifest holds a local path."""
-    if entry.kind != "files":
-        return entry.label
-    paths = entry.options["data_files"]
-    while not isinstance(paths, str | os.PathLike):
-        paths = next(iter(paths.values() if isinstance(paths, Mapping) else paths))
-    return PurePath(redact_url(os.fspath(paths)).partition("?")[0]).name or entry.label

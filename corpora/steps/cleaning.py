@@ -45,7 +45,7 @@ class Cleaning:
         metavar="STEP",
         holds_commas=True,
     )
-    # `corpora.routing` reads the benchmarks, and puts their `Questions` here in place of what the user gave.
+    # `corpora.questions` reads the benchmarks, and puts their `Questions` here in place of what the user gave.
     decontaminate: tuple[Any, ...] = option(
         (),
         "Drop the documents that hold a question of this benchmark: hellaswag, mmlu, gsm8k, prosqa, or any SOURCE.",
