@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import DTypeLike
 
@@ -15,11 +15,11 @@ from corpora.io.atomic import TEMPORARY_PATTERN, move_if_free, size_and_time, wr
 from corpora.io.binary import Location
 from corpora.io.scratch import remove_abandoned, scratch_folder
 from corpora.io.unfinished import MANIFEST_NAME
-from corpora.token_files import plain_files
+from corpora.token_files import nanogpt, plain_files
 from corpora.token_files.documents import PIECE_TOKENS, separator_of
 from corpora.token_files.manifest import Format, is_build
 from corpora.token_files.opening import StoredTokens, open_build, open_tokens
-from corpora.token_files.paths import Paths, build_folder, builds_in, refuse_file_flags
+from corpora.token_files.paths import Paths, absolute_places, build_folder, builds_in, refuse_file_flags
 
 if TYPE_CHECKING:
     from corpora.tokenization.tokenizer import Tokenizer
@@ -32,7 +32,7 @@ def convert(
     paths: Paths,
     out: Location,
     *,
-    format: Format,
+    format: Format | Literal["nanogpt"],
     tokenizer: "Tokenizer | None" = None,
     dtype: DTypeLike | None = None,
     eos_id: int | None = None,
@@ -41,9 +41,14 @@ def convert(
     """Write the tokens of `paths` to the folder `out`, and return how many they are.
 
     A build becomes a build, with its document table, tokenizer record and ledger. Other programs' files keep their
-    names, except in Parquet, which is always a build. Nothing is overwritten, and a failure leaves no file.
+    names, except in Parquet, which is always a build. `nanogpt` is one file for each split, whatever the input.
+    Nothing is overwritten, and a failure leaves no file.
     """
     target = Path(os.path.abspath(os.path.expanduser(out)))
+    if format == "nanogpt":
+        if eos_id is not None or eos is not None:
+            raise OptionError("The nanogpt format stores no document boundaries. Leave --eos-id and --eos out.")
+        return _convert_to_nanogpt(paths, target, dtype)
     if folder := build_folder(paths):
         refuse_file_flags(folder, dtype=dtype, eos_id=eos_id, eos=eos)
         return _convert_build(folder, target, format, tokenizer)
@@ -79,6 +84,19 @@ def _convert_build(folder: Path, out: Path, format: Format, tokenizer: "Tokenize
     with _staged(out) as staging, _progress(total) as advance:
         for build, stored in builds.items():
             rebuilding.rewrite(stored, staging / build.relative_to(folder), format, tokenizer, advance)
+    return total
+
+
+def _convert_to_nanogpt(paths: Paths, out: Path, dtype: DTypeLike | None) -> int:
+    splits = nanogpt.open_splits(paths, dtype)
+    _require_tokens(absolute_places(paths)[0], list(splits.values()))
+    written_dtype = nanogpt.dtype_to_write(list(splits.values()), dtype)
+    total = sum(stored.num_tokens for stored in splits.values())
+    with _staged(out, list(splits)) as staging, _progress(total, is_quiet=total < QUIET_TOKENS) as advance:
+        for name, stored in splits.items():
+            nanogpt.write(stored, staging / name, written_dtype, advance)
+    if not (out / "val.bin").exists():
+        warn(f"nanoGPT also needs {out / 'val.bin'}. Convert a build that was made with --validation to get one.")
     return total
 
 
