@@ -39,9 +39,11 @@ EXCERPT = 60
 @click.option("--global-batch-size", type=int, help="Rows in a step.  [default: 512]")
 @click.option("--seed", type=int, help="The loader's seed.  [default: 0]")
 @click.option("--shuffle/--no-shuffle", default=None, help="Shuffle, or keep the stored order.  [default: shuffle]")
+@flags.switch("--shuffle-rows", help='Also shuffle the rows, as shuffle="rows" does.')
 @max_epochs_flag
 @click.option("--weights-at", multiple=True, metavar="TOKENS=W,W", help="The sources' weights from a token count on.")
 @flags.eos_id_flag
+@click.option("--eos", type=click.Choice(["after", "before"]), help="With before, the separator starts a document.")
 @flags.dtype_flag
 @flags.json_flag
 def trace(
@@ -101,6 +103,10 @@ def _started(sources: tuple[str, ...], settings: dict[str, Any]) -> "TrainingRun
     weights = parse_weights(sources)
     caps = parse_caps(settings.pop("max_epochs", ()), weights)
     changes = dict(_change(text, weights) for text in settings.pop("weights_at", ()))
+    if settings.pop("shuffle_rows", False):
+        if settings.get("shuffle") is False:
+            raise click.UsageError("--no-shuffle and --shuffle-rows contradict each other. Give one of them.")
+        settings["shuffle"] = "rows"
     seq_len, size = settings.pop("seq_len", 1024), settings.pop("global_batch_size", 512)
     made, opened = make_settings(weights, seq_len=seq_len, weight_changes=changes, max_epochs=caps, **settings)
     return TrainingRun.start(made, opened, size)

@@ -20,6 +20,7 @@ class RankBatches:
     world_size: int
     micro_batch_size: int | None
     cu_seqlens: bool
+    shift_labels: bool
     as_torch: bool
 
     def __post_init__(self) -> None:
@@ -45,7 +46,7 @@ class RankBatches:
         return self.run.rows(step, self.rank, self.world_size)
 
     def read(self, rows: range) -> Batch:
-        batch = self.run.batch(rows, self.cu_seqlens)
+        batch = self.run.batch(rows, cu_seqlens=self.cu_seqlens, shift_labels=self.shift_labels)
         if self.as_torch:
             import torch
 
@@ -60,14 +61,14 @@ class RankBatches:
         return self.read(self.rows(step)[part * self._rows_per_batch : (part + 1) * self._rows_per_batch])
 
     def state(self, number: int) -> State:
-        """The state before a batch; past the last one, that at the end."""
+        """The state before a batch. For a number past the last batch, it is the state at the end of the run."""
         step, part = divmod(number, self.batches_per_step)
         if self.run.num_steps is not None and step >= self.run.num_steps:
             return self.run.state(self.run.num_steps)
         return self.run.state(step, Partial(self.world_size, part * self._rows_per_batch) if part else None)
 
     def number_of(self, state: State) -> int | None:
-        """The batch that follows a state; None if that is inside a step which this walk cuts in another way."""
+        """The number of the batch that follows a state. None if it is inside a step that is now split differently."""
         number = state.step * self.batches_per_step
         if state.partial is None:
             return number

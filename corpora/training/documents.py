@@ -1,4 +1,4 @@
-"""What a source is shuffled by: its stored documents, or else the stretches between its EOS ids, or else blocks."""
+"""The units that a source is shuffled in: its stored documents, else the text between its EOS ids, else blocks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ from corpora.token_files.shard import Origin, StoredShard
 from corpora.training.tokens import PerShard, ShardedTokens
 
 MAX_CHECKED_DOCUMENTS = 10_000_000
-"""Up to here, reading every entry of a source's indexes takes a tenth of a second."""
+"""A larger source's offsets are not checked when it is opened, since that would take over a tenth of a second."""
 
 
 class DocumentIndex(ABC):
-    """Documents count from 0 across all the shards. One belongs to the shard in which it starts."""
+    """Documents are numbered from 0 across all the shards. A document belongs to the shard in which it starts."""
 
     description: str
-    """Part of a stored state."""
+    """How the documents were found. States record it, so its spelling never changes."""
 
     def __init__(self, tokens: ShardedTokens, firsts: Array) -> None:
         self._tokens = tokens
@@ -41,6 +41,11 @@ class DocumentIndex(ABC):
     def extents(self, documents: Array) -> tuple[Array, Array]:
         """The address and the length of each of some documents, which are in rising order."""
 
+    def longest(self) -> tuple[int, int]:
+        """The length of the longest document, and its number."""
+        parts = ((start, self.lengths(start, stop)) for start, stop in chunks(len(self)))
+        return max((int(lengths.max()), start + int(lengths.argmax())) for start, lengths in parts)
+
     def origins(self, documents: Array) -> list[Origin]:
         numbers = self._shards_of(documents)
         found: dict[int, Origin] = {}
@@ -49,7 +54,7 @@ class DocumentIndex(ABC):
             found.update(zip(inside.tolist(), self._origins(number, inside - self._firsts[number]), strict=True))
         return [found[document] for document in documents.tolist()]
 
-    def named(self, name: str) -> Iterator[tuple[int, str | None]]:
+    def with_doc_id(self, name: str) -> Iterator[tuple[int, str | None]]:
         """The documents whose `doc_id` is `name`, each with its source's name within a build."""
         row = name.rpartition("/")[2]
         if row.isdecimal() and len(row) < 19:
@@ -78,7 +83,7 @@ class DocumentIndex(ABC):
 
 
 class Entries(NamedTuple):
-    """A shard's documents: where each starts, in units of which `unit` make a token, and its length."""
+    """Where each document of a shard starts, and its length. `starts // unit` is in tokens: an index counts bytes."""
 
     starts: Array
     unit: int
@@ -86,7 +91,7 @@ class Entries(NamedTuple):
 
 
 class StoredDocuments(DocumentIndex):
-    """Those of a Megatron index, which stays on disk, or of a build's table."""
+    """The documents that a Megatron index or a build's document table lists. An index stays on disk."""
 
     description = "stored"
 
@@ -121,7 +126,7 @@ class StoredDocuments(DocumentIndex):
     def _extents(self, documents: Array, numbers: Array) -> tuple[Array, Array]:
         inside, starts, lengths = documents - self._firsts[numbers], [], []
         if numbers[-1] - numbers[0] > len(documents) // 10:
-            # With few documents in each shard, single items are quicker than arrays.
+            # Each shard has few of the documents, so looking them up one by one is quicker than indexing with arrays.
             for number, document in zip(numbers.tolist(), inside.tolist(), strict=True):
                 all_starts, unit, all_lengths = self._entries[number]
                 starts.append(all_starts.item(document) // unit)
@@ -136,9 +141,12 @@ class StoredDocuments(DocumentIndex):
 
 
 class CutDocuments(DocumentIndex):
-    """Cut at an EOS id, in one pass over the tokens. In files that start with it, as llm.c's do, it leads each."""
+    """Documents that are found by cutting at an EOS id, in one pass over the tokens.
 
-    def __init__(self, tokens: ShardedTokens, eos_id: int) -> None:
+    The cut is before each EOS if `cut_before`, or if the files start with one, as llm.c's do. Else it is after each.
+    """
+
+    def __init__(self, tokens: ShardedTokens, eos_id: int, *, cut_before: bool) -> None:
         found = [
             address + start + np.flatnonzero(shard.read(start, stop) == eos_id)
             for shard, address in zip(tokens.shards, tokens.edges[:-1].tolist(), strict=True)
@@ -150,8 +158,8 @@ class CutDocuments(DocumentIndex):
                 "that separates its documents, or leave eos_id out to shuffle blocks."
             )
         cuts = np.concatenate(found)
-        self.eos_leads = bool(cuts[0] == 0)
-        inner = cuts[1:] if self.eos_leads else cuts[cuts < len(tokens) - 1] + 1
+        self.eos_leads = cut_before or bool(cuts[0] == 0)
+        inner = cuts[cuts > 0] if self.eos_leads else cuts[cuts < len(tokens) - 1] + 1
         self._edges = np.concatenate([[0], inner, [len(tokens)]])
         self.description = f"cut at {eos_id}"
         super().__init__(tokens, self._edges.searchsorted(tokens.edges))
@@ -188,8 +196,8 @@ class Blocks(DocumentIndex):
 def _entries_of(shard: StoredShard) -> Entries:
     index = shard.index
     if index and index.num_sequences == shard.num_documents:
-        # The counts could also agree by chance, with as many empty documents as extra sequences. A large index is
-        # sampled, which spares reading two fifths of it.
+        # Use the index as it is if each document is one sequence. Equal counts do not prove that, since empty documents
+        # can make up for extra sequences. In a large index, check only a sample, to avoid reading two fifths of it.
         stride = 1 if index.num_bounds <= 4096 else index.num_bounds // 4
         if np.array_equal(index.document_indices()[::stride], np.arange(0, index.num_bounds, stride)):
             return Entries(index.pointers(), shard.dtype.itemsize, index.lengths())

@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from corpora.core.errors import warn
 from corpora.core.options import whole_number
 from corpora.core.tables import table_lines
+from corpora.training.documents import Blocks
 from corpora.training.run import TrainingRun
+from corpora.training.source import TokenSource
 
 
 class SourcePlan(NamedTuple):
@@ -58,6 +63,8 @@ def describe(run: TrainingRun, num_steps: int | None) -> RunDescription:
     plans = {}
     for number, source in enumerate(run.sources):
         rows = after[number] - before[number]
+        if rows and run.settings.shuffle != "rows":
+            _warn_of_long_document(source, run.global_batch_size * seq_len)
         plans[source] = SourcePlan(
             source=source.name,
             share=rows / max(num_rows, 1),
@@ -68,3 +75,14 @@ def describe(run: TrainingRun, num_steps: int | None) -> RunDescription:
         )
     as_given = [plans[source] for source in run.by_identity.values()]
     return RunDescription(run.first_step, stop, num_rows * seq_len, stop < wanted, as_given)
+
+
+def _warn_of_long_document(source: TokenSource, step_tokens: int) -> None:
+    """A step that holds little but one document gives a skewed gradient, which is a known cause of loss spikes."""
+    length, document = source.documents.longest()
+    if 2 * length > step_tokens and not isinstance(source.documents, Blocks):
+        [origin] = source.documents.origins(np.array([document]))
+        warn(
+            f"The document {origin.doc_id} of {source.name} has {length:,} tokens, which is more than half a step of "
+            f'{step_tokens:,}. shuffle="rows" would spread it over many steps.'
+        )

@@ -14,10 +14,11 @@ from corpora.core.errors import OptionError, warn
 from corpora.core.mixture import Mixture
 from corpora.core.options import differences, whole_number
 from corpora.core.ragged import Array
-from corpora.packing.boundaries import boundary_columns
+from corpora.packing.boundaries import boundary_columns, segment_positions
+from corpora.training.epochs import Rows
 from corpora.training.settings import open_sources, with_whole_folders
-from corpora.training.source import TokenSource
-from corpora.training.state import BatchSizeChange, Partial, Phase, SourcePosition, State, StateSettings
+from corpora.training.source import Separating, TokenSource
+from corpora.training.state import EOS_BEFORE, BatchSizeChange, Partial, Phase, SourcePosition, State, StateSettings
 
 
 class NoSuchStep(OptionError, IndexError):
@@ -49,16 +50,20 @@ class TrainingRun:
     ) -> "TrainingRun":
         """The run from step 0."""
         size = whole_number("global_batch_size", global_batch_size, least=1)
-        return cls(settings, sources, Phase(), [BatchSizeChange(0, 0, size)])._with_a_step()
+        return cls(settings, sources, Phase(), [BatchSizeChange(0, 0, size)])._checked_not_empty()
 
     @classmethod
     def restore(cls, state: State, names: Sequence[Any], dtype: DTypeLike | None = None) -> "TrainingRun":
-        """The run that saved `state`, given only where its sources are."""
+        """The run that saved `state`, for `corpora trace`. All its settings come from the state."""
         saved = state.settings
-        cuts = (source.documents.removeprefix("cut at ") for source in saved.sources.values())
-        eos_id = next((int(cut) for cut in cuts if cut.isdecimal()), None)
+        # Only the separator's effect on the cuts matters here, since this run is traced and not trained on.
+        cuts = [each.documents for each in saved.sources.values() if each.documents.startswith("cut at ")]
+        separating = Separating()
+        if cuts:
+            eos_id = cuts[0].removeprefix("cut at ").removesuffix(EOS_BEFORE)
+            separating = Separating(int(eos_id), cuts[0].endswith(EOS_BEFORE))
         sources = open_sources(
-            names, seq_len=saved.seq_len, seed=saved.seed, shuffle=saved.shuffle, eos_id=eos_id, dtype=dtype
+            names, seq_len=saved.seq_len, seed=saved.seed, shuffle=saved.shuffle, separating=separating, dtype=dtype
         )
         sources = with_whole_folders(sources, saved)
         if lines := _other_sources(saved, sources):
@@ -77,7 +82,7 @@ class TrainingRun:
             identity: msgspec.structs.replace(
                 self.settings.sources[replaced],
                 num_tokens=source.num_tokens,
-                documents=source.documents.description,
+                documents=source.description,
             )
             for replaced, (identity, source) in zip(self.by_identity, sources.items(), strict=True)
         }
@@ -88,7 +93,7 @@ class TrainingRun:
     def _continued(self, state: State, new_phase: bool) -> "TrainingRun":
         row = _first_row(state.batch_sizes, state.step)
         if state.settings == self.settings:
-            batch_sizes = [stretch for stretch in state.batch_sizes if stretch.step < state.step]
+            batch_sizes = [change for change in state.batch_sizes if change.step < state.step]
             if not batch_sizes or batch_sizes[-1].global_batch_size != self.global_batch_size:
                 batch_sizes.append(BatchSizeChange(state.step, row, self.global_batch_size))
             return TrainingRun(self.settings, self.by_identity, state.phase, batch_sizes)
@@ -103,7 +108,7 @@ class TrainingRun:
         run = TrainingRun(
             self.settings, self.by_identity, phase, [BatchSizeChange(state.step, 0, self.global_batch_size)]
         )
-        run = run._with_a_step()
+        run = run._checked_not_empty()
         # Sources are known by their content, so a changed source looks like one that left and another that came.
         fresh = [str(source.name) for identity, source in self.by_identity.items() if identity not in phase.positions]
         if fresh and state.settings.sources.keys() - self.by_identity.keys():
@@ -115,12 +120,12 @@ class TrainingRun:
 
     def state(self, step: int, partial: Partial | None = None) -> State:
         """The state before `step`, which may be the one after the last."""
-        step = self.checked(step, or_end=True)
-        batch_sizes = [stretch for stretch in self.batch_sizes if stretch.step <= step]
+        step = self.checked_step(step, or_end=True)
+        batch_sizes = [change for change in self.batch_sizes if change.step <= step]
         return State(step=step, partial=partial, batch_sizes=batch_sizes, phase=self.phase, settings=self.settings)
 
-    def checked(self, step: Any, *, or_end: bool = False) -> int:
-        """A step that the run has. With `or_end`, the one after its last passes too."""
+    def checked_step(self, step: Any, *, or_end: bool = False) -> int:
+        """`step` as an integer, if the run has such a step. With `or_end`, the step after the last is accepted too."""
         number = whole_number("A step", step)
         if number < self.first_step:
             hint = " For an earlier phase, load one of its states." if self.first_step else ""
@@ -136,45 +141,54 @@ class TrainingRun:
 
     def rows(self, step: Any, rank: int = 0, world_size: int = 1) -> range:
         """A rank's slice of a step."""
-        step = self.checked(step)
+        step = self.checked_step(step)
         first = self.first_row(step)
         size = self.first_row(step + 1) - first
         return range(first + rank * size // world_size, first + (rank + 1) * size // world_size)
 
     def step_of(self, row: int) -> int:
-        stretch = self.batch_sizes[bisect.bisect_right(self.batch_sizes, row, key=lambda each: each.row) - 1]
-        return stretch.step + (row - stretch.row) // stretch.global_batch_size
+        change = self.batch_sizes[bisect.bisect_right(self.batch_sizes, row, key=lambda each: each.row) - 1]
+        return change.step + (row - change.row) // change.global_batch_size
 
     def steps_per_epoch(self) -> int:
         mixture = _mixture(self.settings, Phase())
         repeats = [mixture.row_of(number, source.rows_per_epoch) for number, source in enumerate(self.sources)]
         return min(row for row in [*repeats, mixture.num_rows] if row is not None) // self.global_batch_size
 
-    def read(self, rows: range) -> tuple[Array, Array]:
-        """The ids of some rows, and the places among them, flattened, at which a document's positions start."""
-        seq_len = self.settings.seq_len
-        ids, starts = np.empty((len(rows), seq_len), np.int64), [np.empty(0, np.int64)]
-        for number, (first_row, places) in self.mixture.locate(rows).items():
-            if len(places) == len(rows):
-                return ids, self.sources[number].read(first_row, ids)
-            part = np.empty((len(places), seq_len), np.int64)
-            row, offset = np.divmod(self.sources[number].read(first_row, part), seq_len)
-            ids[places] = part
+    def read(self, rows: range, shift_labels: bool = False) -> Rows:
+        """Some rows, each from the source that the mixture chooses for it."""
+        seq_len, boundaries = self.settings.seq_len, self.settings.boundaries
+        parts = [
+            (places, self.sources[number].epochs.read(first, len(places), shift=shift_labels, boundaries=boundaries))
+            for number, (first, places) in self.mixture.locate(rows).items()
+        ]
+        if len(parts) == 1:
+            return parts[0][1]
+        ids, starts = np.empty((len(rows), seq_len), np.int64), []
+        labels = np.empty_like(ids) if shift_labels else None
+        for places, part in parts:
+            ids[places] = part.ids
+            if labels is not None:
+                labels[places] = part.shifted_labels
+            row, offset = np.divmod(part.starts, seq_len)
             starts.append(np.array(places)[row] * seq_len + offset)
-        return ids, np.concatenate(starts)
+        return Rows(ids, np.concatenate(starts), labels)
 
-    def batch(self, rows: range, cu_seqlens: bool) -> dict[str, Array]:
-        ids, starts = self.read(rows)
-        if self.settings.boundaries:
+    def batch(self, rows: range, *, cu_seqlens: bool, shift_labels: bool) -> dict[str, Array]:
+        ids, starts, labels = self.read(rows, shift_labels)
+        if not self.settings.boundaries:
+            positions = np.tile(np.arange(self.settings.seq_len), (len(ids), 1))
+            labels = ids.copy() if labels is None else labels
+        elif labels is None:
             positions, labels = boundary_columns(ids, starts)
         else:
-            positions, labels = np.tile(np.arange(self.settings.seq_len), (len(ids), 1)), ids.copy()
+            positions = segment_positions(ids, starts)
         batch = {"input_ids": ids, "labels": labels, "position_ids": positions}
         if cu_seqlens:
             batch["cu_seqlens"] = np.append(np.flatnonzero(positions == 0), ids.size).astype(np.int32)
         return batch
 
-    def _with_a_step(self) -> "TrainingRun":
+    def _checked_not_empty(self) -> "TrainingRun":
         if self.num_steps == self.first_step:
             raise OptionError(
                 f"max_epochs leaves {self.mixture.num_rows:,} rows, which is less than one step of "
@@ -206,8 +220,8 @@ def _other_sources(saved: StateSettings, sources: Mapping[str, TokenSource]) -> 
 
 
 def _first_row(batch_sizes: Sequence[BatchSizeChange], step: int) -> int:
-    stretch = batch_sizes[bisect.bisect_right(batch_sizes, step, key=lambda each: each.step) - 1]
-    return stretch.row + (step - stretch.step) * stretch.global_batch_size
+    change = batch_sizes[bisect.bisect_right(batch_sizes, step, key=lambda each: each.step) - 1]
+    return change.row + (step - change.step) * change.global_batch_size
 
 
 def _mixture(settings: StateSettings, phase: Phase) -> Mixture:
@@ -226,15 +240,16 @@ def _mixture(settings: StateSettings, phase: Phase) -> Mixture:
 
 
 def _next_phase(old: StateSettings, phase: Phase, row: int, new: StateSettings) -> Phase:
-    """Each source goes on from its next token. Where its order has changed, that is the start of its next epoch."""
+    """Where each source starts in a new phase: at its next token, or at its next epoch if its order has changed."""
     positions = dict(phase.positions)
     for identity, taken in zip(old.identities(), _mixture(old, phase).taken(row), strict=True):
         epoch, rows = divmod(taken, old.sources[identity].num_tokens // old.seq_len)
         positions[identity] = SourcePosition(epoch, rows * old.seq_len)
     for identity, position in positions.items():
         before, after = old.sources.get(identity), new.sources.get(identity)
-        is_recut = before and after and before.documents != after.documents
+        is_recut = before and after and not before.is_cut_like(after)
         is_reordered = old.shuffle != new.shuffle or (new.shuffle and (old.seed != new.seed or is_recut))
-        if position.token and is_reordered:
+        has_other_rows = new.shuffle == "rows" and old.seq_len != new.seq_len
+        if position.token and (is_reordered or has_other_rows):
             positions[identity] = SourcePosition(position.epoch + 1)
     return Phase(phase.num_tokens + row * old.seq_len, positions)

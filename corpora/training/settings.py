@@ -1,43 +1,39 @@
 """From a user's sources and options to open sources, and the settings that a state records."""
 
-import math
-import numbers
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 from corpora.core.errors import OptionError, unknown, warn
 from corpora.core.options import whole_number
-from corpora.training.source import TokenSource
-from corpora.training.state import SourceSettings, StateSettings
-
-Weights = Mapping[Any, float]
+from corpora.core.weights import Weights, by_name, epoch_caps, shares_of
+from corpora.token_files.paths import build_folder
+from corpora.training.source import Separating, TokenSource
+from corpora.training.state import Shuffle, SourceSettings, StateSettings
 
 
 def open_sources(
-    names: Sequence[Any], *, seq_len: int, seed: int, shuffle: bool, eos_id: int | None, dtype: Any
+    names: Sequence[Any], *, seq_len: int, seed: int, shuffle: Shuffle, separating: Separating, dtype: Any
 ) -> dict[str, TokenSource]:
     """The sources by identity, in the order given. A second copy of one has an identity and an order of its own."""
     sources: dict[str, TokenSource] = {}
     copies: Counter[str] = Counter()
-    dtypes = _by_name(dtype, names, "dtype") if isinstance(dtype, Mapping) else dict.fromkeys(names, dtype)
+    dtypes = by_name(dtype, names, "dtype") if isinstance(dtype, Mapping) else dict.fromkeys(names, dtype)
     for name in names:
-        source = TokenSource(name, seq_len=seq_len, eos_id=eos_id, dtype=dtypes.get(name))
+        source = TokenSource(name, seq_len=seq_len, separating=separating, dtype=dtypes.get(name))
         copy = copies[source.identity]
         copies[source.identity] += 1
-        if shuffle:
-            source.shuffle(seed, copy)
+        source.epochs.shuffle(shuffle, seed, copy)
         sources[f"{source.identity}-{copy}" if copy else source.identity] = source
     _require_one_vocabulary(sources.values())
     return sources
 
 
 def with_whole_folders(sources: Mapping[str, TokenSource], saved: StateSettings) -> dict[str, TokenSource]:
-    """The same sources, except that a folder of splits is read whole where the run that was `saved` read it whole.
+    """The same sources in the same order, but with the held-out files of each folder that the saved run read whole.
 
-    Runs with a state of version 1 did so, and they cannot resume exactly on the train split alone. The order is kept.
+    Runs with a state of version 1 read all the splits of a folder, and cannot resume exactly on its train split alone.
     """
     found: dict[str, TokenSource] = {}
     for identity, source in sources.items():
@@ -50,8 +46,7 @@ def with_whole_folders(sources: Mapping[str, TokenSource], saved: StateSettings)
             "them out, name the training files with a glob, and pass new_phase=True."
         )
         whole = source.with_held_out_files()
-        if saved.shuffle:
-            whole.shuffle(saved.seed, 0)
+        whole.epochs.shuffle(saved.shuffle, saved.seed, 0)
         found[whole.identity] = whole
     return found
 
@@ -61,23 +56,29 @@ def make_settings(
     *,
     seq_len: int,
     seed: int = 0,
-    shuffle: bool = True,
+    shuffle: Shuffle = True,
     boundaries: bool = True,
     weight_changes: Mapping[int, Weights] | None = None,
     max_epochs: float | Weights | None = None,
     eos_id: int | None = None,
+    eos: str | None = None,
     dtype: Any = None,
 ) -> tuple[StateSettings, dict[str, TokenSource]]:
-    """Every option is checked before a file is opened."""
+    """Check the options, open the sources, and return the settings with the sources by identity."""
     seq_len, seed = whole_number("seq_len", seq_len, least=1), whole_number("seed", seed)
-    shuffle, boundaries = switch("shuffle", shuffle), switch("boundaries", boundaries)
+    if shuffle not in (True, False, "rows"):
+        raise unknown("shuffle", shuffle, (True, False, "rows"))
+    if eos not in (None, "after", "before"):
+        raise unknown("eos", eos, ("after", "before"))
+    shuffle, boundaries = "rows" if shuffle == "rows" else bool(shuffle), switch("boundaries", boundaries)
     eos_id = None if eos_id is None else whole_number("eos_id", eos_id, least=0)
-    weights, changes = _weights(sources), _changes(weight_changes or {})
-    names = list(weights)
-    shares = [_shares(weights, names, "sources")]
-    shares += [_shares(changes[at], names, f"weight_changes[{at}]") for at in sorted(changes)]
-    caps = _caps(max_epochs, names)
-    opened = open_sources(names, seq_len=seq_len, seed=seed, shuffle=shuffle, eos_id=eos_id, dtype=dtype)
+    names, changes = _names(sources), _changes(weight_changes or {})
+    first_shares = shares_of(sources, names, "sources") if isinstance(sources, Mapping) else None
+    later_shares = [shares_of(changes[at], names, f"weight_changes[{at}]") for at in sorted(changes)]
+    caps, separating = epoch_caps(max_epochs, names), Separating(eos_id, eos == "before")
+    opened = open_sources(names, seq_len=seq_len, seed=seed, shuffle=shuffle, separating=separating, dtype=dtype)
+    sizes = {source.name: source.num_tokens for source in opened.values()}
+    shares = [first_shares or shares_of(sizes, names, "sources"), *later_shares]
     settings = StateSettings(
         seq_len=seq_len,
         seed=seed,
@@ -87,7 +88,7 @@ def make_settings(
         sources={
             identity: SourceSettings(
                 num_tokens=source.num_tokens,
-                documents=source.documents.description,
+                documents=source.description,
                 weights=[str(share[source.name]) for share in shares],
                 max_epochs=str(caps[source.name]) if source.name in caps else None,
             )
@@ -104,11 +105,6 @@ def switch(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def same_name(one: Any, other: Any) -> bool:
-    """A `Path` and its string name the same source."""
-    return str(one).rstrip("/") == str(other).rstrip("/")
-
-
 def _require_one_vocabulary(sources: Iterable[TokenSource]) -> None:
     recorded = {each.tokenizer.vocabulary: (each.name, each.tokenizer) for each in sources if each.tokenizer}
     if len(recorded) > 1:
@@ -122,15 +118,15 @@ def _require_one_vocabulary(sources: Iterable[TokenSource]) -> None:
         )
 
 
-def _weights(sources: Any) -> Weights:
-    """A source is a path, or several that are read as one. Without a weight, it is the only source."""
-    if not isinstance(sources, Mapping):
-        sources = {tuple(sources) if isinstance(sources, list) else sources: 1}
-    for name in sources:
+def _names(sources: Any) -> list[Any]:
+    """Each source's name. A list of token files is read as one source, but each build in a list is a source."""
+    is_list = isinstance(sources, list | tuple)
+    names = list(sources) if isinstance(sources, Mapping) else [tuple(sources) if is_list else sources]
+    for name in names:
         paths = name if isinstance(name, tuple) else [name]
         if not all(isinstance(path, str | os.PathLike) for path in paths):
-            raise OptionError(f"sources must be a path or {{path: weight}}, but it has {name!r}.")
-    return sources
+            raise OptionError(f"sources must be a path, a list of paths or {{path: weight}}, but it has {name!r}.")
+    return list(dict.fromkeys(sources)) if is_list and any(map(build_folder, sources)) else names
 
 
 def _changes(weight_changes: Any) -> dict[int, Weights]:
@@ -140,46 +136,3 @@ def _changes(weight_changes: Any) -> dict[int, Weights]:
     if len(changes) < len(weight_changes):
         raise OptionError(f"weight_changes has the same token count twice among {list(weight_changes)}. Keep one.")
     return changes
-
-
-def _shares(weights: Weights, names: list[Any], where: str) -> dict[Any, Fraction]:
-    exact = _fractions(weights, names, where, "weight")
-    for name in names:
-        if name not in exact:
-            raise OptionError(f"{where} gives {name} no weight. Name every source; a weight of 0 leaves one out.")
-    total = sum(exact.values())
-    if not total:
-        raise OptionError(f"{where} has no source with a weight above 0. Give at least one.")
-    return {name: weight / total for name, weight in exact.items()}
-
-
-def _caps(max_epochs: float | Weights | None, names: list[Any]) -> dict[Any, Fraction]:
-    given = max_epochs if isinstance(max_epochs, Mapping) else dict.fromkeys(names, max_epochs)
-    caps = _fractions({name: cap for name, cap in given.items() if cap is not None}, names, "max_epochs", "cap")
-    if 0 in caps.values():
-        raise OptionError("max_epochs must be greater than 0. To leave a source out, give it a weight of 0.")
-    return caps
-
-
-def _by_name(values: Mapping[Any, Any], names: Sequence[Any], where: str) -> dict[Any, Any]:
-    found = {}
-    for given, value in values.items():
-        matches = [given] if given in names else [name for name in names if same_name(name, given)]
-        if not matches:
-            raise unknown(f"source in {where}", str(given), names)
-        found[matches[0]] = value
-    return found
-
-
-def _fractions(values: Mapping[Any, Any], names: list[Any], where: str, what: str) -> dict[Any, Fraction]:
-    if not isinstance(values, Mapping):
-        raise OptionError(f"{where} must be {{source: {what}}}, but it is {values!r}.")
-    found = {}
-    for name, value in _by_name(values, names, where).items():
-        if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-            raise OptionError(
-                f"In {where}, the {what} of {name} is {value!r}. Give a finite number that is not negative."
-            )
-        # Through its digits, so that 0.1 and 0.3 are the same mixture as 1 and 3.
-        found[name] = Fraction(str(value if isinstance(value, Fraction) else float(value)))
-    return found

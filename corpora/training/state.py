@@ -2,22 +2,29 @@
 
 import itertools
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Size = Annotated[int, msgspec.Meta(ge=1)]
 Ratio = Annotated[str, msgspec.Meta(pattern=r"^\d+(/[1-9]\d*)?$")]
+Shuffle = bool | Literal["rows"]
+
+EOS_BEFORE = ", eos before"
 
 
 class SourceSettings(msgspec.Struct, frozen=True, kw_only=True):
     num_tokens: Size
     documents: str
-    """What is shuffled: `stored`, `cut at ID` or `blocks of N`."""
+    """What is shuffled: `stored`, `cut at ID` or `blocks of N`. With `eos="before"`, `EOS_BEFORE` follows that."""
     weights: list[Ratio]
     """Its share at first, and after each change."""
     max_epochs: Ratio | None
+
+    def is_cut_like(self, other: "SourceSettings") -> bool:
+        """Whether both have the same documents, and so the same order. `eos` does not move stored boundaries."""
+        return self.documents == other.documents or all(each.documents.startswith("stored") for each in (self, other))
 
 
 class StateSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,11 +32,11 @@ class StateSettings(msgspec.Struct, frozen=True, kw_only=True):
 
     seq_len: Size
     seed: int
-    shuffle: bool
+    shuffle: Shuffle
     boundaries: bool
     weight_changes: list[Size]
     sources: dict[str, SourceSettings]
-    """By identity, which follows content."""
+    """The keys are the sources' identities, which are hashes of their content."""
 
     def __post_init__(self) -> None:
         for source in self.sources.values():
@@ -50,7 +57,7 @@ class SourcePosition(msgspec.Struct, frozen=True):
 
 
 class Phase(msgspec.Struct, frozen=True):
-    """What was read before these settings took over."""
+    """How much the earlier phases read, in total and of each source."""
 
     num_tokens: Count = 0
     positions: dict[str, SourcePosition] = {}

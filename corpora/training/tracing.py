@@ -6,9 +6,9 @@ import numpy as np
 
 from corpora.core.errors import OptionError, unknown
 from corpora.core.options import whole_number
+from corpora.core.weights import same_name
 from corpora.token_files.decoding import TOKENIZER_HINT, can_decode, recorded_tokenizer, require_vocabulary
 from corpora.training.run import TrainingRun
-from corpora.training.settings import same_name
 
 
 class TracedSpan(NamedTuple):
@@ -26,7 +26,7 @@ def trace(run: TrainingRun, rows: range) -> list[TracedSpan]:
     seq_len, spans = run.settings.seq_len, []
     for number, (first_row, places) in run.mixture.locate(rows).items():
         source = run.sources[number]
-        pieces = source.pieces(first_row, len(places))
+        pieces = source.epochs.pieces(first_row, len(places))
         origins = source.documents.origins(pieces.documents)
         filled = 0
         for origin, start, length in zip(origins, pieces.offsets.tolist(), pieces.lengths.tolist(), strict=True):
@@ -50,8 +50,7 @@ def decode(run: TrainingRun, rows: range, tokenizer: Any = None) -> list[str]:
         decoder = recorded_tokenizer(record)
     else:
         raise OptionError(f"{run.sources[0].name} records no tokenizer. {TOKENIZER_HINT}")
-    tokens, _ = run.read(rows)
-    texts, rest = [], tokens.reshape(-1)
+    texts, rest = [], run.read(rows).ids.reshape(-1)
     for span in trace(run, rows):
         ids, rest = np.split(rest, [span.end - span.start])
         if not can_decode(decoder, ids):
@@ -66,7 +65,7 @@ def find(run: TrainingRun, doc_id: str, epoch: int = 0, source: Any = None) -> l
     """The steps that hold a document in an epoch of its source."""
     epoch, found, labels = whole_number("epoch", epoch, least=0), [], []
     for number, candidate in enumerate(run.sources):
-        for document, inner in candidate.documents.named(str(doc_id)):
+        for document, inner in candidate.documents.with_doc_id(str(doc_id)):
             label = f"{candidate.name}:{inner}" if inner else str(candidate.name)
             labels.append(label)
             if source is None or any(same_name(source, name) for name in (candidate.name, inner, label)):
@@ -84,7 +83,7 @@ def find(run: TrainingRun, doc_id: str, epoch: int = 0, source: Any = None) -> l
     rows = (
         run.mixture.row_of(number, row)
         for number, document, _ in found
-        for row in run.sources[number].rows_of(document, epoch)
+        for row in run.sources[number].epochs.rows_of(document, epoch)
     )
     steps = {run.step_of(row) for row in rows if row is not None}
     return sorted(step for step in steps if run.num_steps is None or step < run.num_steps)

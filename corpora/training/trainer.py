@@ -14,8 +14,8 @@ import torch
 from transformers import TrainerCallback
 
 from corpora.core.errors import OptionError
+from corpora.training.batches import Batch
 from corpora.training.saving import TRAINER_KEY
-from corpora.training.walk import Batch
 
 if TYPE_CHECKING:
     from corpora.training.loader import TokenLoader
