@@ -90,6 +90,7 @@ COMMANDS = {
     "evalfile": "corpora.cli.evalfile:evalfile",
     "coconut": "coconut_data.commands:coconut",
     "redpajama": "redpajama_v2.commands:redpajama",
+    "doctor": "corpora.cli.doctor:doctor",
 }
 
 

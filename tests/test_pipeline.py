@@ -39,7 +39,7 @@ def rows_of(folder, **options):
 
 @pytest.fixture
 def small_units(monkeypatch):
-    monkeypatch.setattr("corpora.sources.files.UNIT_BYTES", 1)
+    monkeypatch.setattr("corpora.sources.data_files.UNIT_BYTES", 1)
     monkeypatch.setattr("corpora.builds.planning.MIN_TASK_BYTES", 1)
 
 
