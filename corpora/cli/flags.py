@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from corpora.cli.topics import Count, TopicFlag, split_at_commas
+from corpora.cli.topics import TopicFlag, split_at_commas
 
 Decorator = Callable[[Any], Any]
 
@@ -54,9 +54,6 @@ overwrite_flag = click.option("--overwrite", is_flag=True, help="Start anew, rem
 on_error_flag = click.option(
     "--on-error", type=click.Choice(["raise", "skip"]), help="What to do about a bad file or row.  [default: raise]"
 )
-max_line_bytes_flag = click.option(
-    "--max-line-bytes", type=Count(), help="The longest line that is read.  [default: 256 MiB]"
-)
 eos_token_flag = click.option("--eos-token", metavar="TEXT", help="The EOS, for a tokenizer that names none.")
 eos_id_flag = click.option(
     "--eos-id", type=int, metavar="ID", help="The id between documents, in files without boundaries."
@@ -67,26 +64,6 @@ name_flag = click.option(
     "--name", default="default", help="default, sample, sample-10B, sample-100B, sample-1T or demo."
 )
 
-fetching_flags = together(
-    click.option("--data-dir", metavar="DIR", help="A folder or URL that mirrors the source's layout."),
-    click.option("--revision", help="The revision of the source's Hub repository."),
-    on_error_flag,
-)
-reading_flags = together(fetching_flags, max_line_bytes_flag)
-selection_flags = together(
-    several("--snapshots", help="RedPajama-V2 snapshots, such as 2023-06."),
-    several("--languages", help="RedPajama-V2 languages: en, de, fr, es, it."),
-    click.option("--partition", type=click.Choice(["all", "head_middle", "tail"]), help="RedPajama-V2 partition."),
-    click.option("--num-shards", type=int, help="Only the first N shards of each snapshot or split."),
-    several("--shards", item=int, help="Only these shard numbers."),
-)
-filter_flags = together(
-    click.option("--filter", "filters", multiple=True, metavar="RULE", help="A recipe or a rule; repeat for several."),
-    click.option(
-        "--report", metavar="FILE", help="A saved report, page or JSON, for rules with quantiles such as p30."
-    ),
-    switch("--dedup", help="Drop RedPajama-V2's published exact duplicates."),
-)
 _running = partial(click.option, cls=TopicFlag, topic="Workers and Slurm")
 executor_flags = together(
     _running("--workers", type=int, help="Processes here, or in each job.  [default: every core; on Slurm, 1]"),

@@ -22,7 +22,11 @@ class CorporaError(Exception):
 
 
 class OptionError(CorporaError, ValueError):
-    """An option is unknown, has a wrong value, or does not go with another."""
+    """An option is unknown, has a wrong value, or does not go with another.
+
+    >>> corpora.build("c4", "tokens", num_shard=1)  # doctest: +SKIP
+    OptionError: Unknown option 'num_shard'. Did you mean 'num_shards'? ...
+    """
 
 
 class DataError(CorporaError):
@@ -31,6 +35,9 @@ class DataError(CorporaError):
     Args:
         message: The file, the cause and the remedy.
         reason: The name under which `on_error="skip"` counts the error in the ledger.
+
+    >>> DataError("a.jsonl does not exist. Check the path.", "missing file").reason
+    'missing file'
     """
 
     def __init__(self, message: str, reason: str = "unreadable file") -> None:

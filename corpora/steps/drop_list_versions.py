@@ -106,7 +106,7 @@ class DropListV1(DropList):
         return DroppedRows({(table["shard_id"][0].as_py(), ""): rows}, table["num_rows"][0].as_py())
 
 
-class _Version(msgspec.Struct):
+class _FormatVersion(msgspec.Struct):
     format_version: int
 
 
@@ -126,6 +126,6 @@ def open_drop_list(folder: Path) -> DropList:
         what = "a drop list's summary"
         return decode_versioned(content, kind, FORMAT_VERSION, oldest=1, file=str(path), what=what, remedy=REMAKE)
 
-    if decode(_Version).format_version == 1:
+    if decode(_FormatVersion).format_version == 1:
         return DropListV1.of(folder, decode(SummaryV1))
     return DropList(folder, decode(Summary))
