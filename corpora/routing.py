@@ -213,7 +213,8 @@ def _with_origins(each: Input, others: Sequence[Input], has_label: bool) -> Inpu
         else:
             labelled = f"{each.record.name}/{source.name}" if len(earlier) > 1 else each.record.name
             name = labelled if has_label else source.name
-            record = replace(source, name=name, eos=each.record.eos, selection=each.record.selection)
+            split = source.split if each.record.split == "train" else each.record.split  # held-out data stays held out
+            record = replace(source, name=name, split=split, eos=each.record.eos, selection=each.record.selection)
         name = unused_name(record.name, used)
         origins[None if source is None else source.name] = record.renamed(name)
         used.add(name)

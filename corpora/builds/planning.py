@@ -135,7 +135,7 @@ class BuildPlan:
                 pa.schema({self.stored_name(each, field.name): field.type for field in each.pipeline.schema})
             )
         try:
-            return pa.unify_schemas(schemas)
+            return pa.unify_schemas(schemas, promote_options="permissive")
         except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
             raise OptionError(f"The sources' columns do not fit one table ({error}). Build them apart.") from None
 
