@@ -45,6 +45,7 @@ class Limits:
 @dataclass
 class Repo:
     private: bool = False
+    gated: bool = False
     commits: dict = field(default_factory=dict)
     """sha, oldest first, to {path: bytes}."""
     refs: dict = field(default_factory=dict)

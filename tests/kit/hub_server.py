@@ -8,6 +8,7 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler
 from pathlib import PurePosixPath
 from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
@@ -58,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
         if start >= size:
             return self.answer(416, {"Content-Range": f"bytes */{size}"})
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
-        return self.answer(206, headers, data[start:stop], is_file=True)
+        return self.answer(206, headers, memoryview(data)[start:stop], is_file=True)
 
     def answer(self, status, headers, body=b"", *, is_file=False):
         """A "drop" or "stall" cuts a download off half way, and any other reply before its first byte."""
@@ -220,6 +221,9 @@ class HubHandler(Handler):
         return {}
 
     def resolve(self, path):
+        # Anyone may list a gated repository and read its card, but not its other files.
+        if self.repo.gated and path != "README.md" and self.headers.get("Authorization") != f"Bearer {TOKEN}":
+            raise Refusal(401, "GatedRepo")
         if path not in self.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": self.sha})
         data = self.files[path]
@@ -315,5 +319,6 @@ def git_oid(data):
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
 
+@lru_cache(64)
 def etag(path, data):
     return hashlib.sha256(data).hexdigest() if path.endswith(LFS_SUFFIXES) else git_oid(data)
