@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from corpora import __version__
 from corpora.core.redaction import redact_url
 from corpora.io import hub, shared_answers
 from corpora.io.dataset_card import CARD_FILES, DatasetCard, parse_card
@@ -96,7 +97,7 @@ class CommitFiles(RepositoryFiles):
         return self._files(self._entries(folder, recursive))
 
     def remembered(self, question: Any, ask: Callable[[], Any]) -> Any:
-        return shared_answers.lasting(msgspec.json.encode([self.url(""), question]).decode(), ask)
+        return shared_answers.lasting(msgspec.json.encode([self.url(""), __version__, question]).decode(), ask)
 
     def existing(self, paths: Sequence[str]) -> list[File]:
         return self._files(hub.look_up(self.repo, self.commit, paths, self.storage.hub_token).values())

@@ -26,7 +26,6 @@ from corpora.io.retries import quick_check
 from corpora.io.rows import Dialect, SampleBy
 from corpora.registry import NAMED_CORPORA
 from corpora.sources.base import Credit
-from corpora.sources.conversations import conversations_of
 from corpora.sources.data_files import DataFiles
 from corpora.sources.hub_layout import config_files
 
@@ -71,9 +70,9 @@ class HubDataset(DataFiles):
 
     @property
     def default_columns(self) -> list[str]:
-        """The dataset's own columns. `doc_id` and `text` are ours, so columns of these names give way."""
-        taken = (DOC_ID,) if self.text_column == TEXT else (DOC_ID, TEXT)
-        return [*(name for name in self._sampled_schema.names if name not in taken), DOC_ID]
+        """The dataset's own columns, and `doc_id`. Text files name no column, and have only their text."""
+        names = self._sampled_schema.names or [self.text_column]
+        return [*(name for name in names if name not in self._hidden_columns), DOC_ID]
 
     @property
     def credit(self) -> Credit:
@@ -92,9 +91,11 @@ class HubDataset(DataFiles):
     def validate(self) -> None:
         """Refuse a dataset without the text column now, when only the starts of a few files have been read."""
         schema = self._sampled_schema
-        if not conversations_of(self) and type_at(schema, self.text_column) is None:
+        if schema.names and not self.conversation_columns and type_at(schema, self.text_column) is None:
             problem = super().reader(Ledger()).lacks_column(self.text_column, column_paths(schema))
             raise OptionError(f"{self._repository.place} {problem}.")
+        if hidden := " and ".join(self._hidden_columns):
+            warn(f"In {self._repository.place}, the dataset's own {hidden} cannot be read, since we use that name.")
 
     def reader(self, ledger: Ledger) -> Reader:
         if isinstance(self._repository, CommitFiles):
@@ -120,10 +121,13 @@ class HubDataset(DataFiles):
         sample = super()._find_schema
         question = ["columns", self.settings() | {"revision": None}]
         stored = self._repository.remembered(question, lambda: sample().serialize().to_pybytes().hex())
-        schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored)))
-        if self.text_column != TEXT and TEXT in schema.names:
-            warn(f"The column text of {self._repository.place} is left out, since text stands for {self.text_column}.")
-        return schema
+        return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored)))
+
+    @property
+    def _hidden_columns(self) -> list[str]:
+        """The dataset's columns that have the name of one of ours."""
+        ours = [DOC_ID] if self.text_column == TEXT else [DOC_ID, TEXT]
+        return [name for name in ours if name in self._sampled_schema.names]
 
     def _chosen(self, files: list[File]) -> list[File]:
         if self.shards:

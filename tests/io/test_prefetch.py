@@ -133,7 +133,7 @@ def test_a_parquet_column_takes_one_request_for_each_piece(hub, monkeypatch):
     rows, _ = read("hf:team/web")
     assert [row["text"] for row in rows] == table["text"].to_pylist()
     asked = ranges_asked(hub, len(content))
-    assert len(asked) == 2 + 3  # the footer, the first bytes, and the pieces
+    assert len(asked) == 3 + 3  # two for a large footer, the first bytes, and the pieces
     assert sum(end - start for start, end in asked) < 1.02 * len(content)
     assert sum("resolve/" in name and name.endswith(".parquet") for name, _ in hub.requests) == 1
 

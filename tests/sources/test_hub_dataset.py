@@ -18,6 +18,8 @@ from kit.records import make_source, read
 import corpora
 from corpora import CorporaWarning, DataError, OptionError
 from corpora.core.errors import InputChanged, NetworkError
+from corpora.export.publish import of_build
+from corpora.export.upload import upload
 from corpora.io import cutting
 from corpora.registry import NAMED_CORPORA
 from corpora.sources import base
@@ -159,7 +161,7 @@ def test_a_text_file_gives_its_lines_unless_the_card_or_the_user_says_otherwise(
         (FILES, {"subset": "sample", "split": "dev"}, OptionError, "'dev'.*Valid: train, test"),
         (FILES, {"subset": "sample", "shards": [3]}, OptionError, "from 0 to 2"),
         ({"README.md": CARD.replace(b"default", b"all")}, {}, OptionError, "no default config.*all, sample"),
-        ({"README.md": b"---\nconfigs: [\n---\n"}, {}, OptionError, "card of team/web is not valid"),
+        ({".huggingface.yaml": b"configs: ["}, {}, OptionError, "card of team/web is not valid"),
         ({"README.md": CARD.replace(b"data/*/*", b"../x/*")}, {}, OptionError, "not a path in the repository"),
         ({"web.py": b"", "requirements.txt": b"x", "dataset_infos.json": b"{}"}, {}, OptionError, "loading script"),
         ({"cat.png": b""}, {}, DataError, "no data files. It holds cat.png"),
@@ -173,6 +175,19 @@ def test_bad_input_is_named_before_the_work_starts(hub, files, options, error, m
     with pytest.raises(error, match=message):
         corpora.build("hub", "out", tokenizer=None, **{"repo": "team/web", **options})
     assert not list(Path().glob("out/**/*.part"))
+
+
+def test_conversations_need_no_text_column(hub, small):
+    hub.seed("team/web", {"a.parquet": parquet({"question": "Why?", "answer": "Because."})})
+    options = {"prompt_column": "question", "completion_column": "answer", "tokenizer": small, "streaming": True}
+    [row] = datasets.load_dataset("corpora", "hub", repo="team/web", split="train", **options)
+    assert row["labels"][0] == -100 and row["labels"][-1] == row["input_ids"][-1]
+
+
+def test_columns_that_have_our_names_are_left_out_with_a_warning(hub):
+    hub.seed("team/web", {"a.parquet": parquet({"doc_id": 7, "text": "a title", "body": "a"})})
+    with pytest.warns(CorporaWarning, match="own doc_id and text cannot be read"):
+        assert read("hf:team/web", text_column="body")[0] == [{"body": "a", "doc_id": "a.parquet/0"}]
 
 
 def test_a_gated_dataset_says_how_to_get_access(hub):
@@ -245,12 +260,11 @@ def test_the_download_guard_counts_the_selected_files(hub, monkeypatch):
         ("license: <img src=x>", "unknown", "Licence: unknown"),
     ],
 )
-def test_the_licence_reaches_a_published_card(hub, header, license, shown):
-    from corpora.export.publish import publish_build
-
+def test_the_licence_reaches_a_published_card(hub, monkeypatch, header, license, shown):
     hub.seed("team/web", {"README.md": f"---\n{header}\n---\n".encode(), "a.parquet": parquet("a")})
     corpora.build("hf:team/web", "out", tokenizer=None, workers=1)
-    publish_build("out", "user/clean", token=hub.token)
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    upload(of_build("out", "user/clean"))
     card = hub.files("user/clean")["README.md"].decode()
     assert front_matter(card)["license"] == license
     assert shown in card and "https://huggingface.co/datasets/team/web" in card
