@@ -15,6 +15,8 @@ import pyarrow as pa
 JSON_TEXT = pa.json_()
 AS_JSON = ":json"
 """After a column's name, this asks for its values as JSON text, whatever their shapes."""
+TEXT_CELLS = b"text cells"
+"""A key in the metadata of a schema that was sampled from CSV alone. It holds each column's `text_cell`, as JSON."""
 MAX_EXACT_FLOAT = 2**53
 """A float64 holds every integer up to this one."""
 MISSING_CELLS = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"})
@@ -45,11 +47,13 @@ class ValueTally:
 
     def __init__(self, depth: int = 0) -> None:
         self.fields: dict[str, ValueTally] = defaultdict(lambda: ValueTally(depth + 1))
+        self.text_cell: str | None = None
+        """The first cell of a CSV that made the column text."""
         self._depth = depth
         self._kinds: Counter[type] = Counter()
         self._items: ValueTally | None = None
         self._lowest = self._highest = 0
-        self._has_fraction = self._has_text_cell = self._keys_differ = False
+        self._has_fraction = self._keys_differ = False
         self._other: Any = None
 
     def add(self, value: Any) -> None:
@@ -74,7 +78,8 @@ class ValueTally:
     def add_cell(self, cell: str) -> None:
         value = parse_cell(cell)
         self.add(value)
-        self._has_text_cell |= isinstance(value, str) or len(self._kinds) > 1
+        if self.text_cell is None and (isinstance(value, str) or len(self._kinds) > 1):
+            self.text_cell = cell[:80]
 
     def schema(self, is_complete: bool) -> pa.Schema:
         """The columns of the rows that were added. `is_complete` says that they were all of the data."""
@@ -91,7 +96,7 @@ class ValueTally:
         kind = self._kinds.most_common(1)[0][0] if self._kinds else None
         if kind is None:
             return pa.null()
-        if kind is str or self._has_text_cell:
+        if kind is str or self.text_cell is not None:
             return pa.string()
         if kind is bool:
             return pa.bool_()

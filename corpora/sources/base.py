@@ -112,6 +112,10 @@ class Source(ABC, Generic[Unit]):
         """None if it has no such column. A dot reaches into a nested field."""
         return type_at(self.schema, name)
 
+    def explain_type(self, name: str) -> str:
+        """A sentence on why a column has its type, for the error of a step that cannot use it. It may be empty."""
+        return ""
+
     @abstractmethod
     def splits(self) -> Sequence[str]:
         """The splits that it offers."""

@@ -16,7 +16,7 @@ from corpora.core.errors import OptionError
 from corpora.io import records
 from corpora.io.archives import NamedRecord, may_be_archive, read_archive
 from corpora.io.arrow_columns import tables_before
-from corpora.io.column_types import AS_JSON, JSON_TEXT, result_type
+from corpora.io.column_types import AS_JSON, JSON_TEXT, TEXT_CELLS, result_type
 from corpora.io.column_values import column_fit, to_array, value_at
 from corpora.io.cutting import CutFile
 from corpora.io.formats import records_before, require_format
@@ -29,7 +29,19 @@ def sampled_type(schema: pa.Schema, name: str) -> pa.DataType | None:
     """The type that a column is read with, given the schema that `sample_schema` found. None for an unknown column."""
     if name.endswith(AS_JSON) and type_at(schema, name.removesuffix(AS_JSON)) is not None:
         return JSON_TEXT
-    return type_at(schema, name)
+    return type_at(schema, _as_in_header(schema, name))
+
+
+def sampled_text_cell(schema: pa.Schema, name: str) -> str | None:
+    """The cell of a CSV that made a column text, if there is one."""
+    return msgspec.json.decode((schema.metadata or {}).get(TEXT_CELLS, b"{}")).get(_as_in_header(schema, name))
+
+
+def _as_in_header(schema: pa.Schema, name: str) -> str:
+    """The header of a CSV may spell a name in another case."""
+    if name in schema.names or TEXT_CELLS not in (schema.metadata or {}):
+        return name
+    return next((each for each in schema.names if each.lower() == name.lower()), name)
 
 
 def result_schema(schema: pa.Schema, text_column: str | None) -> pa.Schema:

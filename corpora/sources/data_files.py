@@ -15,15 +15,14 @@ from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.options import option
 from corpora.io.column_types import result_type
 from corpora.io.cutting import CutFile, count_pieces
-from corpora.io.formats import dialect_format
-from corpora.io.formats import format_of
+from corpora.io.formats import dialect_format, format_of
 from corpora.io.locations import File, is_local
 from corpora.io.parquet_fetching import hold_footers
 from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.tars import is_tar_name
 from corpora.sources.base import NOT_IN_SETTINGS, Source
-from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_type
+from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_text_cell, sampled_type
 from corpora.sources.conversations import ConversationOptions, without_unset_conversation_options
 from corpora.sources.sampling import sample_schema
 
@@ -82,6 +81,11 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
             else sampled_type(self._sampled_schema, name)
         )
         return None if dtype is None else result_type(dtype)
+
+    def explain_type(self, name: str) -> str:
+        if name in self.text_names or (cell := sampled_text_cell(self._sampled_schema, name)) is None:
+            return ""
+        return f"The column {name} is text because of cells such as {cell!r}. Numbers are written like 1234.5."
 
     @property
     def default_columns(self) -> list[str]:

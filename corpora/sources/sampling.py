@@ -15,7 +15,7 @@ from corpora.core.errors import CorporaWarning, DataError, Unreachable
 from corpora.core.options import digest
 from corpora.io.archives import may_be_archive, read_archive
 from corpora.io.arrow_rows import open_batches
-from corpora.io.column_types import ValueTally, common_schema
+from corpora.io.column_types import TEXT_CELLS, ValueTally, common_schema
 from corpora.io.formats import dialect_format, open_rows, require_format
 from corpora.io.locations import File
 from corpora.io.parquet_fetching import hold_footers
@@ -93,6 +93,7 @@ class _ColumnSample:
     def __init__(self) -> None:
         self._declared: list[pa.Schema] = []
         self._tally = ValueTally()
+        self._has_json = False
 
     def rows(self, request: Request, split: str) -> Generator[Any, None, None]:
         """Take in the rows of a file or a tar, and yield after each."""
@@ -102,7 +103,11 @@ class _ColumnSample:
             yield from self._take_in(request)
 
     def schema(self, is_complete: bool) -> pa.Schema:
-        return common_schema([*self._declared, self._tally.schema(is_complete)])
+        schema = common_schema([*self._declared, self._tally.schema(is_complete)])
+        if self._declared or self._has_json:
+            return schema
+        cells = {name: tally.text_cell for name, tally in self._tally.fields.items()}
+        return schema.with_metadata({TEXT_CELLS: msgspec.json.encode(cells)})
 
     def _take_in(self, request: Request) -> Generator[tuple[int, None, int], None, None]:
         kind = require_format(request.file, request.dialect)
@@ -123,4 +128,5 @@ class _ColumnSample:
             for name, cell in row.items():
                 self._tally.fields[name].add_cell(cell)
         elif isinstance(row, dict):
+            self._has_json = True
             self._tally.add(row)

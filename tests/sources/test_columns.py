@@ -219,3 +219,13 @@ def test_remote_files_are_sampled_only_for_a_column_and_load_from_the_cache_when
         assert list(load_dataset("corpora", "files", filters="score > 2", **options)["text"]) == ["high"]
     with pytest.warns(CorporaWarning, match="from the cache"):
         assert list(load_dataset("corpora", "files", filters="score > 2", **options)["text"]) == ["high"]
+
+
+def test_a_header_in_another_case():
+    path = write(Path("a.csv"), b"TEXT,Score\nlow,1\nhigh,4\n")
+    assert read(path, filters="score > 2", columns=["text", "score"])[0].to_pylist() == [{"text": "high", "score": 4}]
+
+
+def test_a_rule_on_a_column_of_numbers_names_the_cell_that_is_none():
+    with pytest.raises(OptionError, match="score is text because of cells such as '#DIV/0!'"):
+        read(write(Path("a.csv"), b"text,score\nlow,1\nhigh,#DIV/0!\n"), filters="score > 2")
