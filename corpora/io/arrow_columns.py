@@ -26,14 +26,14 @@ _VALUE_BYTES = 8
 
 
 def tables_before(
-    request: Request, stop: int | None, text_column: str | None, types: Mapping[str, pa.DataType]
+    request: Request, text_column: str | None, types: Mapping[str, pa.DataType]
 ) -> Generator[tuple[Array, pa.Table, int], None, Position | None]:
     """As `records_before`, in tables of the text and the columns in `types`: their row numbers, table and bytes."""
     wanted = ({} if text_column is None else {TEXT: text_column}) | {name: name.removesuffix(AS_JSON) for name in types}
     row = request.start.row
     with open_batches(request, require_format(request.file, request.dialect)) as opened:
         for offset, batch in opened.batches:
-            if stop is not None and offset >= stop:
+            if request.stop is not None and offset >= request.stop:
                 return Position(offset, row)
             batch.validate()
             stored = {

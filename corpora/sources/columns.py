@@ -129,7 +129,7 @@ class ColumnReader:
     def _read(self, request: Request) -> Generator[tuple[Any, Any, int], None, Position | None]:
         kind = require_format(request.file, request.dialect)
         if kind in ("parquet", "arrow"):
-            return tables_before(request, request.stop, self.text_column, self.types)
+            return tables_before(request, self.text_column, self.types)
         if self._is_text_alone:
             return records_before(request)
         if kind == "json":
