@@ -6,7 +6,11 @@ from corpora.hf.builder import SourceBuilder, configs
 
 
 class CoconutData(SourceBuilder):
-    """Coconut's records, their tokenized pieces, or the rows of a stage. docs/coconut.md lists the options.
+    """Coconut's records, their tokenized pieces, or the rows of a stage.
+
+    Args:
+        config_name: `gsm8k`, `prosqa`, `prontoqa` or `files`.
+        **options: Those of `load_dataset`, such as `tokenizer` and `stage`. docs/coconut.md lists them.
 
     >>> rows = load_dataset("coconut_data", "prosqa", tokenizer="openai-community/gpt2", stage=1)  # doctest: +SKIP
     """

@@ -46,7 +46,7 @@ class LatentCollator:
             raise unknown("return_tensors", return_tensors, _TENSOR_KINDS)
         columns = _columns(features)
         rows = columns.pop("input_ids")
-        layout = _Layout(rows, self.latent_id)
+        layout = _RowLayout(rows, self.latent_id)
         batch: dict[str, Any] = {"input_ids": layout.spread(layout.ids, self._pad_id())}
         batch["attention_mask"] = layout.mask(columns.pop("attention_mask", None))
         labels = columns.pop("label" if "label" in columns and "labels" not in columns else "labels", [])
@@ -71,7 +71,7 @@ class LatentCollator:
         raise OptionError("The tokenizer has neither a pad token nor an EOS to pad with. Set tokenizer.eos_token.")
 
 
-class _Layout:
+class _RowLayout:
     """Where each row's tokens lie in the batch."""
 
     def __init__(self, rows: list[Any], latent_id: int | None) -> None:
@@ -141,7 +141,7 @@ def _packer(length: int) -> Callable[..., bytes]:
     return struct.Struct(f"{length}q").pack
 
 
-def _extra(name: str, values: list[Any], layout: _Layout) -> Any:
+def _extra(name: str, values: list[Any], layout: _RowLayout) -> Any:
     is_per_token = all(
         (isinstance(value, list | tuple) or getattr(value, "ndim", 0)) and len(value) == length
         for value, length in zip(values, layout.lengths, strict=True)

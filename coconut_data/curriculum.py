@@ -20,8 +20,12 @@ _REQUIRED_IN_FILES = ("c_thought", "epochs_per_stage", "max_latent_stage")
 class Curriculum:
     """The settings of a training run that decide its data, under the names of the original's config files.
 
-    Pass it as the `configs` of `get_cot_latent_dataset` and `get_question_latent_dataset`. Its arguments are the
-    fields below, all given by keyword.
+    Pass it as the `configs` of `get_cot_latent_dataset` and `get_question_latent_dataset`.
+
+    Args:
+        c_thought, max_latent_stage, pad_latent_to_max, uniform_prob: How steps become latents.
+        epochs_per_stage, first_stage, resume, num_epochs: Which stage each epoch trains.
+        coconut, cot, no_cot, no_thoughts: The method. Each field is described below.
 
     >>> [Curriculum.preset("gsm_coconut").stage(epoch) for epoch in (3, 5, 6, 12)]
     [1, 1, 2, 4]

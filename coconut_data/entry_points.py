@@ -89,7 +89,13 @@ def find_mismatches(
     """The `idx` of each record whose pieces, put together, differ from the tokens of its text as a whole.
 
     Training uses the pieces in any case. A record on this list is cut into tokens in a way that the model would not
-    meet in ordinary text. The arguments are those of `get_dataset`.
+    meet in ordinary text.
+
+    Args:
+        path: A `Dataset`, or a file of records.
+        tokenizer: A Hub name, a folder, a `tokenizer.json` or a tokenizer object.
+        max_size: How many records to read at most.
+        on_error, encoding, question_column, steps_column, answer_column, chat_template: As for `get_dataset`.
 
     >>> find_mismatches("gsm_train.json", "openai-community/gpt2")  # doctest: +SKIP
     []
@@ -149,7 +155,10 @@ def get_question_latent_dataset(
 ) -> Dataset:
     """A stage's generation prompts, which end after the latents and the end marker, and have no `labels`.
 
-    The arguments are those of `get_cot_latent_dataset`, and `base_dataset_valid` is its `base_dataset`.
+    Args:
+        scheduled_stage: How many of a record's steps the latents stand for.
+        base_dataset_valid: What `get_dataset` returns.
+        configs, start_id, latent_id, end_id, no_special_marker: As for `get_cot_latent_dataset`.
 
     >>> prompts = get_question_latent_dataset(1, base, Curriculum(), start_id, latent_id, end_id)  # doctest: +SKIP
     """

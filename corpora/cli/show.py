@@ -79,7 +79,7 @@ def _pipeline(sources: tuple[str, ...], options: dict[str, Any]) -> "Pipeline":
 
 
 def _rows(pipeline: "Pipeline", split: str, ledger: "Ledger") -> Iterator[dict[str, Any]]:
-    for unit in pipeline.source.stream_units(split):
+    for unit in pipeline.units(split, streaming=True):
         for table in pipeline.tables(unit, ledger):
             yield from (row for batch in table.to_batches(1) for row in batch.to_pylist())
 

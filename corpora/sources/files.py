@@ -1,7 +1,7 @@
 """Users' own files: JSON, Parquet, Arrow, CSV, TSV and text, plain, compressed or in tars, here or at a URL."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, groupby
@@ -39,8 +39,6 @@ class Files(DataFiles):
     data_files: Any = option(
         None, "A path, folder, glob or URL; a list of them; or a dict of splits to either.", flag=False, private=True
     )
-    _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
-    """Not an option: a build tells its own files, since its folder may lie among its inputs."""
     _is_version_1: bool = dataclasses.field(default=False, metadata=NOT_IN_SETTINGS)
     """Not an option: a version 1 build finds its files by the rules of that version."""
 

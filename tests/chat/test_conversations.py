@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from datasets import Dataset, load_dataset
 from kit.chats import TEMPLATES, random_conversation, trained_texts, turns, unmarked
+from kit.inputs import write_jsonl
 
 import corpora
 
@@ -134,6 +135,32 @@ def test_rules_and_steps_see_the_joined_turns(load):
 def test_a_step_that_changes_the_text_is_refused(load, step):
     with pytest.raises(corpora.OptionError, match=r"(mask_pii|shout)' changes the column 'text'"):
         load(CHATS, steps=[step], on_error="skip")
+
+
+def test_a_drop_list_and_decontamination_apply(load):
+    question = "Which of the seven rivers in the old atlas flows north through the salt marsh and past the mill?"
+    chats = [turns("a", "b"), turns("a", "b"), turns(question, "b")]
+    load(chats)
+    corpora.dedup("chats.jsonl", "list", exact=True, messages_column="messages", workers=1)
+    write_jsonl(Path("exam.jsonl"), [{"text": question}])
+    rows = load_dataset(
+        "corpora",
+        "files",
+        data_files="chats.jsonl",
+        messages_column="messages",
+        dropped=True,
+        split="train",
+        exclude="list",
+        decontaminate="exam.jsonl",
+    )
+    assert rows["reason"] == ["duplicate", "overlaps exam.jsonl"]
+
+
+def test_a_local_copy_of_a_hub_dataset(load, chat):
+    Path("copy/data").mkdir(parents=True)
+    Dataset.from_dict({"messages": CHATS}).to_parquet("copy/data/train-00000-of-00001.parquet")
+    options = {"repo": "org/chats", "data_dir": "copy", "tokenizer": chat, "messages_column": "messages"}
+    assert load_dataset("corpora", "hub", split="train", **options)["labels"] == load(CHATS)["labels"]
 
 
 def test_an_edited_template_file_gets_no_old_rows(load, chat):

@@ -27,7 +27,8 @@ def _template(text):
 
 TEMPLATES = {
     "llama3": _template("""
-        {{ bos_token }}{% if tools %}<|start_header_id|>system<|end_header_id|>¶¶{{ tools | tojson }}<|eot_id|>{% endif %}
+        {{ bos_token }}
+        {% if tools %}<|start_header_id|>system<|end_header_id|>¶¶{{ tools | tojson }}<|eot_id|>{% endif %}
         {% for m in messages %}<|start_header_id|>{{ 'ipython' if m.role == 'tool' else m.role }}<|end_header_id|>¶¶
             {% if m.tool_calls %}«{{ m.tool_calls[0].function | tojson }}<|eom_id|>»
             {% elif m.role == 'assistant' %}«{{ m.content | trim }}<|eot_id|>»
@@ -43,7 +44,9 @@ TEMPLATES = {
                 {% set parts = (m.content or '').split('</think>') %}
                 {% set thought = m.reasoning_content or (parts[0].replace('<think>', '') if parts[1:] else '') %}
                 <|im_start|>assistant¶«
-                {% if loop.index0 > asked.last and (loop.last or thought) %}<think>¶{{ thought | trim }}¶</think>¶¶{% endif %}
+                {% if loop.index0 > asked.last and (loop.last or thought) %}
+                    <think>¶{{ thought | trim }}¶</think>¶¶
+                {% endif %}
                 {{ parts[-1].lstrip('\\n') }}
                 {% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}
                 <|im_end|>»¶
@@ -57,7 +60,8 @@ TEMPLATES = {
         {% for m in messages[has_system | int:] %}
             {% if m.role == 'assistant' %}<start_of_turn>model¶«{{ m.content | trim }}<end_of_turn>»¶
             {% else %}<start_of_turn>user¶
-                {% if loop.first and has_system %}{{ messages[0].content }}¶¶{% endif %}{{ m.content | trim }}<end_of_turn>¶
+                {% if loop.first and has_system %}{{ messages[0].content }}¶¶{% endif %}
+                {{ m.content | trim }}<end_of_turn>¶
             {% endif %}
         {% endfor %}
         {% if add_generation_prompt %}<start_of_turn>model¶{% endif %}"""),
