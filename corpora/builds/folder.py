@@ -20,6 +20,8 @@ from corpora.token_files.manifest import LISTING_NAME, TABLE_FOLDER, Manifest, S
 from corpora.token_files.writing import stored_file
 
 _SPLIT_FOLDERS = ("", *VALIDATION_SPLITS)
+_RESULTS = {"inputs", "shards", "shares", "ledger", "source_ledgers", "taken"}
+"""The fields of a manifest that are known only after the work. The others are its header."""
 _NAMES = rf"((train|validation)/)?(({TABLE_FOLDER}/)?shard-\d{{5,}}\.(bin|idx|parquet)|{MANIFEST_NAME}|{LISTING_NAME})"
 
 
@@ -105,7 +107,5 @@ def _finished_header(root: Path) -> dict[str, Any] | None:
     for folder in (root / split for split in _SPLIT_FOLDERS):
         if (folder / MANIFEST_NAME).exists():
             manifest = msgspec.to_builtins(read_manifest(folder))
-            return {
-                name: manifest[name] for name in manifest.keys() - {"inputs", "shards", "shares", "ledger", "taken"}
-            }
+            return {name: manifest[name] for name in manifest.keys() - _RESULTS}
     return None

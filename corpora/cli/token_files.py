@@ -78,14 +78,17 @@ def verify(paths: tuple[str, ...], tokenizer: str | None, as_json: bool, **optio
 
 
 @click.command()
-@click.option("--format", type=click.Choice(["megatron", "llmc", "parquet"]), required=True, help="The new format.")
+@click.option(
+    "--format", type=click.Choice(["megatron", "llmc", "parquet", "nanogpt"]), required=True, help="The new format."
+)
 @click.option("--out", metavar="DIR", required=True, help="The folder to write to. Nothing in it is overwritten.")
 @file_flags
 @separator_flags
 def convert(paths: tuple[str, ...], out: str, tokenizer: str | None, **options: Any) -> None:
     """Write a build or token files in another format.
 
-    Every token is kept, and every boundary that the new format can hold. A build stays a build.
+    Every token is kept, and every boundary that the new format can hold. A build stays a build, except as
+    nanogpt, which is a train.bin and a val.bin of bare ids.
     """
     from corpora.token_files import conversion
 

@@ -110,7 +110,7 @@ class IndexedBuild:
 
 
 @dataclass(frozen=True)
-class _Preparing(ABC):
+class _ReusableStage(ABC):
     """A stage whose task is done for as long as the files that it read and wrote are untouched."""
 
     plan: MixPlan
@@ -142,7 +142,7 @@ class _Preparing(ABC):
 
 
 @dataclass(frozen=True)
-class Checking(_Preparing):
+class Checking(_ReusableStage):
     """A task checks the hashes of one input shard, since the mix's own hashes would vouch for any damage in it."""
 
     name: str = "check"
@@ -171,7 +171,7 @@ class Checking(_Preparing):
 
 
 @dataclass(frozen=True)
-class Indexing(_Preparing):
+class Indexing(_ReusableStage):
     """A task copies the document table of one build into the arrays of an `IndexedBuild`."""
 
     name: str = "index"

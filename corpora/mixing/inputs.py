@@ -10,7 +10,7 @@ import msgspec
 
 from corpora.core.errors import DataError, OptionError, warn
 from corpora.core.options import digest
-from corpora.token_files.manifest import Manifest, SourceRecord
+from corpora.token_files.manifest import Manifest, SourceRecord, unused_name
 from corpora.token_files.opening import open_build
 from corpora.token_files.paths import absolute_places, build_folder, builds_in
 from corpora.token_files.shard import StoredShard
@@ -113,10 +113,7 @@ def mixed_sources(builds: Sequence[InputBuild]) -> list[list[SourceRecord]]:
     taken = {name for name, count in uses.items() if count == 1}
 
     def free_name(wanted: str) -> str:
-        name, number = wanted, 1
-        while name in taken:
-            number += 1
-            name = f"{wanted}-{number}"
+        name = unused_name(wanted, taken)
         taken.add(name)
         return name
 

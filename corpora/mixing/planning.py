@@ -36,9 +36,7 @@ class MixSettings:
 
     def __post_init__(self) -> None:
         require_positive(tokens=self.tokens)
-        BuildSettings(
-            format=self.format, shard_size=self.shard_size
-        )  # checks the size against the format
+        BuildSettings(format=self.format, shard_size=self.shard_size)  # checks the size against the format
 
 
 @dataclass(frozen=True)

@@ -2,24 +2,23 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from corpora.builds.folder import claim_for_header, workspace_of
 from corpora.builds.sealing import is_intact
-from corpora.core.accounting import Ledger, count
+from corpora.core.accounting import Ledger, total
 from corpora.core.errors import BuildError, OptionError, warn
 from corpora.core.options import differences
 from corpora.core.weights import Weights
-from corpora.io.binary import chunks
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.jobs.executors import Executor, make_executor, run_pending
 from corpora.jobs.workspace import Workspace
-from corpora.mixing.index import Checking, IndexedBuild, Indexing
+from corpora.mixing.index import Checking, Indexing
+from corpora.mixing.ledgers import source_ledgers
 from corpora.mixing.planning import MixPlan, MixSources
 from corpora.mixing.shards import Mixing
 from corpora.mixing.streams import cut_shards
@@ -105,19 +104,18 @@ def _make(plan: MixPlan, executor: Executor, work: Path) -> Manifest:
     tasks = range(len(mixing.stretches))
     list(run_pending(executor, mixing, tasks))
     records = [mixing.record(task) for task in tasks]
-    num_documents = np.sum([record.num_documents for record in records], axis=0).tolist()
-    num_tokens = np.sum([record.num_tokens for record in records], axis=0).tolist()
-    names = [source.name for sources in plan.sources for source in sources]
+    ledgers = source_ledgers(plan, work, records)
     shares = [
-        Share(source=name, stratum="", num_documents=documents, num_tokens=tokens)
-        for name, documents, tokens in zip(names, num_documents, num_tokens, strict=True)
-        if documents
+        Share(source=name, stratum="", num_documents=ledger.documents_written, num_tokens=ledger.tokens_written)
+        for name, ledger in ledgers.items()
+        if ledger.documents_written
     ]
     results = {
         "inputs": None,
         "shards": [record.shard for record in records],
         "shares": shares,
-        "ledger": dict(_ledger(plan, work, shares)),
+        "ledger": dict(total(ledgers.values())),
+        **({"source_ledgers": {name: dict(ledger) for name, ledger in ledgers.items()}} if len(ledgers) > 1 else {}),
     }
     return msgspec.convert(plan.header() | msgspec.to_builtins(results), Manifest)
 
@@ -137,25 +135,3 @@ def _repair(plan: MixPlan, executor: Executor, work: Path, out: Path, manifest: 
     for task in damaged:
         shards[task] = mixing.record(task).shard  # the bytes of a Parquet file depend on pyarrow's version
     return msgspec.structs.replace(manifest, shards=shards)
-
-
-def _ledger(plan: MixPlan, work: Path, shares: Sequence[Share]) -> Ledger:
-    """Each document of the builds is read once, and once more for each time that it is repeated."""
-    ledger = Ledger()
-    for number, build in enumerate(plan.builds):
-        names = {source.name for source in plan.sources[number]}
-        num_documents = sum(share.num_documents for share in shares if share.source in names)
-        num_tokens = sum(share.num_tokens for share in shares if share.source in names)
-        indexed = IndexedBuild(plan, number, work)
-        num_filled = sum(int(np.count_nonzero(indexed.lengths(*chunk))) for chunk in chunks(len(indexed)))
-        num_repeats = max(num_documents - num_filled, 0)
-        ledger.files_read += len(build.shards)
-        ledger.documents_read += build.num_documents + num_repeats
-        ledger.documents_written += num_documents
-        ledger.tokens_encoded += max(build.num_tokens, num_tokens)
-        ledger.tokens_written += num_tokens
-        count(ledger.documents_dropped, "empty", build.num_documents - num_filled)
-        count(ledger.documents_dropped, "not needed for the mix", max(num_filled - num_documents, 0))
-        count(ledger.tokens_dropped, "not needed for the mix", max(build.num_tokens - num_tokens, 0))
-        count(ledger.notes, "documents repeated", num_repeats)
-    return ledger

@@ -14,8 +14,10 @@ from kit.token_files import patch, write_llmc
 
 import corpora
 from corpora import BuildError, CorporaWarning, InputChanged, OptionError, TokenLoader
+from corpora.export.publish import of_build
 from corpora.mixing import shards
 from corpora.token_files.conversion import convert
+from corpora.token_files.manifest import read_manifest
 from corpora.token_files.verification import verify
 from corpora.tokenization.tokenizer import load_tokenizer
 
@@ -244,3 +246,15 @@ def test_the_command_prints_its_plan(executor, pair):
     assert lines[2].split()[:4] == ["code", "25.0%", "5,000", f"{5000 / size(pair[1]):.2f}"]
     corpora.mix({"web": 3, "code": 1}, "same", tokens=20_000, **SMALL)
     assert files_of(OUT) == files_of(Path("same"))
+
+
+def test_each_source_keeps_its_credit_and_gets_a_ledger(pair, small):
+    corpora.build(["redpajama_v2:demo", "code.jsonl"], "both", tokenizer=small, workers=1)
+    ledger = corpora.mix({"both": 1, "web": 1}, OUT, tokens=3 * size(Path("both")), **SMALL)
+    mixed, both = read_manifest(OUT), read_manifest("both")
+    assert mixed.sources[0] == both.sources[0] and mixed.sources[0].credit["title"] in of_build(OUT, "a/b").card
+    ledgers, rows = mixed.counts_by_source(), table_of(OUT)
+    assert {name: each.documents_written for name, each in ledgers.items()} == Counter(row["source"] for row in rows)
+    distinct = {(row["source"], row["file"], row["row"]) for row in rows}
+    assert ledger.notes["documents repeated"] == len(rows) - len(distinct)
+    assert not verify(OUT).problems
