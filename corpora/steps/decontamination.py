@@ -4,7 +4,6 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -70,8 +69,8 @@ class Decontaminate(Step):
         items = index.find(documents.column(TEXT))
         benchmarks = index.benchmark_of(items)
         drops: dict[str, Array] = {}
-        for number in np.unique(benchmarks[items >= 0]).tolist():
-            reason = f"overlaps {index.names[number]}"  # which two benchmarks share if their files have one name
+        for number, name in enumerate(index.names):
+            reason = f"overlaps {name}"  # which two benchmarks share if their files have one name
             drops[reason] = drops.get(reason, False) | (benchmarks == number)
         if not self._shows_match:
             return Outcome(drops=drops)
