@@ -1,9 +1,10 @@
 """The time and memory of `corpora redpajama report`, at some shards and at ten times as many.
 
-    python benchmarks/report.py FOLDER [--shards 10] [--documents 5000]
+    python benchmarks/report.py FOLDER [--shards 10] [--documents 5000] [--text FOLDER]
 
 FOLDER receives a generated mirror, about 0.3 kB a document, and is reused. No two documents share a domain, and the
 scores have eight random decimals: the worst case for memory. Only the first shard has a documents file.
+With --text, it compares `corpora report` on those files with `corpora build --filter gopher` instead.
 """
 
 import argparse
@@ -44,12 +45,28 @@ def generate(folder: Path, num_shards: int, size: int) -> None:
     (folder / "listings/en-2023-06-head_middle.txt").write_text("\n".join(tags))
 
 
+def compare_with_build(text: Path) -> None:
+    """The best of three runs each, after one that compiles the kernels and caches the tokenizer."""
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            "build": ["build", text, "--filter", "gopher", "--overwrite", "--out", Path(folder, "build")],
+            "report": ["report", text, "--filter", "gopher", "--out", Path(folder, "report.html")],
+        }
+        rounds = [{name: run_process([CORPORA, *words, "--workers", 1]).cpu for name, words in commands.items()} for _ in range(4)]
+    best = {name: min(each[name] for each in rounds[1:]) for name in commands}
+    print_table(["Command", "CPU seconds", "Ratio"], [[name, cpu, cpu / best["build"]] for name, cpu in best.items()])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shards", type=int, default=10)
     parser.add_argument("--documents", type=int, default=5000, help="in each shard")
+    parser.add_argument("--text", type=Path, help="a folder of JSON Lines or Parquet files")
     arguments = parser.parse_args()
+    if arguments.text:
+        compare_with_build(arguments.text)
+        return
     mirror = arguments.folder / str(arguments.documents)
     with multiprocessing.Pool(1) as pool:  # so that this process stays small
         pool.apply(generate, (mirror, 10 * arguments.shards, arguments.documents))
