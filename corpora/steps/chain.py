@@ -44,7 +44,12 @@ class Chain:
         supply = _Supply(source, wordlists)
         for step in steps:
             asker = "A rule names" if isinstance(step, Rules) else f"The step {step.name!r} needs"
-            step.check_types(supply.types(sorted(step.needs), asker, later=steps))
+            types = supply.types(sorted(step.needs), asker, later=steps)
+            try:
+                step.check_types(types)
+            except OptionError as error:
+                reasons = (source.explain_type(name) for name in types if name in supply.read and name in str(error))
+                raise OptionError(" ".join([str(error), *filter(None, reasons)])) from None
             supply.add(step)
         step_columns = frozenset(supply.read)
         schema = pa.schema(supply.types(columns, "The option columns names", later=()))
