@@ -20,7 +20,7 @@ from corpora.tokenization.record import TokenizerRecord
 FORMAT_VERSION = 2
 LISTING_NAME = "inputs.jsonl.gz"
 TABLE_FOLDER = "documents"
-REPAIR = "Run the build's `corpora build` command again to repair it"
+REPAIR = "Run the build's `corpora build` or `corpora mix` command again to repair it"
 _FIRST_TABLE = f"{TABLE_FOLDER}/shard-00000.parquet"
 _DESCRIPTION = re.compile(rf"(.*)/({MANIFEST_NAME}|{LISTING_NAME}|{TABLE_FOLDER}/shard-\d+\.parquet)")
 _REBUILD = "Copy the file again, or build into a new --out: without a valid manifest, --overwrite removes nothing."
@@ -165,8 +165,8 @@ def read_manifest(folder: str | os.PathLike[str]) -> Manifest:
             )
         if is_build(folder):
             raise BuildError(
-                f"{folder} is an unfinished build: it has no {MANIFEST_NAME}. Run its `corpora build` command again to "
-                "finish it, or if it is a copy, copy the rest."
+                f"{folder} is an unfinished build: it has no {MANIFEST_NAME}. Run its `corpora build` or `corpora mix` "
+                "command again to finish it, or if it is a copy, copy the rest."
             )
         raise BuildError(f"{folder} is not a build: it has no {MANIFEST_NAME}. Name the --out folder of a build.")
     return decode_manifest(path.read_bytes(), str(path))

@@ -19,7 +19,7 @@ _ROW_SHUFFLE = -1
 """Enters the seed of the rows' order, so that it is independent of the documents' order."""
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     ids: Array
     starts: Array
     """The indices, into the flattened rows, at which a document's positions start."""
@@ -54,7 +54,7 @@ class Epochs:
         """The parts of documents that fill some consecutive rows. A part may go on from one row into the next."""
         return Pieces.joined(pieces for pieces, _ in self._stretches(first_row, num_rows, lookahead=0))
 
-    def read(self, first_row: int, num_rows: int, *, shift: bool, boundaries: bool) -> Rows:
+    def read(self, first_row: int, num_rows: int, *, shift: bool, boundaries: bool) -> PackedRows:
         """Some consecutive rows. `shift` adds labels, which `boundaries` sets to -100 at a document's last token."""
         parts, done = [], 0
         for pieces, width in self._stretches(first_row, num_rows, lookahead=int(shift)):
@@ -71,13 +71,13 @@ class Epochs:
                     labels[starts] = IGNORED_LABEL
                 labels = np.ascontiguousarray(labels[:-1].reshape(-1, width + 1)[:, 1:]).reshape(ids.shape)
                 starts -= starts // (width + 1)  # leave the extra tokens out of the count
-            parts.append(Rows(ids, done + starts[starts < ids.size], labels))
+            parts.append(PackedRows(ids, done + starts[starts < ids.size], labels))
             done += ids.size
         if len(parts) == 1:
             return parts[0]
         each_ids, each_starts, each_labels = zip(*parts, strict=True)
         labels = np.concatenate(each_labels) if shift else None
-        return Rows(np.concatenate(each_ids), np.concatenate(each_starts), labels)
+        return PackedRows(np.concatenate(each_ids), np.concatenate(each_starts), labels)
 
     def rows_of(self, document: int, epoch: int) -> Sequence[int]:
         """The rows that hold a document in an epoch."""

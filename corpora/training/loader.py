@@ -165,15 +165,15 @@ class TokenLoader(TorchDataset):
             >>> loader.attach(trainer)  # doctest: +SKIP
             >>> trainer.train(resume_from_checkpoint=True)  # doctest: +SKIP
         """
-        from corpora.training.trainer import feed, split_of
+        from corpora.training.trainer import batch_split_of, install_loader
 
         if self._batches.shift_labels:
             raise OptionError("The models of transformers shift the labels themselves. Leave shift_labels out.")
-        rank, world_size, micro_batch_size = split_of(trainer, self)
+        rank, world_size, micro_batch_size = batch_split_of(trainer, self)
         batches = replace(self._batches, rank=rank, world_size=world_size, micro_batch_size=micro_batch_size)
         self._move(batches, self.step * batches.batches_per_step)
         self._assumes_one_rank = False
-        feed(trainer, self, new_phase)
+        install_loader(trainer, self, new_phase)
 
     def state_dict(self, *, step: int | None = None) -> dict[str, Any]:
         """The loader's state, as a small JSON value that is the same on every rank.

@@ -15,12 +15,12 @@ from corpora.training.source import TokenSource
 
 class SourcePlan(NamedTuple):
     source: Any
-    """As it was given."""
+    """The source's name, as the user gave it."""
     share: float
-    """Of the run's tokens."""
+    """Its share of the run's tokens."""
     num_tokens: int
     epochs: float
-    """The passes over it by the end, earlier phases included."""
+    """The number of passes over it by the end of the run, including those of earlier phases."""
     stored_tokens: int
     is_capped: bool
     """Whether it has reached its `max_epochs`."""

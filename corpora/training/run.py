@@ -15,7 +15,7 @@ from corpora.core.mixture import Mixture
 from corpora.core.options import differences, whole_number
 from corpora.core.ragged import Array
 from corpora.packing.boundaries import boundary_columns, segment_positions
-from corpora.training.epochs import Rows
+from corpora.training.epochs import PackedRows
 from corpora.training.settings import open_sources, with_whole_folders
 from corpora.training.source import Separating, TokenSource
 from corpora.training.state import EOS_BEFORE, BatchSizeChange, Partial, Phase, SourcePosition, State, StateSettings
@@ -155,7 +155,7 @@ class TrainingRun:
         repeats = [mixture.row_of(number, source.rows_per_epoch) for number, source in enumerate(self.sources)]
         return min(row for row in [*repeats, mixture.num_rows] if row is not None) // self.global_batch_size
 
-    def read(self, rows: range, shift_labels: bool = False) -> Rows:
+    def read(self, rows: range, shift_labels: bool = False) -> PackedRows:
         """Some rows, each from the source that the mixture chooses for it."""
         seq_len, boundaries = self.settings.seq_len, self.settings.boundaries
         parts = [
@@ -172,7 +172,7 @@ class TrainingRun:
                 labels[places] = part.shifted_labels
             row, offset = np.divmod(part.starts, seq_len)
             starts.append(np.array(places)[row] * seq_len + offset)
-        return Rows(ids, np.concatenate(starts), labels)
+        return PackedRows(ids, np.concatenate(starts), labels)
 
     def batch(self, rows: range, *, cu_seqlens: bool, shift_labels: bool) -> dict[str, Array]:
         ids, starts, labels = self.read(rows, shift_labels)

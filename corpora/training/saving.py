@@ -20,8 +20,9 @@ from corpora.training.state import SourcePosition, SourceSettings, State
 
 VERSION = 2
 TRAINER_KEY = "TokenLoader"
-# A worker's own position, in `fetcher_state`, comes before that of the loader when the worker started.
-_HOLDERS = (
+# The keys under which other libraries nest our state, in the order in which they are searched. `fetcher_state` has a
+# worker's present position, so it comes before `dataset_state`, which has the position when the worker started.
+_NESTING_KEYS = (
     *("_snapshot", "fetcher_state", "dataset_iter_state", "next", "dataset_state"),
     *("stateful_callbacks", TRAINER_KEY),
 )
@@ -84,14 +85,14 @@ def read_checkpoint(folder: str | os.PathLike[str], key: str) -> dict[str, Any]:
 
 
 def _states_in(value: Any) -> list[Mapping[str, Any]]:
-    """Look only where states are known to lie, since a checkpoint may hold those of several loaders."""
+    """The loader states within `value`. Only known keys are searched, since a checkpoint may hold other loaders."""
     if not isinstance(value, Mapping):
         return []
     if value.get("format") == FORMAT:
         return [value]
     if "_worker_snapshots" in value:
         return [state for worker in value["_worker_snapshots"].values() for state in _states_in(worker)]
-    return next(filter(None, (_states_in(value.get(key)) for key in _HOLDERS)), [])
+    return next(filter(None, (_states_in(value.get(key)) for key in _NESTING_KEYS)), [])
 
 
 def _decoded(value: Mapping[str, Any], run: TrainingRun | None) -> State:
@@ -105,7 +106,7 @@ def _decoded(value: Mapping[str, Any], run: TrainingRun | None) -> State:
         state = msgspec.convert(value if version == 1 else _with_mappings(value), State)
     except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
         raise OptionError(f"This TokenLoader state is damaged ({error}). Load another checkpoint's.") from None
-    return _completed(state, "positions" in value["phase"], run) if version == 1 else state
+    return _completed_version_1(state, "positions" in value["phase"], run) if version == 1 else state
 
 
 def _with_mappings(value: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,7 +128,7 @@ def _by_identity(rows: Any, kind: type[msgspec.Struct]) -> dict[str, Any]:
     return {identity: dict(zip(kind.__struct_fields__, fields, strict=True)) for identity, *fields in rows}
 
 
-def _completed(state: State, has_positions: bool, run: TrainingRun | None) -> State:
+def _completed_version_1(state: State, has_positions: bool, run: TrainingRun | None) -> State:
     """Restore what DCP has left out of a state of version 1, or else refuse the state, which would replay data."""
     changes = range(len(state.settings.weight_changes) + 1)
     has_all_sources = all(sum(state.settings.weights(change)) == 1 for change in changes)

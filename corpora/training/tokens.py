@@ -13,11 +13,11 @@ from corpora.token_files.shard import StoredShard
 T = TypeVar("T")
 
 MAX_OPEN = 24_000
-"""Entries in all of a process's `PerShard`s. Each takes two mappings at most, of the 65,530 that Linux allows."""
+"""The most entries in all of a process's `PerShard`s. Each takes up to two of Linux's 65,530 mappings."""
 
 
 class PerShard(dict[int, T], Generic[T]):
-    """What `open_shard` gives for each shard's number, made on first use. A copy starts empty."""
+    """A cache of `open_shard`'s result for each shard number. It is filled on first use, and a pickled copy is empty."""
 
     _all: ClassVar[weakref.WeakValueDictionary[int, Any]] = weakref.WeakValueDictionary()
 
@@ -26,9 +26,9 @@ class PerShard(dict[int, T], Generic[T]):
         self._all[id(self)] = self
 
     def __missing__(self, number: int) -> T:
-        everyone = list(self._all.values())
-        if sum(map(len, everyone)) >= MAX_OPEN:
-            max(everyone, key=len).popitem()
+        caches = list(self._all.values())
+        if sum(map(len, caches)) >= MAX_OPEN:
+            max(caches, key=len).popitem()
         opened = self[number] = self._open(self._shards[number])
         return opened
 
@@ -61,7 +61,7 @@ class ShardedTokens:
         self._watch.check(touched)
         buffers = self._buffers
         views = [buffers[number][start:stop] for number, start, stop in pieces]
-        # Joining bytes costs a third of what numpy takes for each piece.
+        # Join the pieces as bytes where they have one dtype, which is three times as fast as np.concatenate.
         tokens = np.concatenate(views) if self._dtype is None else np.frombuffer(b"".join(views), self._dtype)
         self._watch.check(touched)
         return tokens

@@ -12,7 +12,7 @@ from corpora.training.run import TrainingRun
 
 
 class TracedSpan(NamedTuple):
-    """Tokens `start` to `end` of a stored document, in a row of the slice. `source` is as it was given."""
+    """Tokens `start` to `end` of a stored document, in one row of a rank's slice. `source` is as the user named it."""
 
     row: int
     source: Any

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from corpora.training.loader import TokenLoader
 
 
-def split_of(trainer: Any, loader: "TokenLoader") -> tuple[int, int, int]:
-    """The data-parallel rank, world size and micro-batch size, once a Trainer's step is one of the loader's."""
+def batch_split_of(trainer: Any, loader: "TokenLoader") -> tuple[int, int, int]:
+    """A Trainer's data-parallel rank, world size and micro-batch size. Its step must be as large as the loader's."""
     args = trainer.args
     total = trainer.get_total_train_batch_size(args)
     world_size = total // (args.train_batch_size * args.gradient_accumulation_steps)
@@ -42,11 +42,11 @@ def split_of(trainer: Any, loader: "TokenLoader") -> tuple[int, int, int]:
     return loader.rank, world_size, args.train_batch_size
 
 
-def feed(trainer: Any, loader: "TokenLoader", new_phase: bool) -> None:
+def install_loader(trainer: Any, loader: "TokenLoader", new_phase: bool) -> None:
     batches = LoaderCallback(loader, trainer.args, new_phase)
 
     def get_train_dataloader() -> LoaderCallback:
-        # Added as training starts, and so last: the state then has the steps that other callbacks skip.
+        # Add the callback as training starts, so that it runs last and records the steps that other callbacks skip.
         trainer.remove_callback(LoaderCallback)
         trainer.add_callback(batches)
         return batches
@@ -56,17 +56,20 @@ def feed(trainer: Any, loader: "TokenLoader", new_phase: bool) -> None:
 
 
 class LoaderCallback(TrainerCallback):
-    """Also the batches themselves. They are not a `DataLoader`, so accelerate leaves them alone."""
+    """Saves and loads the loader's state, and is also the iterable that the Trainer trains on.
+
+    It is not a `DataLoader`, so accelerate does not split its batches by rank again.
+    """
 
     def __init__(self, loader: "TokenLoader", args: Any, new_phase: bool) -> None:
         self._loader, self._args, self._new_phase = loader, args, new_phase
         self._start: dict[str, Any] | None = None
 
     def __iter__(self) -> Iterator[Batch]:
-        """The loader moves as each step is handed over, however far the workers have read."""
+        """Yield the micro-batches. The loader advances with the Trainer's steps, even if workers have read further."""
         loader, expected = self._loader, None
         while loader.step != loader.num_steps:
-            # At first, and after a callback has skipped steps.
+            # Start reading at the first step, and start again if a callback has skipped steps.
             if loader.step != expected:
                 batches = self._read_ahead()
             loader.skip()
@@ -75,7 +78,7 @@ class LoaderCallback(TrainerCallback):
 
     def _read_ahead(self) -> Iterator[Batch]:
         args, ahead = self._args, copy.copy(self._loader)
-        ahead.seek(ahead.step)  # From here on, its workers are not the loader's.
+        ahead.seek(ahead.step)  # gives the copy its own flag, so that its workers do not mark the loader
         return iter(
             torch.utils.data.DataLoader(
                 ahead,
@@ -109,6 +112,6 @@ class LoaderCallback(TrainerCallback):
         state.stateful_callbacks[TRAINER_KEY] = self._loader.state_dict()
 
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        """A callback sees a loss spike here, between the end of a step and its checkpoint."""
+        """Record the state again before a checkpoint, since a callback that saw a loss spike may have skipped steps."""
         if control.should_save:
             self.on_step_end(args, state, control)

@@ -17,7 +17,10 @@ def worker_info() -> Any:
 
 
 class WorkerBatches(Iterator[Batch]):
-    """Every `num_workers`-th batch. `StatefulDataLoader` saves its state with each, and keeps the last one consumed."""
+    """One worker's share of the batches: every `num_workers`-th one.
+
+    A `StatefulDataLoader` takes this object's state with each batch, and keeps the state of the last batch consumed.
+    """
 
     def __init__(self, batches: RankBatches, first: int, worker: int, num_workers: int, has_run: SharedFlag) -> None:
         self._batches, self._next, self._num_workers = batches, first + worker, num_workers
@@ -33,8 +36,8 @@ class WorkerBatches(Iterator[Batch]):
         if self._has_run:
             if self._has_run.is_set() and not self._is_restored:
                 warn(
-                    f"A DataLoader's workers are starting from step {self._next // self._batches.batches_per_step} once "
-                    "more, so batches repeat. Keep one iterator, or call loader.seek(step) before making another."
+                    f"A DataLoader's workers are starting from step {self._next // self._batches.batches_per_step} "
+                    "once more, so batches repeat. Keep one iterator, or call loader.seek(step) before making another."
                 )
             self._has_run.set()
             self._has_run = None
@@ -56,7 +59,7 @@ class WorkerBatches(Iterator[Batch]):
         self._next, self._is_restored = number, True
 
     def _turns(self) -> list[int]:
-        """What decides which rows fall to which worker."""
+        """The settings that decide which rows each worker reads. A saved state fits only if they are the same."""
         batches = self._batches
         split = [batches.batches_per_step, batches.world_size] if batches.batches_per_step > 1 else []
         return [self._num_workers, batches.run.global_batch_size, *split]
