@@ -1,7 +1,7 @@
 """A build from a Hub that answers late, against the same files on disk: python benchmarks/hub.py FOLDER
 
-FOLDER holds gzipped JSON Lines with `text` and `url`, which are repeated to fill the Parquet files. The Hub is the tests'
-double, in this process, so it competes with the build for the cores. `--scale 5` gives 500 MB.
+FOLDER holds gzipped JSON Lines with `text` and `url`, which are repeated to fill the Parquet files. The Hub is the
+tests' double, in this process, so it competes with the build for the cores. `--scale 5` gives 500 MB.
 """
 
 import argparse

@@ -9,7 +9,7 @@ from corpora.sources.catalog import source_class
 
 
 class Corpora(SourceBuilder):
-    """The builder of WikiText, C4, the Pile, your own files, token files, HellaSwag and MMLU.
+    """The builder of WikiText, C4, the Pile, Hub datasets, your own files, token files, HellaSwag and MMLU.
 
     `load_dataset("corpora", name, ...)` makes it for you.
 

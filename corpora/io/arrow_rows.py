@@ -82,7 +82,10 @@ def column_paths(schema: pa.Schema) -> list[str]:
 
 
 def row_group_starts(request: Request, parquet: Any) -> list[Position]:
-    """From the footer alone. An offset is the file's size in proportion to the rows before it."""
+    """Find where each row group starts, from the footer alone.
+
+    The offset is not a real position: it is the file's size times the share of the rows that come before the group.
+    """
     metadata, size = parquet.metadata, request.file.size or 0
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     return [Position(row and size * row // metadata.num_rows, row) for row in accumulate(sizes, initial=0)][:-1]
@@ -181,7 +184,10 @@ def _rows_one_by_one(batch: pa.RecordBatch) -> Iterator[tuple[int, Sequence[Any]
 
 
 def _as_bytes(column: pa.Array) -> pa.Array:
-    """Strings come as bytes, since no reader has checked that they are UTF-8, and one bad value spoils only its row."""
+    """View a column of strings as bytes.
+
+    Nothing has checked that they are UTF-8, and decoding them one by one lets a bad value spoil only its own row.
+    """
     return column.view(_AS_BYTES[column.type]) if column.type in _AS_BYTES else column
 
 

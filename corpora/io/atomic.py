@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or absent, whatever dies on the way."""
+"""Writing a file so that it is either complete or absent, even if the process or the machine dies meanwhile."""
 
 import errno
 import hashlib
@@ -17,7 +17,7 @@ Writing = Callable[[Path], AbstractContextManager[Path]]
 
 
 def temporary_name(path: Path) -> Path:
-    """A hidden name beside `path` that no other writer uses, not even one of the same file on another machine."""
+    """Return a hidden name beside `path` that no other writer uses, even on another machine."""
     return path.with_name(TEMPORARY_PATTERN.replace("*", f"{path.name}.{uuid.uuid4().hex[:12]}"))
 
 
@@ -40,7 +40,7 @@ def move_if_free(source: Path, path: Path) -> None:
 
 
 def size_and_time(path: Path) -> str:
-    """Tells a file from another that later takes its name. Renaming the file does not change it."""
+    """Return a mark that tells this file from one that later takes its name. Renaming does not change the mark."""
     status = path.lstat()
     return f"{status.st_size}-{status.st_mtime_ns}"
 

@@ -1,4 +1,4 @@
-"""Telling versions of a file apart in results that must stay valid when the file is touched or copied."""
+"""Identifying a file by its content, for results that must stay valid when the file is touched or copied."""
 
 import xxhash
 

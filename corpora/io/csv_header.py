@@ -63,7 +63,10 @@ class _TopRow(NamedTuple):
 
 
 def find_layout(request: Request, head: bytes, usual_delimiter: str) -> CsvLayout:
-    """The header is the first row that names the record's required fields. Failing that, it is the first row."""
+    """Find the delimiter and the header.
+
+    The header is the first row that names the required fields, or else the first row.
+    """
     hint, given_header = _EXCEL_HINT.match(head), request.dialect.header
     delimiters = request.dialect.delimiter or (hint and hint[1].decode("latin-1")) or usual_delimiter + _DELIMITERS
     quoting = csv.QUOTE_NONE if request.dialect.quoting is False else csv.QUOTE_MINIMAL
@@ -106,7 +109,10 @@ def head_lines(head: bytes) -> list[str]:
 
 
 def is_blank(cells: list[str]) -> bool:
-    """An empty line, or a spreadsheet's empty row. A lone `""` is how a table of one column holds an empty text."""
+    """Whether a row is an empty line or a spreadsheet's empty row.
+
+    A lone `""` is not blank: it is how a table of one column stores an empty text.
+    """
     return cells != [""] and not any(cell.strip(" \t") for cell in cells)
 
 
@@ -115,7 +121,7 @@ def cell_text(request: Request, cell: str) -> str:
 
 
 def _top_rows(lines: list[str], first: int, syntax: dict[str, Any]) -> Iterator[_TopRow]:
-    """The rows near the top that are not blank. A line that is no valid CSV, as a title may be, is split plainly."""
+    """Parse the first rows that are not blank. A line that is not valid CSV, such as a title, is simply split."""
     while first < min(len(lines), MAX_LINES_ABOVE + 1):
         parser = csv.reader(map(lines.__getitem__, range(first, len(lines))), **syntax)
         try:
@@ -174,7 +180,7 @@ def _is_table_row(row: _TopRow, header: _TopRow) -> bool:
 
 
 def _column_names(request: Request, cells: list[str]) -> list[str]:
-    """`TEXT` serves for the field `text`, unless another column has just that name."""
+    """Return the names of the columns. A header such as `TEXT` counts as `text`, unless `text` is also there."""
     try:
         names = [cell_text(request, cell).strip() for cell in cells]
     except ValueError as error:

@@ -72,7 +72,7 @@ def _frames(request: Request, text: OpenText, layout: CsvLayout) -> Iterator[Fra
         try:
             cells = next(parser, None)
         except csv.Error as error:
-            if "end of data" in str(error):
+            if "end of data" in str(error):  # the csv module has one class for all its errors
                 raise DataError(
                     f"{where}, line {number}: a quotation is never closed. Either the file, which starts with "
                     f"{text.head[:48]!r}, is cut, or the mark is a stray one. {QUOTING_REMEDY}."

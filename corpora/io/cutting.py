@@ -20,9 +20,10 @@ PIECE_BYTES = 16 << 20
 
 
 def count_pieces(file: File, dialect: Dialect) -> int:
-    """From the name and the size alone. Some files cannot be entered in the middle, and are one piece.
+    """Count the pieces that a file is cut into, from its name and size alone.
 
-    Those are compressed files, archives, text that is not UTF-8, and JSON whose records lie under a key.
+    A file that cannot be entered in the middle is one piece: a compressed file, an archive, text that is not UTF-8, or
+    JSON whose records lie under a key.
     """
     if file.size is None or file.size <= PIECE_BYTES or split_compression(file.name)[1] or is_tar_name(file.name):
         return 1
@@ -46,10 +47,10 @@ class CutFile:
         self.num_pieces = count_pieces(file, dialect)
         self._dialect = dialect
         self._starts: dict[int, Position | None] = {0: Position()}
-        """Of the first pieces. None: the file has ended by then."""
+        """Where each piece starts, as far as that is known. None means that the file ends before the piece."""
 
     def scan(self, reader: Reader, record: type[msgspec.Struct], piece: int) -> None:
-        """Find the pieces up to `piece` now, which spares each worker doing so."""
+        """Find where the pieces up to `piece` start, so that the workers need not each scan the file."""
         with suppress(DataError):  # the piece that holds the damage will report it
             self._start(Request(reader, self.file, record, self._dialect, Position()), piece)
 

@@ -35,7 +35,7 @@ class HttpOrigin:
         self._encoding = "gzip"
 
     def version(self) -> Version:
-        """Asks for one byte, since an address that is signed for GET refuses HEAD."""
+        """Find the file's version by requesting one byte, because an address that is signed for GET refuses HEAD."""
         reply = self.request(0, 1)
         reply.close()
         if reply.version.size == 0 or (reply.end and reply.version.size is None):  # such a reply may say too little

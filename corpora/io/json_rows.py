@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, which are told apart by content, as both go by `.json`, and arrays under a key."""
+"""Reading JSON Lines, JSON arrays, and arrays under a key. All may be named `.json`, so the content decides."""
 
 import codecs
 import re

@@ -93,7 +93,10 @@ class JsonValues:
         self._expect("}")
 
     def _skip_value(self) -> None:
-        """An array is passed over element by element, since it may be another split, and as large as the records."""
+        """Skip one value.
+
+        An array is skipped element by element, since it may be another split and too large to hold.
+        """
         if self._next_character() == "[":
             self._take(1)
             for _ in self._elements():
@@ -117,7 +120,7 @@ class JsonValues:
         self._take(1)
 
     def _next_character(self) -> str:
-        """Pass over white space. Empty at the end of the file."""
+        """Skip white space, and return the next character, or "" at the end of the file."""
         while True:
             self._take(_SPACE.match(self._window, self._at).end() - self._at)  # type: ignore[union-attr]
             if self._at < len(self._window) or not self._read_more():

@@ -10,7 +10,7 @@ from corpora.io.stamps import Versions, changed, local_stamp, local_version
 
 
 class LocalFile(io.FileIO):
-    """Compares the file's stamp after each read, so that it never returns a byte of another version."""
+    """A local file that checks its stamp after each read, so that it never returns bytes of another version."""
 
     def __init__(self, path: str, versions: Versions) -> None:
         super().__init__(path)
@@ -36,7 +36,7 @@ class LocalFile(io.FileIO):
 
 
 def walk_local(folder: str, *, recursive: bool, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """The name below `folder`, with forward slashes, and the path of each file."""
+    """Yield each file's name relative to `folder`, with forward slashes, and its full path."""
     real = os.path.realpath(folder)
     for entry in () if real in above else _entries(folder):  # links are followed, but not in a circle
         if not entry.is_dir():
@@ -47,7 +47,7 @@ def walk_local(folder: str, *, recursive: bool, above: tuple[str, ...] = ()) -> 
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """A folder that does not exist is empty. One that cannot be read is an error, lest its files go unnoticed."""
+    """List a folder. A missing one is empty, but an unreadable one is an error, so that no files are missed."""
     try:
         return list(os.scandir(folder))
     except (FileNotFoundError, NotADirectoryError):

@@ -44,7 +44,10 @@ def relative_names(urls: Iterable[str]) -> dict[str, str]:
 
 
 def _common_folder(paths: Collection[str]) -> str:
-    """With its final slash. Unlike `commonpath`, it normalizes nothing: a bucket's keys may hold "//" and "."."""
+    """Return the folder that all paths share, with its final slash.
+
+    `commonpath` is not used, because it normalizes paths, and the keys of a bucket may hold "//" and ".".
+    """
     first, last = min(paths), max(paths)
     folder = first[: first.rfind("/") + 1]
     while not last.startswith(folder):

@@ -13,7 +13,7 @@ from corpora.io.binary import map_array, read_array, reading
 from corpora.io.stamps import local_stamp
 
 CLOCK_TICK_SECONDS = 0.01
-"""How coarse the times are that Linux gives to files."""
+"""The resolution of the times that Linux records for files."""
 
 
 class PinnedFile:
@@ -43,7 +43,7 @@ class PinnedFile:
             self._stamp = stamp
 
     def read(self, dtype: DTypeLike, first_byte: int, count: int) -> Array:
-        """As `read_array`."""
+        """Read numbers from the file, as `read_array` does."""
         with self:
             return read_array(self.path, dtype, first_byte, count)
 

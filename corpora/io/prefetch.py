@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 AHEAD_BYTES = 16 << 20
 """How far a download may run ahead of its reader."""
+FIRST_AHEAD_BYTES = 2 << 20
 BEHIND_BYTES = 2 << 20
 """How much of what was already read a sequential download keeps, since readers step back a little."""
 GAP_BYTES = 1 << 18
@@ -26,14 +27,15 @@ Chunks = Generator[bytes, None, None]
 class Download:
     """One run of a file's bytes, which a thread fetches. A reader gets each byte as soon as it has arrived.
 
-    If `is_sequential`, bytes are forgotten soon after they are read. Otherwise they stay until `release`.
+    If `is_sequential`, bytes are forgotten soon after they are read, and the lead over the reader starts small, so that
+    reading only the start of a large file stays cheap. Otherwise bytes stay until `release`.
     """
 
     def __init__(self, fetch: Callable[[], Chunks], start: int, *, is_sequential: bool) -> None:
         self._is_sequential = is_sequential
         self._chunks: list[bytes] = []
         self._starts: list[int] = []
-        self._first = self._end = self._furthest_read = start
+        self._start = self._first = self._end = self._furthest_read = start
         self._is_finished = self._is_closed = False
         self._error: BaseException | None = None
         self._changed = threading.Condition()
@@ -89,8 +91,14 @@ class Download:
             self._end += len(chunk)
             self.release(self._first)
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._is_closed or self._end - self._furthest_read < AHEAD_BYTES)
+            self._changed.wait_for(lambda: self._is_closed or self._end - self._furthest_read < self._lead())
             return not self._is_closed
+
+    def _lead(self) -> int:
+        """How many bytes may be fetched beyond the last read."""
+        if not self._is_sequential:
+            return AHEAD_BYTES
+        return min(FIRST_AHEAD_BYTES + self._furthest_read - self._start, AHEAD_BYTES)
 
 
 class ByteRun(NamedTuple):

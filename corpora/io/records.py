@@ -56,7 +56,7 @@ class Reader:
     skip: bool
     max_line_bytes: int
     column_option: str | None = None
-    """What names the columns, where the user can."""
+    """The option with which the user names the columns, for error messages. None if there is no such option."""
 
     @contextmanager
     def reading(self, file: File, *, is_whole: bool = True) -> Iterator[None]:
@@ -106,7 +106,7 @@ class Reader:
         return DataError(cause, "line too long")
 
     def lacks_column(self, name: str, found: Sequence[str]) -> str:
-        """What to say after the name of a file or a row."""
+        """Describe a missing column. The caller puts the name of the file or the row in front."""
         remedy = f"Name the right one with {self.column_option}" if self.column_option else "Correct the file"
         return f"has no column {name!r}. Its columns are {list(found)[:50]}. {remedy}"
 
@@ -123,11 +123,11 @@ class Reader:
         `rows_are_lines`, other files name rows by their line, so a blank line before a row is a bad row.
         """
         with self.reading(file), open_decompressed(self.storage, file) as stream:
-            yield from self.json_records(
+            yield from self._json_records(
                 file, self.lines(stream), decode, is_document=is_document, rows_are_lines=rows_are_lines
             )
 
-    def json_records(
+    def _json_records(
         self,
         file: File,
         lines: Iterable[bytes | None],
@@ -135,13 +135,10 @@ class Reader:
         *,
         is_document: bool = True,
         rows_are_lines: bool = False,
-        first_row: int = 0,
-        first_line: int = 1,
     ) -> Iterator[tuple[int, T, int]]:
-        """As `json_lines`, for lines that may start in the middle of a file."""
-        row = first_row - 1
+        row = -1
         try:
-            for number, line in enumerate(lines, first_line):
+            for number, line in enumerate(lines, 1):
                 if line is not None and _BLANK.fullmatch(line):
                     continue
                 row += 1
@@ -179,7 +176,7 @@ class Reader:
         try:
             return decode(self._without_surrogates(json.dumps(value, ensure_ascii=False)).encode())
         except msgspec.DecodeError as error:
-            lacking = re.fullmatch("Object missing required field `([^`]*)`", str(error))
+            lacking = re.fullmatch("Object missing required field `([^`]*)`", str(error))  # msgspec has only text
             if lacking and isinstance(value, dict):
                 raise ValueError(f"it {self.lacks_column(lacking[1], list(value))}") from None
             raise ValueError(str(error)) from None

@@ -72,7 +72,7 @@ class RemoteFile(io.RawIOBase):
         self._reply_position = self._num_replies = 0
         self._ignores_ranges = False
         self._hash: xxhash.xxh3_128 | None = None
-        """Of the bytes that were read from the first reply, if that had no validator."""
+        """A hash of the bytes read from the first reply, kept only if that reply had no ETag and no time."""
         self._num_hashed = 0
         self._copy: IO[bytes] | None = None
 
@@ -193,7 +193,11 @@ class RemoteFile(io.RawIOBase):
         return position >= self._reply_position and (is_near or self._ignores_ranges)
 
     def _window_end(self, size: int) -> int | None:
-        """After a seek, ask for little more than is needed, since only a reply that ends frees its connection."""
+        """Choose where the next request ends.
+
+        After a seek it asks for little more than is needed, because a connection can be reused only once its reply has
+        been read to the end.
+        """
         if not self._last_seek or self._known.size is None:
             return None
         ahead = max(self._position - self._last_seek, size + CHUNK_BYTES if size > CHUNK_BYTES else size)

@@ -121,7 +121,7 @@ def refused(url: str, cause: str) -> NetworkError:
 
 
 def _setting(name: str, default: float) -> float:
-    """Patience is set in the environment, which reaches every worker and enters no cache key."""
+    """Read a setting from the environment, which reaches every worker and does not enter cache keys."""
     text = os.environ.get(f"CORPORA_HTTP_{name}")
     try:
         return float(text or default)

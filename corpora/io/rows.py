@@ -1,4 +1,4 @@
-"""What every file format gives: its rows, found but not yet decoded, from any position where one starts."""
+"""What the readers of all formats share: a request for rows, and the rows, located but not yet decoded."""
 
 import codecs
 import io
@@ -37,15 +37,15 @@ _WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0?([^\0]\0){4}")
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """What a file's name and content do not tell."""
+    """The options that say how to read a file, where its name and content do not tell."""
 
     file_format: Format | None = None
-    """In place of what the extension says."""
+    """The format to read, whatever the extension says."""
     encoding: str = "utf-8"
     sample_by: SampleBy = "document"
     """What a row of a text file is. It goes to the record's first field."""
     delimiter: str | None = None
-    """Of CSV and TSV. By default, the one that the header uses."""
+    """What separates the cells of CSV and TSV. By default, the character that the header uses."""
     quoting: bool | None = None
     """Whether quotation marks enclose cells in CSV and TSV. None: they do, but rows that read both ways are refused."""
     field: str | None = None
@@ -141,7 +141,7 @@ def open_text(request: Request) -> Iterator[OpenText]:
 
 
 def present_columns(request: Request, found: Sequence[str]) -> list[str]:
-    """The record's fields that a table has. Lacking one that has no default is an error."""
+    """Return those of the record's fields that a table has, and raise if it lacks a required one."""
     for name, is_required in fields_of(request.record).items():
         if is_required and name not in found:
             raise DataError(f"{redact_url(request.file.url)} {request.reader.lacks_column(name, found)}.")

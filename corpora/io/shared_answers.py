@@ -95,7 +95,7 @@ def current(question: str, ask: Callable[[], str]) -> str:
 
 
 def _last_check(path: Path) -> _Check | None:
-    """A record of another shape, as another release may write, counts as absent."""
+    """Read the saved check. A record of another shape, which another release may have written, is ignored."""
     record = _load(path) or {}
     try:
         return msgspec.convert([record[name] for name in _Check._fields], _Check)
@@ -133,7 +133,7 @@ def _save(path: Path, record: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The lock only saves requests, so the block also runs when the lock cannot be had."""
+    """Hold a lock on `path` if possible. The lock only saves requests, so the block also runs without it."""
     from filelock import FileLock
 
     with ExitStack() as stack:

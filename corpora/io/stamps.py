@@ -79,7 +79,10 @@ class Versions:
 
 
 def local_stamp(status: os.stat_result) -> str:
-    """The change time and the inode show a replacement that keeps the size and the time of modification."""
+    """Make a local file's stamp.
+
+    It includes the change time and the inode, which reveal a replacement that keeps the size and the modification time.
+    """
     return f"local:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
@@ -88,7 +91,7 @@ def local_version(status: os.stat_result) -> Version:
 
 
 def etag_stamp(etag: str) -> str:
-    """Servers and listings spell one ETag with and without quotes and the mark of weakness."""
+    """Make the stamp of an ETag. Quotes and the `W/` prefix are dropped, since servers and listings differ in them."""
     return "etag:" + digest(etag.removeprefix("W/").strip('"'))
 
 

@@ -164,7 +164,7 @@ class Storage:
         return self.versions.commits[key]
 
     def walk(self, root: str, folder: str = "") -> Iterator[File]:
-        """The files below `folder` of `root`, in no order, named from `root`. HTTP has no listings, so not for that."""
+        """Yield the files below `folder` of `root`, in any order, named from `root`. HTTP cannot be listed."""
         return self._list(root, folder, recursive=True)
 
     def listdir(self, root: str, folder: str = "") -> list[File]:
@@ -180,7 +180,7 @@ class Storage:
         return self.versions.note(url, self._listed_version(url, details)).size
 
     def _call_filesystem(self, url: str, question: Callable[[Any, str], T]) -> T:
-        """One try. A file system has its own timeouts and retries, so a quick check limits the wait for its host."""
+        """Call a file system once. It has its own timeouts and retries, so during a quick check we limit the wait."""
         from corpora.io.deadline import unless_silent
         from corpora.io.filesystems import details_of, guarded
 
@@ -374,7 +374,11 @@ def content_size(url: str, version: Version) -> int | None:
 
 
 def _needs_unpacking(url: str, version: Version) -> bool:
-    """S3 sends an object's stored Content-Encoding whatever is asked. For `a.gz` it only repeats what the name says."""
+    """Whether the bytes that the server sends must be gunzipped.
+
+    S3 sends an object's stored Content-Encoding whatever is asked, but for `a.gz` that header only repeats what the
+    name says.
+    """
     return version.is_gzip_encoded and not has_gzip_name(url)
 
 
@@ -389,7 +393,10 @@ def _archive_of(url: str) -> str | None:
 
 
 def concurrently(action: Callable[[T], object], items: Iterable[T]) -> None:
-    """Stops at the first error, so that a host that is down costs one timeout and not one for each file."""
+    """Call `action` for each item, in several threads.
+
+    It stops at the first error, so that a host that is down costs one timeout and not one for each file.
+    """
     items = list(items)
     if len(items) < 2:
         for item in items:

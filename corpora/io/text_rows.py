@@ -25,7 +25,10 @@ def open_plain_text(request: Request) -> Iterator[Rows]:
 
 
 def latin1_lines(request: Request, text: OpenText) -> Iterator[tuple[int, str | None]]:
-    """`sized_lines` that end at LF, CRLF or CR. As Latin-1, a character is a byte, and bad bytes spoil only a row."""
+    """Yield the size and text of each line, whether it ends with LF, CRLF or CR.
+
+    The bytes are read as Latin-1, so that a character is one byte, and so that invalid UTF-8 spoils only its own row.
+    """
     lines = io.TextIOWrapper(text.stream, "latin-1", newline="")
     with lines:
         yield from request.reader.sized_lines(lines)

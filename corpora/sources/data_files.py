@@ -68,7 +68,9 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_conversation_options(self.text_column)
-        _ = self._given_dialect(), record_type(self.text_column)  # which check their options
+        # Both of these raise for an invalid option, which should be reported before any file is listed.
+        self._given_dialect()
+        record_type(self.text_column)
 
     @property
     def schema(self) -> pa.Schema:

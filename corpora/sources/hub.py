@@ -59,7 +59,7 @@ class HubSource(Source[Unit]):
 
     @cached_property
     def commit(self) -> str:
-        """What `revision` stands for. It is asked once, so that every worker reads the same files."""
+        """The commit that `revision` stands for. It is resolved once, so that every worker reads the same files."""
         try:
             return self.storage.commit(self._repo, self.revision)
         except NetworkError as error:
@@ -107,7 +107,7 @@ class HubSource(Source[Unit]):
 
     @property
     def place(self) -> str:
-        """Where it reads from, for messages."""
+        """The repository or the mirror that is read, as messages name it."""
         return f"{self.repository.id} on the Hub" if self.data_dir is None else redact_url(self.data_dir)
 
     def nothing_found(self, *examples: str) -> DataError:
@@ -143,6 +143,6 @@ class HubSource(Source[Unit]):
 
 
 def _pattern(layout: str, fields: dict[str, str]) -> re.Pattern[str]:
-    """What matches the files of a layout, with a group for each of `index` and `count` that it has."""
+    """Make a regular expression for a layout's file names, with groups for `index` and `count` if it has them."""
     template = re.sub(r"\{(index|count):\d+\}", r"<\1>", layout).format(**fields)
     return re.compile(re.sub("<(index|count)>", r"(?P<\1>[0-9]+)", re.escape(template)))

@@ -40,7 +40,7 @@ _LETTERS = ("A", "B", "C", "D")
 
 
 class _Question(msgspec.Struct):
-    """A record of one of the four layouts. One whose label names no choice is a bad row."""
+    """A question as one of the four file layouts stores it. If its label names no choice, it is a bad row."""
 
     def parts(self) -> tuple[str, list[str], int | None]:
         raise NotImplementedError
@@ -145,7 +145,7 @@ class MultipleChoice(HubSource[File]):
 
     @abstractmethod
     def _usual_files(self) -> tuple[str, str]:
-        """A file of each layout, for the message when there are none."""
+        """Name an example file of each layout, for the error that says no files were found."""
 
     @abstractmethod
     def _find_split(self, split: str) -> list[File]: ...
@@ -156,7 +156,7 @@ class MultipleChoice(HubSource[File]):
 
 @dataclass(frozen=True, kw_only=True)
 class HellaSwag(MultipleChoice):
-    """The context is `ctx` and the choices are `endings`, both unchanged. The test split's labels are null."""
+    """HellaSwag. The context is `ctx` and the choices are `endings`, unchanged. The test split's labels are null."""
 
     repository = REPOSITORIES["hellaswag"]
     credit = Credit("HellaSwag", "https://rowanzellers.com/hellaswag/", "mit")
@@ -175,7 +175,7 @@ class HellaSwag(MultipleChoice):
 
 @dataclass(frozen=True, kw_only=True)
 class Mmlu(MultipleChoice):
-    """The context is llm.c's zero-shot prompt. Files of single subjects are read in alphabetical order."""
+    """MMLU. The context is llm.c's zero-shot prompt. Files of single subjects are read in alphabetical order."""
 
     repository = REPOSITORIES["mmlu"]
     credit = Credit("MMLU", "https://github.com/hendrycks/test", "mit")
@@ -213,7 +213,7 @@ class Mmlu(MultipleChoice):
         return [file for files in found.values() for file in files]
 
     def _own_subjects(self, split: str) -> list[str]:
-        """The subjects of a mirror's CSV files, which translations and extensions of MMLU name as they like."""
+        """List the subjects of a mirror's CSV files. Translations and extensions of MMLU use names of their own."""
         short = _ORIGINAL_SPLITS.get(split, split)
         names = [file.name for folder in _ORIGINAL_FOLDERS for file in self.listing(folder + short) or ()]
         ending = f"_{short}.csv"

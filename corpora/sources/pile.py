@@ -41,7 +41,7 @@ class _PileDocument(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True)
 class _InSets(Step):
-    """The option `pile_sets`."""
+    """The step behind the option `pile_sets`. It drops the documents of all other sets."""
 
     sets: tuple[str, ...]
 

@@ -42,7 +42,7 @@ class ShardedSource(HubSource[File]):
     @property
     @abstractmethod
     def _published(self) -> dict[str, Published]:
-        """By split."""
+        """How each split is published."""
 
     def splits(self) -> Sequence[str]:
         if self.data_dir is None:  # known without asking, so that too large a selection is refused at once
@@ -80,11 +80,11 @@ class ShardedSource(HubSource[File]):
         return [index for index in indices if self.num_shards is None or index < self.num_shards]
 
     def _chosen(self, split: str) -> list[int]:
-        """The selected ones among a split's published shards."""
+        """The numbers of a split's published shards that `num_shards` or `shards` selects."""
         return self._select(range(self._published[split].num_shards))
 
     def _first_name(self, split: str) -> str:
-        """An example for messages."""
+        """The name of the first selected shard, which messages give as an example."""
         return self._name(split, self.shards[0] if self.shards else 0)
 
     def _name(self, split: str, index: int) -> str:
@@ -107,7 +107,10 @@ class ShardedSource(HubSource[File]):
         return files
 
     def _enumerate(self, split: str) -> list[File]:
-        """An HTTP mirror is taken to hold all of train, and all of another split if it holds the first file."""
+        """Work out the files of an HTTP mirror, which cannot be listed.
+
+        It is assumed to hold all of train, and all of another split if it holds that split's first file.
+        """
         files = [self.file(self._name(split, index)) for index in self._chosen(split)]
         is_absent = split != "train" and files and self.storage.size(files[0].url) is None
         return [] if is_absent else files

@@ -14,7 +14,7 @@ Located = tuple[str, int, str]
 
 
 def text_batches(documents: Iterable[Located]) -> Iterator[Documents]:
-    """A batch runs across files, so that a small file costs no batch of its own."""
+    """Group documents into batches. A batch may span several files, so that small files do not make tiny batches."""
     for rows, batch in batched((row, (name, text), len(text)) for name, row, text in documents):
         names, texts = zip(*batch, strict=True)
         yield Documents(pa.table({"text": strings(texts)}), list(names), np.array(rows, np.int64))

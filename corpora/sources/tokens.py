@@ -58,7 +58,7 @@ def _packing_option(name: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class TokenFiles(Source[Unit]):
-    """Every stored token comes out once, in order, or is counted as a block's remainder."""
+    """A source that reads token files. Each token comes out once, in order, or is counted as a block's remainder."""
 
     text_field = None
     unused_options = ("max_line_bytes", "revision", "storage_options", "token")  # token files are binary and local
@@ -130,7 +130,7 @@ class TokenFiles(Source[Unit]):
                 raise OptionError(f"Padding needs an id, and the files of {split} record none. Give their eos_id=.")
 
     def units(self, split: str) -> Sequence[Unit]:
-        """Small files share a unit. Large ones are cut where a block ends, so that cutting loses no token."""
+        """Group small files into one unit, and cut large ones at the end of a block, so that no token is lost."""
         units: list[list[TokenSpan]] = []
         held = SHARED_UNIT_BYTES
         for number, shard in enumerate(self._stored[split].shards):

@@ -32,7 +32,11 @@ class _WikiLine(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True, kw_only=True)
 class WikiText(HubSource[str]):
-    """A split is one unit, since articles run across its files, and its blocks must not depend on their format."""
+    """WikiText.
+
+    A whole split is one unit, because articles continue from one file into the next, and because the Parquet files and
+    the text files must give the same blocks.
+    """
 
     repository = REPOSITORIES["wikitext"]
     splits_special_tokens = False  # its `<unk>` is meant as the token
@@ -109,7 +113,7 @@ class WikiText(HubSource[str]):
 
 
 def _lines(reader: Reader, file: File) -> Iterator[Located]:
-    """As on the Hub: a line keeps its newline, and a blank one is empty."""
+    """Read the lines as the Hub stores them: a line keeps its newline, and a blank line becomes an empty text."""
     if file.name.endswith(".parquet"):
         yield from ((file.name, row, line.text) for row, line, _ in read_records(reader, file, _WikiLine))
         return
@@ -128,7 +132,11 @@ def _lines(reader: Reader, file: File) -> Iterator[Located]:
 
 
 def _articles(lines: Iterator[Located]) -> Iterator[Located]:
-    """A title has a blank line on each side: without them, ` = 1 henry and capacitance C = ` is part of a formula."""
+    """Join lines into articles.
+
+    A line counts as a title only if it has a blank line on each side, since formulas such as ` = 1 henry and
+    capacitance C = ` look like titles too.
+    """
     article: list[Located] = []
     follows_blank = True
     for (name, row, text), (_, _, following) in pairwise(chain(lines, [("", 0, "")])):
@@ -142,7 +150,7 @@ def _articles(lines: Iterator[Located]) -> Iterator[Located]:
 
 
 def _joined(lines: Iterable[Located], separator: str) -> Iterator[Located]:
-    """The lines as one document, which lies where the first does."""
+    """Join lines into one document, which takes the file and the row number of the first line."""
     rest = iter(lines)
     if first := next(rest, None):
         name, row, text = first

@@ -72,11 +72,11 @@ def test_a_download_runs_ahead_but_not_far_and_ends_when_closed():
             yield bytes(MB)
 
     download = Download(endless, 0, is_sequential=True)
-    for position in (0, 40 * MB):
+    for position, lead in ((0, prefetch.FIRST_AHEAD_BYTES), (40 * MB, prefetch.AHEAD_BYTES)):
         assert download.read(position, 3) == bytes(3)
-        wait_until(lambda: sum(fetched) >= position + prefetch.AHEAD_BYTES)  # noqa: B023
+        wait_until(lambda: sum(fetched) >= position + lead)  # noqa: B023
         time.sleep(0.02)
-        assert sum(fetched) == position + prefetch.AHEAD_BYTES
+        assert sum(fetched) == position + lead
     assert download.read(0, 3) == b""
     download.close()
     wait_until(lambda: not fetching_threads())
