@@ -13,7 +13,7 @@ import pyarrow as pa
 from corpora.core.arrays import column_at, not_null, single, string_offsets, to_arrow, to_numpy
 from corpora.core.documents import TEXT
 from corpora.core.ragged import Array, offsets_of
-from corpora.io.arrow_rows import open_batches, python_value, validate_layout
+from corpora.io.arrow_rows import Batches, open_batches, python_value, validate_layout
 from corpora.io.column_types import AS_JSON, JSON_TEXT, is_list, plain_type, promoted, result_type
 from corpora.io.column_values import Misfit, column_fit, to_array
 from corpora.io.formats import require_format
@@ -31,8 +31,9 @@ def tables_before(
     """As `records_before`, in tables of the text and the columns in `types`: their row numbers, table and bytes."""
     wanted = ({} if text_column is None else {TEXT: text_column}) | {name: name.removesuffix(AS_JSON) for name in types}
     row = request.start.row
-    with open_batches(request, require_format(request.file, request.dialect)) as opened:
-        for offset, batch in opened.batches:
+    kind = require_format(request.file, request.dialect)
+    with open_batches(request, kind) as opened:
+        for offset, batch in _merged(opened.batches, request.stop) if kind == "parquet" else opened.batches:
             if request.stop is not None and offset >= request.stop:
                 return Position(offset, row)
             batch.validate()
@@ -49,6 +50,34 @@ def tables_before(
                     yield rows, table, num_bytes
             row += batch.num_rows
     return None
+
+
+def _merged(batches: Batches, stop: int | None) -> Batches:
+    """Join small batches. Parquet that has a dictionary is decoded a few dozen rows at a time, to bound memory.
+
+    Converting a batch costs about the same however few rows it has. The first batch at or after `stop` stays alone.
+    """
+    held: list[pa.RecordBatch] = []
+    first = num_bytes = num_rows = 0
+    can_join = None
+    try:
+        for offset, batch in batches:
+            if can_join is None:  # joined dictionaries could overflow their indices
+                can_join = batch.num_columns > 0 and "dictionary<" not in str(batch.schema.types)
+            is_last = stop is not None and offset >= stop
+            if held and (is_last or num_bytes >= BATCH_BYTES or num_rows >= BATCH_ROWS):
+                joined, held, num_bytes, num_rows = pa.concat_batches(held), [], 0, 0
+                yield first, joined
+            if is_last or not can_join:
+                yield offset, batch
+                continue
+            first = first if held else offset
+            held.append(batch)
+            num_bytes, num_rows = num_bytes + batch.get_total_buffer_size(), num_rows + batch.num_rows
+    except Exception:  # the rows before the damage stay, if it is skipped
+        yield from [(first, pa.concat_batches(held))] if held else []
+        raise
+    yield from [(first, pa.concat_batches(held))] if held else []
 
 
 def _converted(
