@@ -77,12 +77,16 @@ class HttpOrigin:
             headers["Range"] = f"bytes={start}-{end - 1 if end else ''}"
         if self._signed is None:
             return http.send(self._address, self._headers, headers)
-        if location := self._signed.pop(self._address, None):
-            response = http.send(location, {}, headers, default_login=False)
+        if location := self._signed.get(self._address):
+            try:
+                response = http.send(location, {}, headers, default_login=False)
+            except Transient:
+                self._signed.pop(self._address, None)  # the next try asks the Hub, which may name another host
+                raise
             if response.ok:
-                self._signed[self._address] = location
                 return response
             response.close()  # it has expired
+            self._signed.pop(self._address, None)
         response = http.send(self._address, self._headers, headers, default_login=False)
         if response.ok and not http.same_server(self._address, response.url):
             if len(self._signed) >= MAX_SIGNED_ADDRESSES:
