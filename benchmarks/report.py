@@ -22,7 +22,7 @@ def generate(folder: Path, num_shards: int, size: int) -> None:
     import numpy as np
     from isal import igzip
 
-    from redpajama_v2.signals import DOCUMENT_SIGNALS, LINE_SIGNALS
+    from corpora.signals import DOCUMENT_SIGNALS, LINE_SIGNALS
 
     spans = {**dict.fromkeys(DOCUMENT_SIGNALS, 1), **dict.fromkeys(LINE_SIGNALS, NUM_LINES)}
     signals = ",".join(f'"{name}":[{",".join(["[0,9,%.8f]"] * number)}]' for name, number in spans.items())
@@ -52,7 +52,10 @@ def compare_with_build(text: Path) -> None:
             "build": ["build", text, "--filter", "gopher", "--overwrite", "--out", Path(folder, "build")],
             "report": ["report", text, "--filter", "gopher", "--out", Path(folder, "report.html")],
         }
-        rounds = [{name: run_process([CORPORA, *words, "--workers", 1]).cpu for name, words in commands.items()} for _ in range(4)]
+        rounds = [
+            {name: run_process([CORPORA, *words, "--workers", 1]).cpu for name, words in commands.items()}
+            for _ in range(4)
+        ]
     best = {name: min(each[name] for each in rounds[1:]) for name in commands}
     print_table(["Command", "CPU seconds", "Ratio"], [[name, cpu, cpu / best["build"]] for name, cpu in best.items()])
 

@@ -68,7 +68,8 @@ class Chart {
     const [from, to] = [this.edges[index - 1], this.edges[index]];
     const range = [from !== undefined && `from ${brief(from)}`, to !== undefined && `under ${brief(to)}`];
     const count = this.counts[index];
-    return `${range.filter(Boolean).join(", ")}: ${plural(count, "document")} (${percent(count, this.signal.documents)})`;
+    const share = percent(count, this.signal.documents);
+    return `${range.filter(Boolean).join(", ")}: ${plural(count, "document")} (${share})`;
   }
 
   barOf(value) {

@@ -67,7 +67,8 @@ class Choices {
     if (!dropList) return false;
     const rules = [...this.recipes.flatMap((name) => this.data.recipes[name]), ...this.rulesOfSource(source)];
     const texts = new Set(rules.map(ruleText));
-    return dropList.rules.every((rule) => texts.has(ruleText(rule))) && (!dropList.dedup || this.dedup.includes(source));
+    const hasRules = dropList.rules.every((rule) => texts.has(ruleText(rule)));
+    return hasRules && (!dropList.dedup || this.dedup.includes(source));
   }
 
   /** Whether a group's documents are judged by the same rules under both choices. */
@@ -96,9 +97,9 @@ class Choices {
   }
 
   /** Add a rule for every source, or for the group's own if the others lack its term. */
-  add(rule, group) {
+  add(rule, group, place = this.rules.length) {
     if (!this.canApply(rule)) rule.source = group.source;
-    this.rules.push(rule);
+    this.rules.splice(place, 0, rule);
   }
 
   remove(rule) {

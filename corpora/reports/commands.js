@@ -75,7 +75,8 @@ function pythonText(choices) {
   const sources = Object.entries(choices.data.sources);
   const calls = sources.map(([name, { call }], place) => {
     const keywords = Object.entries(merged(call.keywords, chosenOptions(choices, name)));
-    const words = [...call.positional.map(pythonValue), ...keywords.map(([key, each]) => `${key}=${pythonValue(each)}`)];
+    const named = keywords.map(([key, value]) => `${key}=${pythonValue(value)}`);
+    const words = [...call.positional.map(pythonValue), ...named];
     return `dataset${sources.length > 1 ? `_${place + 1}` : ""} = load_dataset(${words.join(", ")})`;
   });
   return ["from datasets import load_dataset", ...calls].join("\n");

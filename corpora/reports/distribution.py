@@ -11,7 +11,8 @@ from corpora.reports.saved import Histogram, Signal
 
 # Scores share a bucket if they agree in four significant digits. No bucket then straddles a histogram's edge.
 _DIGITS = np.arange(1000, 10000.0)
-_POSITIVE = np.concatenate([_DIGITS * 10**power if power >= 0 else _DIGITS / 10**-power for power in range(-12, 9)])
+_POWERS = range(-22, 18)  # from 1e-19 to 1e21, which takes in every 64-bit integer
+_POSITIVE = np.concatenate([_DIGITS * 10.0**power if power >= 0 else _DIGITS / 10.0**-power for power in _POWERS])
 _BUCKET_STARTS = np.concatenate([-_POSITIVE[::-1], [0], _POSITIVE])
 _MAX_BINS = 50
 _DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)

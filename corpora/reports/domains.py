@@ -6,14 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from corpora.reports.saved import Domain
-from corpora.steps.domains import host_of
 
 NUM_TOP = 15
-
-
-def domain_of(address: str | None) -> str | None:
-    """The host of a URL. A text without a slash is taken to be a domain already."""
-    return host_of(address) if address and "/" in address else address
 
 
 class DomainCounts:

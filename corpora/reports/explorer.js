@@ -93,11 +93,13 @@ class Panel {
     if (isEmptyRange(bounds)) {
       return `The lower threshold, ${bounds[0].number}, must be below the upper one, ${bounds[1].number}.`;
     }
-    // A rule leaves the choices while its only number is being retyped. It stays `edited`, and so keeps its scope.
-    this.edited ??= { term: this.term };
+    // A rule leaves the choices while its only number is being retyped. It comes back with its scope, and in its place.
+    if (!this.edited) [this.edited, this.lastPlace] = [{ term: this.term }, undefined];
     this.edited.bounds = bounds;
+    const place = this.choices.rules.indexOf(this.edited);
+    if (place >= 0) this.lastPlace = place;
     if (!bounds.length) this.choices.remove(this.edited);
-    else if (!this.choices.rules.includes(this.edited)) this.choices.add(this.edited, this.group);
+    else if (place < 0) this.choices.add(this.edited, this.group, this.lastPlace);
     this.changed();
     return null;
   }

@@ -10,7 +10,8 @@ function readThreshold(text, quantiles) {
     return { problem: `${typed} can mean two numbers. Write ${typed.replace(",", "")} or ${typed.replace(",", ".")}.` };
   }
   const number = /^[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(typed) ? Number(typed.replace(",", ".")) : NaN;
-  return Number.isFinite(number) ? { number } : { problem: "Write a number such as 0.25, or a percentile such as p30." };
+  if (Number.isFinite(number)) return { number };
+  return { problem: "Write a number such as 0.25, or a percentile such as p30." };
 }
 
 class ThresholdField {

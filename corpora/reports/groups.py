@@ -11,7 +11,7 @@ from corpora.jobs.executors import LocalExecutor
 from corpora.reports.choosing import Side
 from corpora.reports.domains import DomainCounts
 from corpora.reports.inputs import SurveyedInput
-from corpora.reports.saved import Example, ReportedGroup, Removal, Threshold
+from corpora.reports.saved import Example, Removal, ReportedGroup, Threshold
 from corpora.reports.scan import DomainChunk, Sampling, scan
 from corpora.reports.tally import Tally
 from corpora.reports.texts import Texts, fetch_texts

@@ -9,17 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.core.arrays import not_null, to_arrow, to_numpy, type_at
-from corpora.core.documents import Documents
-from corpora.core.errors import OptionError
+from corpora.core.documents import DOC_ID, Documents
+from corpora.core.errors import OptionError, unknown
 from corpora.core.ragged import Array
 from corpora.core.step import FAILS, Outcome, Step
 from corpora.pipeline import Verdicts
-from corpora.reports.domains import domain_of
 from corpora.reports.survey import Survey, numeric_columns
 from corpora.signals.catalog import LINE_SIGNALS, SIGNAL_TYPES
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.conditions import Comparison, NullTest
 from corpora.steps.decontamination import MATCH, Decontaminate
+from corpora.steps.domains import host_of
 from corpora.steps.recipes import RECIPES
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule, Rules
@@ -117,6 +117,10 @@ class Layout:
             raise OptionError("A report shows both the kept and the dropped documents. Leave out dropped (--dropped).")
         rules = tuple(rule for step in steps if isinstance(step, Rules) for rule in step.rules)
         added = pa.schema({field.name: field.type for step in steps for field in step.adds})
+        known = [*survey.source.text_names, DOC_ID, *survey.source.schema.names, *added.names, *SIGNAL_TYPES]
+        for name in cleaning.columns or ():
+            if name not in known and survey.source.column_type(name) is None:
+                raise unknown("column", name, known)
         own = [name for name in survey.columns() if name in (cleaning.columns or [name])]
         signals = survey.signals(has_wordlists=cleaning.wordlists is not None)
         terms = [Term(Measure(name)) for name in (*numeric_columns(added), *own)]
@@ -197,12 +201,14 @@ class Layout:
             reason.removeprefix(FAILS): drops & has_signals if reason.startswith(FAILS) else drops
             for reason, drops in verdicts.marks.items()
         }
-        addresses, matches = (
+        domains, matches = (
             documents.column(name).to_pylist() if name else [None] * documents.size
             for name in (self.domain_column, self._match_column)
         )
+        if self.domain_column and self.domain_column.endswith("url"):
+            domains = [url and host_of(url) for url in domains]
         ids = documents.doc_ids().to_pylist()
-        return Measured(ids, values, verdicts.kept, removals, list(map(domain_of, addresses)), matches)
+        return Measured(ids, values, verdicts.kept, removals, domains, matches)
 
 
 def stacked(parts: Sequence[tuple[int, dict[str, Array]]]) -> dict[str, Array]:

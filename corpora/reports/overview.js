@@ -9,11 +9,12 @@ function describeData({ sources }) {
 
 function describeSelection({ sources, max_documents, seed, documents_read }, choices) {
   const [units, unitsRead] = [sum(sources.map((each) => each.units)), sum(sources.map((each) => each.units_read))];
-  const sampled = `a sample of ${plural(documents_read, "document")}, from ${whole(unitsRead)} of ${plural(units, "unit")}`;
+  const documents = plural(documents_read, "document");
+  const sampled = `a sample of ${documents}, from ${whole(unitsRead)} of ${plural(units, "unit")}`;
   const numFilters = choices.recipes.length + choices.rules.length;
   return [
     ...new Set(Object.values(choices.data.sources).map(({ words }) => words?.reading)),
-    max_documents ? `${sampled} (--max-documents ${max_documents}, seed ${seed})` : plural(documents_read, "document"),
+    max_documents ? `${sampled} (--max-documents ${max_documents}, seed ${seed})` : documents,
     `made with ${numFilters ? plural(numFilters, "filter") : "no filters"}`,
   ]
     .filter(Boolean)
@@ -91,7 +92,7 @@ function removals(counts, show) {
     );
   const head = headers("Rule", "", "Documents", "Words", "Documents alone", "Words alone");
   return [
-    element("p.muted", "“Alone”, where a bar starts, is what no other rule removes: you get it back without this one."),
+    element("p.muted", "“Alone”, where a bar starts, is what nothing else removes."),
     scrolling("What each rule removes", element("table.removals", head, element("tbody", rows))),
   ];
 }

@@ -27,7 +27,11 @@ function writeAddress() {
   if (isPointerDown) return; // browsers limit how often the address may change, so a drag is recorded at its end
   const state = new URLSearchParams({ group: group.name, signal: term });
   if (choices.save() !== initialChoices) state.set("choices", choices.save());
-  if (location.hash !== `#${state}`) history.replaceState(null, "", `#${state}`);
+  try {
+    if (location.hash !== `#${state}`) history.replaceState(null, "", `#${state}`);
+  } catch {
+    setTimeout(writeAddress, 1000); // Safari throws once that limit is reached, as it is by a key that is held down
+  }
 }
 
 /** Reset makes an entry in the history, so that Back undoes it too. */
@@ -133,14 +137,14 @@ function showCounts(outcome) {
 function showEstimate(outcome) {
   const { documents_read: size, documents_kept: kept, words_read, words_kept } = outcome.counts;
   const margin = outcome.isSample ? 196 * Math.sqrt((kept * (size - kept)) / size ** 3) : 0; // in points, at 95%
-  const { dropList } = group.about;
+  const [{ dropList }, usesDropList] = [group.about, choices.usesDropList(group.source)];
   byId("share").textContent = describeShare(kept, size, outcome);
   byId("share-of").textContent = `kept of ${group.label}, ${percent(words_kept, words_read)} of words`;
   byId("basis").textContent = [
     describeBasis(outcome),
     margin >= 0.05 && `±${margin.toFixed(1)} points`,
     report.max_documents && "of the documents read",
-    dropList && (choices.usesDropList(group.source) ? "with the drop list" : "without the drop list: its filters are off"),
+    dropList && (usesDropList ? "with the drop list" : "without the drop list: its filters are off"),
   ]
     .filter(Boolean)
     .join(", ");

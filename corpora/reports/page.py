@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpora.reports.invocation import Invocation
 from corpora.reports.groups import ScannedGroup
 from corpora.reports.inputs import SurveyedInput
+from corpora.reports.invocation import Invocation
 from corpora.reports.measuring import Layout
 from corpora.reports.saved import Report
 from corpora.routing import SourceEntry

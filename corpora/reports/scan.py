@@ -39,7 +39,7 @@ class Sampling(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Scan:
+class _TallyUnits:
     """A task is a unit. It leaves two files: its `TalliedUnit`, and its domains, which may not fit in memory."""
 
     source: SurveyedInput
@@ -86,14 +86,14 @@ def scan(
 ) -> Iterator[TalliedUnit | DomainChunk]:
     """Each unit's results, in an order that does not depend on the workers. `folder` is private to this process."""
     source.input.pipeline.prepare()
-    stage = _Scan(source, folder)
+    stage = _TallyUnits(source, folder)
     try:
         yield from _scan_all(stage, executor) if sampling is None else _scan_sample(stage, executor, sampling)
     except WorkerKilled:
         raise WorkerKilled("A worker process was killed, perhaps for want of memory. Try fewer --workers.") from None
 
 
-def _scan_all(stage: _Scan, executor: LocalExecutor) -> Iterator[TalliedUnit | DomainChunk]:
+def _scan_all(stage: _TallyUnits, executor: LocalExecutor) -> Iterator[TalliedUnit | DomainChunk]:
     tasks = range(len(stage.source.units))
     with progress_bar(stage.name, "unit", len(tasks)) as bar:
         for first in tasks[::_TASKS_AT_ONCE]:
@@ -102,7 +102,9 @@ def _scan_all(stage: _Scan, executor: LocalExecutor) -> Iterator[TalliedUnit | D
                 bar.update()
 
 
-def _scan_sample(stage: _Scan, executor: LocalExecutor, sampling: Sampling) -> Iterator[TalliedUnit | DomainChunk]:
+def _scan_sample(
+    stage: _TallyUnits, executor: LocalExecutor, sampling: Sampling
+) -> Iterator[TalliedUnit | DomainChunk]:
     """Read whole units in a seeded order, and of the last one as many documents as are still wanted."""
     order = permutation(len(stage.source.units), sampling.seed)
     left = sampling.max_documents
@@ -124,7 +126,7 @@ def _num_documents(unit: TalliedUnit) -> int:
     return unit.tally.totals["documents_read"] if unit.tally else 0
 
 
-def _run_in_order(stage: _Scan, executor: LocalExecutor, tasks: Sequence[int]) -> Iterator[int]:
+def _run_in_order(stage: _TallyUnits, executor: LocalExecutor, tasks: Sequence[int]) -> Iterator[int]:
     """Run the tasks, and yield each once it and all those before it have ended."""
     source, all_units = stage.source, stage.source.units
     units = [all_units[task] for task in tasks]

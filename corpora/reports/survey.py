@@ -33,7 +33,7 @@ class Survey:
         return []
 
     def domain_column(self) -> str | None:
-        """The column that holds each document's address or domain."""
+        """The column that holds each document's domain, or its address if the name ends in "url"."""
         return self.text_column("url")
 
     def text_column(self, name: str) -> str | None:

@@ -7,7 +7,7 @@ import msgspec
 
 from corpora.core.accounting import Ledger
 from corpora.core.tables import table_lines
-from corpora.reports.saved import Domain, ReportedGroup, Report
+from corpora.reports.saved import Domain, Report, ReportedGroup
 
 _HEADLINE_SIGNALS = ("rps_doc_word_count", "ccnet_perplexity", "rps_doc_frac_no_alph_words")
 

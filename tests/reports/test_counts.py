@@ -88,7 +88,7 @@ def test_only_the_documents_files_of_the_first_shard_are_fetched(made, tmp_path)
     assert fetched == [f"documents/{tag}.json.gz" for tag in TAGS[:2]]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(14))
 def test_a_distribution_agrees_with_numpy_in_any_order(seed):
     random = np.random.default_rng(seed)
     values = [
@@ -98,7 +98,8 @@ def test_a_distribution_agrees_with_numpy_in_any_order(seed):
         random.integers(0, 3, 7).astype(float),
         np.full(9, 0.57),
         random.integers(10000, 10040, 500).astype(float),
-    ][seed % 6]
+        random.lognormal(35, 2, 5000).round(),
+    ][seed % 7]
     parts = [Distribution.of(part) for part in np.array_split(np.append(values, np.nan), 11)]
     signal = reduce(Distribution.plus, parts).summary([0.2, 1e5])
     assert signal == reduce(Distribution.plus, reversed(parts)).summary([0.2, 1e5])

@@ -3,6 +3,7 @@ import math
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 from kit.command import corpora as command
 from kit.mirrors import ids_of, load, write_mirror
@@ -10,6 +11,8 @@ from kit.reports import TWO_LANGUAGES, in_language, make_report, score
 
 import corpora
 from corpora import OptionError
+from corpora.reports.saved import Report
+from corpora.sources.files import Files
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.rule_parser import parse_rule
 from corpora.token_files.manifest import read_manifest
@@ -17,6 +20,7 @@ from redpajama_v2.source import RedPajama
 
 RULE = "ccnet_perplexity < p30"
 VERSION_1 = Path(__file__).with_name("report-v1.json")
+VERSION_2 = Path(__file__).with_name("report-v2.json")
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +90,19 @@ def test_a_drop_list_compares_the_numbers(tmp_path):
         make_report(None, tmp_path / "other.html", **{**options, "report": page})
 
 
-def test_a_version_1_report_is_still_read():
-    rules = resolved(["p10 <= ccnet_perplexity < p90", "p5 < ccnet_perplexity"], VERSION_1)
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
+def test_a_report_of_each_version_is_still_read(path):
+    rules = resolved(["p10 <= ccnet_perplexity < p90", "p5 < ccnet_perplexity"], path)
     assert rules == ["en: 110 <= ccnet_perplexity < 190", "en: ccnet_perplexity > 105"]
+
+
+def test_version_2_is_what_is_written_and_finds_each_source():
+    assert msgspec.to_builtins(msgspec.json.decode(VERSION_2.read_bytes(), type=Report)) == json.loads(
+        VERSION_2.read_bytes()
+    )
+    for name, median in {"a": 50, "b": 1050}.items():
+        source = Files(name="files", data_files=f"https://example.com/{name}.jsonl")
+        assert resolved(["score > p50"], VERSION_2, source) == [f"score > {median}"]
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,7 @@ def test_secrets_stay_out_of_the_page(rows, tmp_path):
         ({"dropped": True, "filters": "gopher"}, OptionError, "Leave out dropped"),
         ({"filters": "scor > 1"}, OptionError, "Did you mean 'score'"),
         ({"filters": "ccnet_perplexity > 1"}, OptionError, "needs a model"),
+        ({"columns": "scor"}, OptionError, "Did you mean 'score'"),
         ({"max_documents": 0}, OptionError, "at least 1"),
         ({"seed": 3}, OptionError, "Add max_documents"),
         ({"max_document": 3}, OptionError, "Did you mean 'max_documents'"),
