@@ -65,7 +65,8 @@ def document_fields(columns: Set[str]) -> tuple[str, ...]:
 def components_for(columns: Set[str], offered: Collection[Component] = _SIDE_FILES) -> list[Component]:
     """The files that these columns need, of a tag that has the side files `offered`. No other file is opened."""
     sides = [side for side in offered if not _COLUMNS_OF[side].isdisjoint(columns)]
-    # The signals' ids tell which rows there are, so where no field is needed the largest file can stay shut.
+    # Leave out the documents file, which is the largest, if none of its fields is needed. The signals' ids tell which
+    # rows there are.
     return sides if "quality_signals" in sides and not document_fields(columns) else ["documents", *sides]
 
 
@@ -76,7 +77,7 @@ class SignalsMetadata(msgspec.Struct, gc=False):
 class SignalsRecord(msgspec.Struct, Generic[T], gc=False):
     id: str
     quality_signals: T
-    """As it stands in the file where its JSON is needed, and else the scores."""
+    """The raw JSON if the `quality_signals` column is needed, and else the decoded scores."""
     metadata: SignalsMetadata | None = None
 
 
@@ -222,7 +223,7 @@ class _SignalsJoin:
 
 
 def duplicate_rows(file: File, tag: Tag, reader: Reader) -> set[int] | None:
-    """The rows that it lists, or None if it was skipped: to call its documents unique would hide the damage."""
+    """The rows that a duplicates file lists. None if the file was skipped, as an empty set would hide the damage."""
     with reader.reading(file), reader.parquet(file) as parquet:
         if not parquet.metadata.num_rows:
             return set()
