@@ -115,7 +115,7 @@ def _texts(request: Request, name: str, column: pa.Array, causes: dict[int, str]
         try:
             value = python_value(scalar)
             text = request.reader.decode_text(value) if isinstance(value, bytes) else value
-            values.append(msgspec.convert({name: text}, request.record).text)
+            values.append(msgspec.structs.astuple(msgspec.convert({name: text}, request.record))[0])
         except (ValueError, OverflowError, msgspec.ValidationError) as error:
             values.append(None)
             causes[index] = str(error) if holds_text else f"its column {name!r} is of type {column.type}, not text"
