@@ -7,7 +7,9 @@ import argparse
 import itertools
 import multiprocessing
 import shutil
+import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +51,14 @@ def time_commands(folder: Path) -> None:
 def time_loaders(build: Path) -> None:
     from corpora import TokenLoader
 
-    def speed(**options: Any) -> float:
-        batches = iter(TokenLoader(build, seq_len=2048, global_batch_size=32, **options))
-        return 300 * 32 * 2048 / 1e6 / cpu_seconds(lambda: all(itertools.islice(batches, 300)), repeats=4)
+    def speed(batches: Iterator[Any]) -> float:
+        return 50 * 32 * 2048 / 1e6 / cpu_seconds(lambda: all(itertools.islice(batches, 50)))
 
     options: list[dict[str, Any]] = [{}, {"shift_labels": True}, {"shuffle": "rows"}]
-    speeds = [speed(**each) for each in options]
+    loaders = [iter(TokenLoader(build, seq_len=2048, global_batch_size=32, **each)) for each in options]
+    # They take turns, so that other load on the machine slows all alike. The mean includes the cost of new orders.
+    rounds = [list(map(speed, loaders)) for _ in range(60)]
+    speeds = [statistics.harmonic_mean(each) for each in zip(*rounds, strict=True)]
     rows = [(each or "default", found, found / speeds[0]) for each, found in zip(options, speeds, strict=True)]
     print_table(["TokenLoader", "Million tokens a CPU second", "Of the default"], rows)
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from corpora.core.errors import BuildError, OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import cast_checked, dtype_among
+from corpora.io.unfinished import VALIDATION_SPLITS
 from corpora.token_files.manifest import damage_of
 from corpora.token_files.opening import StoredTokens, open_build, open_files
 from corpora.token_files.paths import Paths, build_folder, builds_in, split_files
@@ -19,7 +20,8 @@ def open_splits(paths: Paths, dtype: DTypeLike | None) -> dict[str, StoredTokens
     """The tokens of each file to write, by its name. `dtype` describes files that have no header."""
     if folder := build_folder(paths):
         builds = [open_build(build) for build in builds_in(folder)]
-        splits = {"validation" if _is_held_out(build) else "train": build for build in builds}
+        is_held_out = len(builds) == 1 and _is_held_out(builds[0])
+        splits = dict(zip(["validation"] if is_held_out else VALIDATION_SPLITS, builds, strict=False))
     else:
         splits = {split: open_files(files, dtype) for split, files in split_files(paths).items()}
     if "validation" in splits and not splits["validation"].num_tokens:

@@ -63,7 +63,7 @@ def describe(run: TrainingRun, num_steps: int | None) -> RunDescription:
     plans = {}
     for number, source in enumerate(run.sources):
         rows = after[number] - before[number]
-        if rows and run.settings.shuffle != "rows":
+        if rows and run.settings.shuffle != "rows" and not isinstance(source.documents, Blocks):
             _warn_of_long_document(source, run.global_batch_size * seq_len)
         plans[source] = SourcePlan(
             source=source.name,
@@ -80,7 +80,7 @@ def describe(run: TrainingRun, num_steps: int | None) -> RunDescription:
 def _warn_of_long_document(source: TokenSource, step_tokens: int) -> None:
     """A step that holds little but one document gives a skewed gradient, which is a known cause of loss spikes."""
     length, document = source.documents.longest()
-    if 2 * length > step_tokens and not isinstance(source.documents, Blocks):
+    if 2 * length > step_tokens:
         [origin] = source.documents.origins(np.array([document]))
         warn(
             f"The document {origin.doc_id} of {source.name} has {length:,} tokens, which is more than half a step of "

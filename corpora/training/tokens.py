@@ -17,7 +17,7 @@ MAX_OPEN = 24_000
 
 
 class PerShard(dict[int, T], Generic[T]):
-    """A cache of `open_shard`'s result for each shard number. It is filled on first use, and a pickled copy is empty."""
+    """A cache of `open_shard`'s result for each shard number. It fills on first use, and a pickled copy is empty."""
 
     _all: ClassVar[weakref.WeakValueDictionary[int, Any]] = weakref.WeakValueDictionary()
 
