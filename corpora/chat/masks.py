@@ -94,7 +94,8 @@ class PairMasker:
     adds_eos: bool
 
     def __call__(self, tokenizer: Tokenizer, rows: list[Any], ledger: Ledger) -> Masked:
-        kept, bad = [index for index, row in enumerate(rows) if any(row)], {}
+        kept = [index for index, row in enumerate(rows) if any(row)]
+        bad: dict[int, DataError] = {}
         count(ledger.documents_dropped, "empty text", len(rows) - len(kept))
         plain = tokenizer.without_special_tokens()
         while True:

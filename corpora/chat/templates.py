@@ -94,7 +94,7 @@ def load_chat_template(
         )
     if tokenizer.eos_token is not None:
         variables["eos_token"] = tokenizer.eos_token
-    template = ChatTemplate(source, given or named.get("tool_use", source), variables)
+    template = ChatTemplate(source, given or named.get("tool_use") or source, variables)
     _check_syntax(template)
     return template
 
