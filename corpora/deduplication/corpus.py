@@ -90,8 +90,10 @@ class Corpus:
     @cached_property
     def digests(self) -> list[str]:
         """A hash of the stamps of each task's files. It names the task's result, so a changed file repeats one task."""
-        for each in self.inputs:
-            deque(each.source.stamped_inputs(each.record.split), maxlen=0)  # it asks about many files at once
+        for task in (task for task, each in enumerate(self.tasks) if each.start == 0):
+            self._check_address(task)
+            source, split = self.input_of(task).source, self.input_of(task).record.split
+            deque(source.stamped_inputs(split), maxlen=0)  # this asks about many files at once
         stamps = ([(file.name, file.stamp) for file in self._stamped(task)] for task in range(len(self.tasks)))
         return [digest(each) for each in stamps]
 
@@ -131,9 +133,12 @@ class Corpus:
         return [file for file in self._files(task) if file not in before]
 
     def _stamped(self, task: int) -> list[File]:
+        return self.input_of(task).source.storage.stamped(self._files(task))
+
+    def _check_address(self, task: int) -> None:
+        """Asking a wrong address about every file could take hours, so stop if it has none of one task's files."""
         source = self.input_of(task).source
-        files = source.storage.stamped(self._files(task))
-        # Asking a wrong address about every file could take hours, so let a mirror that has none of these say so.
-        if source.on_error == "raise" and not source.is_local and files and not any(file.stamp for file in files):
-            source.storage.open(files[0].url).close()
-        return files
+        if source.on_error == "raise" and not source.is_local:
+            files = self._stamped(task)
+            if files and not any(file.stamp for file in files):
+                source.storage.open(files[0].url).close()  # which raises the error that names the file

@@ -23,6 +23,7 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 
 _MAP_RESULT = re.compile(r"cache-(?P<hash>[0-9a-f]+)(_\d+_of_\d+)?\.arrow")
 _FINGERPRINT_DIGITS = 16
+_DROP_LIST_FILE = re.compile(r"(.*?/)?(?:dedup\.json|files\.json|(?:drop|clusters)/part-\d+\.parquet)")
 
 
 class _SavedFile(msgspec.Struct):
@@ -58,10 +59,11 @@ def without_work_files(storage: Storage, files: Sequence[File]) -> list[File]:
     """Leave out the files that would often give a folder's documents again.
 
     Those are work files, a tar beside the folder that it unpacks to, and what a saved dataset does not list as its own.
+    A drop list's files go too, since it may be kept among the data that it describes.
     """
     names = {file.name for file in files}
     files = [file for file in files if not is_work_file(file.name, names)]
-    unwanted = _unpacked_tars(names)
+    unwanted = _unpacked_tars(names) | _drop_list_files(names)
     for folder, record in _records(storage, files, "dataset_dict.json", _SavedSplits).items():
         own = tuple(f"{folder}{split}/" for split in record.splits)
         states = (name for name in names if name.startswith(folder) and name.endswith("/state.json"))
@@ -92,6 +94,12 @@ def _unpacked_tars(names: set[str]) -> set[str]:
     tars = {name: split_compression(name)[0][: -len(".tar")] for name in names if is_tar_name(name)}
     folders = {str(folder) for name in names for folder in PurePosixPath(name).parents} if tars else set()
     return {name for name, folder in tars.items() if folder in folders}
+
+
+def _drop_list_files(names: set[str]) -> set[str]:
+    matches = [match for name in names if (match := _DROP_LIST_FILE.fullmatch(name))]
+    marks = ("dedup.json", "drop/part-00000.parquet")
+    return {match[0] for match in matches if all(f"{match[1] or ''}{mark}" in names for mark in marks)}
 
 
 def _listed_by_saved_datasets(storage: Storage, files: Sequence[File]) -> dict[str, set[str]]:

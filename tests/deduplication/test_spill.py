@@ -19,8 +19,8 @@ def test_a_cut_work_file_is_named(tmp_path, size):
     path = tmp_path / "task"
     with spill.writing(path) as file:
         spill.append(file, np.arange(10))
-        spill.append_footer(file, Scanned(0, [], [], [], {}))
-    assert spill.read_footer(path, Scanned) == Scanned(0, [], [], [], {})
+        spill.append_footer(file, Scanned(0, [], []))
+    assert spill.read_footer(path, Scanned) == Scanned(0, [], [])
     path.write_bytes(path.read_bytes()[:size])
     with pytest.raises(BuildError, match=f"{path} is damaged"):
         spill.read_footer(path, Scanned)

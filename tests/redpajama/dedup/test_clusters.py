@@ -241,7 +241,7 @@ def test_a_finished_folder_is_kept_repaired_or_refused(root, out):
     (out / "clusters/part-00001.parquet").write_bytes(b"")
     with pytest.warns(CorporaWarning, match="made again"):
         dedup(root, out)
-    with pytest.raises(BuildError, match="dedup: was false, is true"):
+    with pytest.raises(BuildError, match="dedup: was null, is true"):
         dedup(root, out, dedup=True)
     _, bands = write_signed_mirror(root, seed=1, tags=TAGS)
     with pytest.raises(BuildError, match="made from other files"):
@@ -278,7 +278,8 @@ def test_workers_are_limited_to_what_fits(root, out):
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(root, out, options, message):
-    (root / "documents").mkdir(parents=True)
+    for folder in ("documents", *(["minhash"] if options else [])):
+        (root / folder).mkdir(parents=True)
     with pytest.raises(OptionError, match=message):
         dedup(root, out, **options)
     assert not out.exists()
