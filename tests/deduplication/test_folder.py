@@ -16,7 +16,7 @@ from corpora.core.options import digest
 ROOT, OUT = Path("mirror"), Path("out")
 VERSION_1 = Path(__file__).parents[1] / "redpajama/dedup/version_1"
 MADE_WITH = {"dedup": True, "filters": "ccnet_perplexity < 300"}
-SIDES = ("quality_signals", "duplicates")
+SIDES = ("signals", "duplicates")
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from kit import command
-from kit.inputs import make_texts, write_jsonl, write_texts
+from kit.inputs import flat, make_texts, write_jsonl, write_texts
 from kit.killing import killed_at
 from kit.signatures import contents
 from kit.texts import edited, ids_left, random_text, texts_left
@@ -44,7 +44,7 @@ def test_the_first_of_equal_texts_survives_however_files_are_cut(seed, monkeypat
     }
     for name, texts in files.items():
         write_texts(Path(name), texts)
-    sources, texts = [{"source": folder, "label": folder} for folder in "ab"], sum(files.values(), [])
+    sources, texts = [{"source": folder, "label": folder} for folder in "ab"], flat(files.values())
     ledger = dedup(sources, exact=True)
     assert texts_left(sources, "list") == list(dict.fromkeys(texts))
     assert (ledger.documents_read, ledger.documents_written) == (len(texts), len(set(texts)))
