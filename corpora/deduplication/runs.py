@@ -22,6 +22,7 @@ NUMBER_MASK = np.uint64(2 ** (64 - CHECK_BITS) - 1)
 RECORD = np.dtype((np.uint64, 2))
 _POSITION_BITS = 32 - SLOT_BITS
 _SORTING_BYTES = 48
+_TRANSPOSED_DOCUMENTS = 1 << 11  # so that the keys stay in the processor's cache while each band is copied out
 _INDEX_BYTES = 8 * (NUM_SLOTS + 1)
 
 
@@ -48,7 +49,7 @@ class RunWriter:
 
     def add(self, hashes: Array, checks: Array) -> None:
         while len(hashes):
-            room = self._records[:, self._held : self._held + len(hashes)]
+            room = self._records[:, self._held : self._held + min(len(hashes), _TRANSPOSED_DOCUMENTS)]
             size = room.shape[1]
             numbers = np.arange(self.num_documents, self.num_documents + size, dtype=np.uint64)
             room[:, :, 0] = hashes[:size].T

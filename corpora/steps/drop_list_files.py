@@ -30,12 +30,15 @@ class FileRun(NamedTuple):
 
 
 def file_runs(documents: Documents, has_shard_ids: bool) -> Iterator[FileRun]:
+    if has_shard_ids:  # a batch comes from one unit, which is one shard
+        yield FileRun(documents.files[0], "", documents.files[0], documents.size)
+        return
     names = documents.urls
     for name, run in groupby(documents.files):
         size = len(list(run))
         if documents.shard is not None:
             yield FileRun(documents.shard, "", name, size)
-        elif has_shard_ids or name in names:
+        elif name in names:
             yield FileRun(name, "", name, size)
         else:
             archive = max((each for each in names if name.startswith((f"{each}/", f"{each}#"))), key=len)
