@@ -30,7 +30,7 @@ from corpora.steps.drop_list_versions import open_drop_list
 
 PROCESS_BYTES = 190 * 10**6
 """What a process takes before it holds any keys: Python, its libraries, and the batch that it is reading."""
-KERNEL_BYTES = 150 * 10**6
+KERNEL_BYTES = 100 * 10**6
 """What the compiled MinHash kernel and its compiler's library add to that."""
 LEAST_KEY_BYTES = 10 * 10**6
 _OWN_OPTIONS = ("similarity", "exact", "ngram", "memory", "workers", "executor", "slurm", "overwrite", "allow_large")
