@@ -5,6 +5,7 @@ import json
 import random
 import tarfile
 from pathlib import Path
+from pickle import dumps, loads
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -21,6 +22,7 @@ from corpora.core.arrays import strings
 from corpora.core.documents import Documents
 from corpora.deduplication import keys, run, scan
 from corpora.io import cutting
+from corpora.jobs.executors import LocalExecutor
 from corpora.signals import batches
 from corpora.sources import data_files
 
@@ -230,3 +232,14 @@ def test_the_command_shows_who_lost_to_whom_and_the_largest_clusters():
         "  4  web: a.jsonl/1  \\x1b[2JAccept cookies",
         "  2  web: a.jsonl/0  Two",
     ]
+
+
+def test_stages_and_lists_survive_the_trip_to_another_machine(monkeypatch):
+    run_here = LocalExecutor.run
+    monkeypatch.setattr(LocalExecutor, "run", lambda self, stage, tasks: run_here(self, loads(dumps(stage)), tasks))
+    write_texts(Path("a.jsonl"), ["one", "ONE", "two"])
+    steps = corpora.Map(lambda row: {"text": row["text"].lower()})
+    dedup("a.jsonl", exact=True, steps=steps)
+    assert (
+        corpora.build("a.jsonl", "out", tokenizer=None, steps=steps, exclude="list", workers=1).documents_written == 2
+    )
