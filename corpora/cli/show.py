@@ -68,7 +68,7 @@ def _pipeline(sources: tuple[str, ...], options: dict[str, Any]) -> "Pipeline":
     from corpora.routing import make_pipeline, parse_sources, pipeline_options
     from corpora.sources.catalog import source_class
 
-    entry, *others = parse_sources(sources)
+    entry, *others = parse_sources(sources, options.get("data_dir"))
     kind = source_class(entry.kind)
     if others:
         raise OptionError("corpora show takes one source, which may be several files. Show the others in turn.")
