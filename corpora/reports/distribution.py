@@ -15,6 +15,7 @@ _POWERS = range(-22, 18)  # from 1e-19 to 1e21, which takes in every 64-bit inte
 _POSITIVE = np.concatenate([_DIGITS * 10.0**power if power >= 0 else _DIGITS / 10.0**-power for power in _POWERS])
 _BUCKET_STARTS = np.concatenate([-_POSITIVE[::-1], [0], _POSITIVE])
 _MAX_BINS = 50
+_MAX_DECADE_BINS = 70
 _DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
@@ -73,9 +74,13 @@ def _edges(quantiles: list[float], thresholds: Sequence[float], is_whole: bool) 
 
 
 def _decades(low: float, high: float, is_whole: bool) -> list[float]:
-    steps = (_tidy(digit * 10.0**power) for power in range(int(math.log10(high)) + 2) for digit in _DECADE)
-    edges = [0.0, *(edge for edge in steps if edge.is_integer() or not is_whole)]
-    first, last = np.searchsorted(edges, [low, high], "right").tolist()
+    """Ten edges for each power of ten, or fewer where the bars would be too thin."""
+    for digits in (_DECADE, (1, 2, 5), (1,)):
+        steps = (_tidy(digit * 10.0**power) for power in range(int(math.log10(high)) + 2) for digit in digits)
+        edges = [0.0, *(edge for edge in steps if edge.is_integer() or not is_whole)]
+        first, last = np.searchsorted(edges, [low, high], "right").tolist()
+        if last - first <= _MAX_DECADE_BINS:
+            break
     return edges[max(first - 2, 0) : last + 2]
 
 

@@ -201,10 +201,7 @@ class Layout:
             reason.removeprefix(FAILS): drops & has_signals if reason.startswith(FAILS) else drops
             for reason, drops in verdicts.marks.items()
         }
-        domains, matches = (
-            documents.column(name).to_pylist() if name else [None] * documents.size
-            for name in (self.domain_column, self._match_column)
-        )
+        domains, matches = _texts_of(documents, self.domain_column), _texts_of(documents, self._match_column)
         if self.domain_column and self.domain_column.endswith("url"):
             domains = [url and host_of(url) for url in domains]
         ids = documents.doc_ids().to_pylist()
@@ -215,6 +212,10 @@ def stacked(parts: Sequence[tuple[int, dict[str, Array]]]) -> dict[str, Array]:
     """The `removals` of several runs of documents, each with its size, as those of one run."""
     names = dict.fromkeys(name for _, removals in parts for name in removals)
     return {name: np.concatenate([each.get(name, np.zeros(size, bool)) for size, each in parts]) for name in names}
+
+
+def _texts_of(documents: Documents, column: str | None) -> list[str | None]:
+    return documents.column(column).to_pylist() if column else [None] * documents.size
 
 
 def _joined(parts: Sequence[Measured]) -> Measured:

@@ -86,8 +86,8 @@ def test_a_drop_list_compares_the_numbers(tmp_path):
     with pytest.warns(corpora.CorporaWarning, match="covers 9 shards"):
         assert list(make_report(None, page, languages="de", **options)["groups"]) == ["de"]
     make_report(None, page, name="demo", shards=1)
-    with pytest.raises(OptionError, match=r"made with the filter 'de: rps_doc_word_count >= \d+'"):
-        make_report(None, tmp_path / "other.html", **{**options, "report": page})
+    with pytest.raises(OptionError, match=r"made with the filter 'en: rps_doc_word_count >= \d+'"):
+        make_report(None, tmp_path / "other.html", **{**options, "report": page, "languages": "en"})
 
 
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2])
