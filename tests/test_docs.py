@@ -13,13 +13,13 @@ import pytest
 from kit.command import BIN
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(<!-- needs: .*? -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 UNSTEADY = re.compile(r"(about|bytes fetched:) [\d,.]+|[\d.]+ kB")
 COMMAND = re.compile(r"^\$ (corpora .*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_code_runs(page):
     namespace = {"__name__": __name__}
     for needs, language, code in BLOCK.findall(page.read_text()):
@@ -40,7 +40,7 @@ def test_the_readme_shows_what_the_main_job_prints(capsys):
     assert f"```\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
         path = page.parent / target if target else page
