@@ -8,9 +8,11 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from corpora import __version__
 from corpora.core.accounting import Ledger
+from corpora.core.arrays import single
 from corpora.core.documents import TEXT
 from corpora.core.errors import OptionError, Unreachable, unknown, warn
 from corpora.core.options import digest, from_options, option_names, refuse_unknown, take_options
@@ -23,6 +25,7 @@ from corpora.io.user_cache import user_cache
 from corpora.pipeline import Pipeline
 from corpora.registry import BENCHMARKS, SOURCES, resolve
 from corpora.signals import Benchmark
+from corpora.signals.batches import large_strings
 from corpora.sources.catalog import parse_source
 from corpora.sources.multiple_choice import Mmlu
 from corpora.steps.cleaning import Cleaning
@@ -91,11 +94,11 @@ class _BenchmarkReader:
     def read(self) -> Benchmark:
         """A remote benchmark is read again only if its files have changed, and its saved copy serves when offline."""
         if self.pipeline.source.is_local:
-            return self._read_files()
+            return Benchmark(self.name, *self._read_files())
         saved = self._saved()
         if saved is None or not hub.is_offline():
             saved = self._refreshed(saved)
-        return Benchmark(self.name, saved.questions, saved.choices)
+        return Benchmark(self.name, large_strings(saved.questions), saved.choices)
 
     def _splits(self) -> Sequence[str]:
         offered = self.pipeline.source.splits()
@@ -105,17 +108,18 @@ class _BenchmarkReader:
             raise unknown(f"split of {self.name}", self.split, offered)
         return [self.split]
 
-    def _read_files(self) -> Benchmark:
+    def _read_files(self) -> tuple[pa.Array, list[list[str]] | None]:
+        """The questions, and their choices if they have any."""
         pipeline, source = self.pipeline, self.pipeline.source
-        columns: dict[str, list[Any]] = {name: [] for name in pipeline.chain.schema.names}
-        for unit in (unit for split in self._splits() for unit in source.units(split)):
-            for documents in pipeline.documents(unit, Ledger()):
-                for name, values in columns.items():
-                    values += documents.column(name).to_pylist()
-        questions, *choices = columns.values()
+        units = (unit for split in self._splits() for unit in source.units(split))
+        tables = [documents.table for unit in units for documents in pipeline.documents(unit, Ledger())]
+        questions = pa.concat_arrays([large_strings([]), *(single(each[0]).cast(pa.large_string()) for each in tables)])
         if isinstance(source, Mmlu):  # whose rows hold the question inside a prompt
-            questions = [context.removeprefix("Question: ").removesuffix("\n\nAnswer:") for context in questions]
-        return Benchmark(self.name, questions, *choices)
+            contexts = questions.to_pylist()
+            questions = large_strings(each.removeprefix("Question: ").removesuffix("\n\nAnswer:") for each in contexts)
+        has_choices = len(pipeline.chain.schema) > 1
+        choices = [row for each in tables for row in each[1].to_pylist()] if has_choices else None
+        return questions, choices
 
     def _refreshed(self, saved: _SavedQuestions | None) -> _SavedQuestions:
         try:
@@ -131,8 +135,8 @@ class _BenchmarkReader:
             )
             return saved
         if saved is None or saved.inputs_digest != inputs_digest:
-            _, questions, choices = self._read_files()
-            saved = _SavedQuestions(inputs_digest, questions, choices)
+            questions, choices = self._read_files()
+            saved = _SavedQuestions(inputs_digest, questions.to_pylist(), choices)
             with suppress(OSError):  # without a writable cache, every run reads the files
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(self._path, msgspec.msgpack.encode(saved))

@@ -27,8 +27,8 @@ MAX_SHARING_QUESTIONS = 10
 
 class Benchmark(NamedTuple):
     name: str
-    questions: Sequence[str]
-    """The bare questions, without a prompt around them, or the texts of any rows."""
+    questions: Sequence[str] | pa.Array
+    """The bare questions, without a prompt around them, or the texts of any rows. An array is of `large_string`."""
     choices: Sequence[Sequence[str]] | None = None
     """For multiple choice, each question's choices."""
 
@@ -112,13 +112,14 @@ def _index_benchmark(benchmark: Benchmark) -> _IndexedBenchmark:
 
 def _items_of(benchmark: Benchmark) -> tuple[pa.Array, Array]:
     """The texts of the items, and for each the number of its question."""
-    questions = large_strings(benchmark.questions)
+    given = benchmark.questions
+    questions = given if isinstance(given, pa.Array) else large_strings(given)
     if benchmark.choices is None:
         return questions, np.arange(len(questions))
     is_short = _distinct_ngrams(questions)[2] < SHORT_ITEM_WORDS
     by_question = [
         _with_choices(question, choices) if short and choices else [question]
-        for question, choices, short in zip(benchmark.questions, benchmark.choices, is_short, strict=True)
+        for question, choices, short in zip(questions.to_pylist(), benchmark.choices, is_short, strict=True)
     ]
     numbers = np.arange(len(questions)).repeat([len(items) for items in by_question])
     return large_strings(itertools.chain.from_iterable(by_question)), numbers

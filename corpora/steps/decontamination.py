@@ -12,12 +12,16 @@ from corpora.core.documents import TEXT, Documents
 from corpora.core.ragged import Array
 from corpora.core.step import Outcome, Step
 from corpora.signals import MAX_DOCUMENT_BYTES, Benchmark, OverlapIndex, build_index, load_kernels
+from corpora.signals.batches import text_batch
 
 MATCH = "match"
 
 
 class Questions:
-    """The benchmarks of one `decontaminate` option. All the sources of a command share them, and so one index."""
+    """The benchmarks of one `decontaminate` option. All the sources of a command share them, and so one index.
+
+    Their questions are Arrow arrays, which are hashed and indexed without a copy.
+    """
 
     def __init__(self, benchmarks: Sequence[Benchmark]) -> None:
         self._benchmarks = benchmarks
@@ -39,7 +43,11 @@ class Questions:
 
 
 def _digest(benchmark: Benchmark) -> str:
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([benchmark.questions, benchmark.choices]))
+    texts = text_batch(benchmark.questions)
+    hasher = xxhash.xxh3_128(msgspec.json.encode(benchmark.choices))
+    for array in (texts.ends.astype("<i8"), texts.data):
+        hasher.update(array.data)
+    return hasher.hexdigest()
 
 
 class Decontaminate(Step):
