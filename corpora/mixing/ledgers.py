@@ -21,8 +21,8 @@ def source_ledgers(plan: MixPlan, work: Path, records: Sequence[ShardRecord]) ->
     written, ledgers = zip(written_documents, written_tokens, strict=True), {}
     for number, sources in enumerate(plan.sources):
         stored = _stored_counts(IndexedBuild(plan, number, work), len(sources))
-        for source, counts in zip(sources, stored, strict=True):
-            ledgers[source.name] = _ledger(*counts, *next(written))
+        for source, (num_empty, num_documents, num_tokens) in zip(sources, stored, strict=True):
+            ledgers[source.name] = _ledger(num_empty, num_documents, num_tokens, *next(written))
         ledgers[sources[0].name].files_read = len(plan.builds[number].shards)
     return ledgers
 

@@ -63,7 +63,7 @@ class Epochs:
             if self._closing_eos is not None:
                 starts += tokens[starts] == self._closing_eos
             ids = tokens.reshape(-1, width + shift)[:, :width].astype(np.int64).reshape(-1, self._seq_len)
-            labels = None
+            labels: Array | None = None
             if shift:
                 labels = np.empty(len(tokens) + 1, np.int64)  # a closing EOS can move a start past the last token
                 labels[:-1] = tokens

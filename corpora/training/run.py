@@ -168,7 +168,7 @@ class TrainingRun:
         labels = np.empty_like(ids) if shift_labels else None
         for places, part in parts:
             ids[places] = part.ids
-            if labels is not None:
+            if labels is not None and part.shifted_labels is not None:
                 labels[places] = part.shifted_labels
             row, offset = np.divmod(part.starts, seq_len)
             starts.append(np.array(places)[row] * seq_len + offset)
