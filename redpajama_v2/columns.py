@@ -54,6 +54,10 @@ def _column(rows: TagRows, name: str) -> pa.Array:
         return to_arrow(
             np.array(rows.is_duplicate, bool), np.array([mark is not None for mark in rows.is_duplicate], bool)
         )
+    if DOCUMENT_FIELDS.get(name) == pa.string():  # without `pa.array`, which imports pandas
+        values = [getattr(document, name) for document in rows.documents]
+        known = np.array([value is not None for value in values], bool)
+        return strings(value or "" for value in values).take(to_arrow(np.arange(len(values)), known))
     if name in DOCUMENT_FIELDS:
         return pa.array([getattr(document, name) for document in rows.documents], DOCUMENT_FIELDS[name])
     return rows.scores().column(name)

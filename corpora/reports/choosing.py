@@ -88,6 +88,9 @@ def choose(layout: Layout, measured: Measured, unit: int, rank: tuple[Any, ...])
     def nearest(distances: Array, among: Array, number: int) -> list[Pick]:
         indices = np.flatnonzero(among)
         distances = np.nan_to_num(distances[indices], nan=np.inf)
+        if len(indices) > number:  # sort only those that can be among the first
+            is_near = distances <= np.partition(distances, number)[number]
+            indices, distances = indices[is_near], distances[is_near]
         first = np.argsort(distances, kind="stable")[:number]
         return [
             Pick(rank, distance, unit, measured.ids[index], measured.values[index].copy(), measured.matches[index])
