@@ -1,7 +1,7 @@
 """The one path from a source's units to rows: read, run the steps, count, tokenize, pack. Every job goes through it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,12 +11,11 @@ import pyarrow as pa
 from corpora.chat.labelling import LABELLED_SCHEMA, Labelling
 from corpora.chat.steps import keeping_text
 from corpora.core.accounting import Ledger, count, imbalances
-from corpora.core.arrays import column_at, lists, string_offsets, strings, to_arrow
+from corpora.core.arrays import lists, string_offsets, strings
 from corpora.core.documents import DOC_ID, TEXT, Documents
-from corpora.core.errors import OptionError, warn
+from corpora.core.errors import OptionError
 from corpora.core.ragged import Array, Eos, Tokens
 from corpora.core.step import Step
-from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
@@ -26,6 +25,7 @@ from corpora.steps.chain import Chain
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.decontamination import MATCH
 from corpora.steps.drop_watch import DropWatch
+from corpora.steps.running import StepRunner
 from corpora.tokenization.documents import drop_too_long, encode_documents, require_eos
 from corpora.tokenization.engines import StretchTooLong
 from corpora.tokenization.special_tokens import SpecialTokenWatch
@@ -34,7 +34,6 @@ from corpora.tokenization.tokenizer import Tokenizer
 DOCUMENT_SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), (DOC_ID, pa.string())])
 REASON = "reason"
 NOT_DROPPED = "kept, and so left out by dropped=True"
-TOO_LONG = "document too long"
 NOTHING_TO_CLEAN = Cleaning()
 
 Rearrange = Callable[[Source[Any], Cleaning, list[Step]], tuple[list[Step], list[str]]]
@@ -181,7 +180,7 @@ class Pipeline:
             yield from self.source.rows(self._documents(unit, ledger), unit, ledger)
         elif self.labelling is not None and (tokenizer := self.document_tokenizer):
             reader = self._reader(ledger)
-            kept = (self._kept(read, ledger) for read in self._read(unit, reader))
+            kept = (self._runner(ledger).kept(read) for read in self._read(unit, reader))
             yield from self.labelling.tables(kept, tokenizer, self.packing, reader)
         elif self.packing is None:
             for documents, tokens in self.encoded(unit, ledger):
@@ -208,7 +207,7 @@ class Pipeline:
     def verdicts(self, unit: Any, ledger: Ledger, limit: int | None = None) -> Iterator[Verdicts]:
         """Every document of a unit, or the first `limit`, with what the steps said of it."""
         for read in self._read(unit, self._reader(ledger), limit):
-            verdicts = self._judge(read, ledger)
+            verdicts = Verdicts(*self._runner(ledger).judged(read))
             ledger.documents_written += int(verdicts.kept.sum())
             yield verdicts
         self._check_balance(unit, ledger)
@@ -216,6 +215,9 @@ class Pipeline:
     def _reader(self, ledger: Ledger) -> Reader:
         reader = self.source.reader(ledger)
         return reader if self.storage is None else dataclasses.replace(reader, storage=self.storage)
+
+    def _runner(self, ledger: Ledger) -> StepRunner:
+        return StepRunner(self.chain, self.source.text_names, self._reader(ledger))
 
     def _read(self, unit: Any, reader: Reader, limit: int | None = None) -> Iterator[Documents]:
         urls = {file.name: file.url for file in self.source.files(unit)}
@@ -233,7 +235,7 @@ class Pipeline:
 
     def _documents(self, unit: Any, ledger: Ledger) -> Iterator[Documents]:
         for read in self._read(unit, self._reader(ledger)):
-            documents = self._dropped(read, ledger) if self.gives_dropped else self._kept(read, ledger)
+            documents = self._dropped(read, ledger) if self.gives_dropped else self._runner(ledger).kept(read)
             ledger.documents_written += documents.size
             yield documents
 
@@ -241,7 +243,7 @@ class Pipeline:
         tokenizer, reader = self.document_tokenizer, self._reader(ledger)
         assert tokenizer is not None
         for read in self._read(unit, reader):
-            kept = self._kept(read, ledger)
+            kept = self._runner(ledger).kept(read)
             documents = kept.where(np.diff(string_offsets(kept.column(TEXT))) > 0) if kept.size else kept
             count(ledger.documents_dropped, "empty text", kept.size - documents.size)
             while documents.size:
@@ -256,28 +258,10 @@ class Pipeline:
                     yield documents, tokens
                     break
 
-    def _kept(self, read: Documents, ledger: Ledger) -> Documents:
-        documents, keep, _ = self._run_steps(read, ledger)
-        # Columns that only the steps needed go first, so that removing documents does not copy them.
-        needed = [name for name in documents.table.column_names if self._is_in_result(name)]
-        return self._result(documents._replace(table=documents.table.select(needed)).where(keep))
-
-    def _judge(self, read: Documents, ledger: Ledger) -> Verdicts:
-        removed: list[tuple[Array, pa.Table]] = []
-        documents, _, marks = self._run_steps(read, ledger, removed)
-        documents = self._result(documents)
-        if removed:  # put the documents that were removed on the way back in their places
-            places, tables = zip(*removed, strict=True)
-            remaining = np.setdiff1d(np.arange(read.size), np.concatenate(places))
-            table = pa.concat_tables([*tables, documents.table] if documents.size else tables)
-            order = to_arrow(np.argsort(np.concatenate([*places, remaining])))
-            documents = read._replace(table=table.take(order) if table.num_columns else table)
-        return Verdicts(documents, marks)
-
     def _dropped(self, read: Documents, ledger: Ledger) -> Documents:
         """The dropped documents are the result here, so the ledger counts the kept ones as left out."""
         of_steps = Ledger()
-        verdicts = self._judge(read, of_steps)
+        verdicts = Verdicts(*self._runner(of_steps).judged(read))
         for note, number in (of_steps.notes | of_steps.documents_dropped).items():
             count(ledger.notes, note, number)
         documents = verdicts.documents.where(~verdicts.kept)
@@ -289,99 +273,6 @@ class Pipeline:
     def _reason_place(self) -> int:
         """The column `reason` follows the documents' own, and stands before decontamination's `match`."""
         return len(self.chain.schema) - ("decontaminate" in self.cleaning_settings)
-
-    def _run_steps(
-        self, read: Documents, ledger: Ledger, removed: list[tuple[Array, pa.Table]] | None = None
-    ) -> tuple[Documents, Array, dict[str, Array]]:
-        """Run the steps on a batch, and count what they drop.
-
-        Returns the batch as it is now, which of its documents are kept, and the `Verdicts.marks` of all that were read.
-        Dropped documents are removed only before a step that must not see them. If `removed` is given, it receives the
-        places of those, and their columns of the result.
-        """
-        documents, keep, places = read, np.ones(read.size, bool), np.arange(read.size)
-        marks: dict[str, Array] = {}
-
-        def drop(reason: str, drops: Array) -> Array:
-            count(ledger.documents_dropped, reason, int(np.count_nonzero(drops & keep)))
-            marks.setdefault(reason, np.zeros(read.size, bool))[places[drops]] = True
-            return keep & ~drops
-
-        for step in self.chain.steps:
-            if (too_long := self._too_long(step, documents, keep, ledger)).any():
-                keep = drop(TOO_LONG, too_long)
-            if not (step.only_marks or keep.all()):
-                if removed is not None:
-                    removed.append((places[~keep], self._result_so_far(documents.where(~keep)).table))
-                documents, places, keep = documents.where(keep), places[keep], keep[keep]
-            if not documents.size:
-                break
-            outcome = step(self._view(documents, step.needs))
-            documents = self._updated(documents, outcome.columns)
-            for reason, drops in outcome.drops.items():
-                keep = drop(reason, drops)
-            for note, numbers in outcome.notes.items():
-                count(ledger.notes, note, int(numbers[keep].sum()))
-            for message, concerned in outcome.warnings.items():
-                if concerned[keep].any():
-                    warn(message)
-        return documents, keep, marks
-
-    def _too_long(self, step: Step, documents: Documents, keep: Array, ledger: Ledger) -> Array:
-        """Which of the kept documents are over the step's limit. Unless bad rows are skipped, the first is refused."""
-        if step.max_text_bytes is None or not documents.size:
-            return np.zeros(documents.size, bool)
-        sizes = np.diff(string_offsets(documents.column(TEXT)))
-        too_long, reader = keep & (sizes > step.max_text_bytes), self._reader(ledger)
-        for index in np.flatnonzero(too_long).tolist():
-            cause = (
-                f"the text has {sizes[index]:,} bytes, and the step {step.name!r} takes at most "
-                f"{step.max_text_bytes:,}. Split the document"
-                + ("" if reader.skip else ', or pass on_error="skip" (--on-error skip) to count it and go on')
-            )
-            file = File(documents.files[index], documents.files[index])
-            reader.bad_row(file, f"row {documents.rows[index]}", cause, reason=TOO_LONG, is_document=False)
-        return too_long
-
-    def _view(self, documents: Documents, names: Iterable[str]) -> Documents:
-        """The documents with just these columns, under these names. Nothing is copied."""
-        text_names = self.source.text_names
-
-        def column(name: str) -> pa.Array:
-            return (
-                documents.doc_ids()
-                if name == DOC_ID
-                else column_at(documents.table, TEXT if name in text_names else name)
-            )
-
-        return documents.with_columns({name: column(name) for name in names})
-
-    def _updated(self, documents: Documents, columns: Any) -> Documents:
-        if not columns:
-            return documents
-        changed = {TEXT if name in self.source.text_names else name: column for name, column in columns.items()}
-        # A field that was read on its own, such as `meta.score`, is out of date once `meta` has changed.
-        stale = tuple(f"{name}." for name in changed)
-        rest = (name for name in documents.table.column_names if not name.startswith(stale))
-        return documents.with_columns({name: documents.column(name) for name in rest} | changed)
-
-    def _result(self, documents: Documents) -> Documents:
-        """The documents with the columns of the result. What a step adds is null where that step was never reached."""
-        table = documents.table
-        for field in self.chain.added:
-            if field.name not in table.column_names:
-                table = table.append_column(field, pa.nulls(documents.size, field.type))
-        return self._view(documents._replace(table=table), self.chain.schema.names)
-
-    def _result_so_far(self, dropped: Documents) -> Documents:
-        """As `_result`, for documents that leave early. Their signals are those of their text as it is now."""
-        if step := self.chain.result_signals:
-            dropped = self._updated(dropped, step(self._view(dropped, step.needs)).columns)
-        return self._result(dropped)
-
-    def _is_in_result(self, column: str) -> bool:
-        names = (TEXT if name in self.source.text_names else name for name in self.chain.schema.names)
-        return any(name == column or name.startswith(f"{column}.") for name in names)
 
     def _check_balance(self, unit: Any, ledger: Ledger) -> None:
         if problems := imbalances(ledger):
