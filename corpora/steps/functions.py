@@ -2,8 +2,9 @@
 
 import copy
 import functools
+import inspect
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from corpora.core.arrays import strings
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import OptionError, StepError
 from corpora.core.step import FAILS, Outcome, Step
-from corpora.steps.identity import OpaqueValue, function_identity
+from corpora.steps.identity import OpaqueValue, function_identity, own_modules
 from corpora.steps.shipping import StepFile, import_step, pack_function
 
 Self = TypeVar("Self", bound="UserStep")
@@ -34,6 +35,11 @@ class UserStep(Step):
         kind = type(self).__name__
         if not callable(function):
             raise OptionError(f"{kind} takes a function, as in {kind}(lambda row: ...), but it got {function!r:.60}.")
+        if inspect.iscoroutinefunction(function):
+            raise OptionError(
+                f"The function {_name_of(function)!r} is async, and a step is not awaited. "
+                f"Wrap it, as in {kind}(lambda row: asyncio.run(function(row)))."
+            )
         self._needs = [needs] if isinstance(needs, str) else list(needs)
         if not all(isinstance(column, str) for column in self._needs):
             raise OptionError(f'needs lists the names of columns, as in needs=["url"], but it is {needs!r}.')
@@ -72,8 +78,11 @@ class UserStep(Step):
         return [{"step": type(self).__name__, "name": self.name, **described, **version}]
 
     def __getstate__(self) -> dict[str, Any]:
+        # Send a copy of what the identity covers. A worker that imported it would miss the values that a script has
+        # set, and see edits made since. With a version, the module may hold a model, which only an import can load.
+        copied = own_modules(self.function) if self.version is None else []
         # The standard pickle cannot carry a lambda or a closure. What takes the function's place unpickles as it.
-        return {**vars(self), "function": pack_function(self.function, self._file, self.name)}
+        return {**vars(self), "function": pack_function(self.function, self._file, self.name, copied)}
 
     def __copy__(self: Self) -> Self:
         step = object.__new__(type(self))
@@ -267,7 +276,7 @@ class Filter(UserStep):
         verdicts = self._one_for_each(results, "its verdicts", given[DOC_ID])
         for doc_id, verdict in zip(given[DOC_ID], verdicts, strict=True):
             # These are nearly always true, so a function that returns them by mistake would keep everything.
-            if isinstance(verdict, Mapping | list | tuple) or getattr(verdict, "ndim", False):
+            if isinstance(verdict, Mapping | list | tuple | Iterator) or getattr(verdict, "ndim", False):
                 raise self._wrong(f"{verdict!r:.60}", [doc_id], "Return True to keep a document, and False to drop it")
         return Outcome(drops={f"{FAILS}{self.name}": np.array([not verdict for verdict in verdicts], bool)})
 

@@ -5,6 +5,7 @@ refer to. Imported code counts by its name alone. No address, line number or fil
 in every process and folder. It follows Python's bytecode, so it changes with Python's minor version.
 """
 
+import collections
 import dataclasses
 import datetime
 import decimal
@@ -33,6 +34,8 @@ _DESCRIBED_BY_REPR = (
 )
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _GLOBAL_READS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_GENERATED_METHOD = re.compile("__(new|init|repr|eq|lt|le|gt|ge|hash|setattr|delattr)__")
+"""The methods that `dataclass` and `NamedTuple` write."""
 
 
 class OpaqueValue(Exception):
@@ -44,12 +47,19 @@ def function_identity(function: Callable[..., Any], *, with_values: bool = True)
     return digest(_Describer(function, with_values).describe(function, "the function", is_held=True))
 
 
+def own_modules(function: Callable[..., Any]) -> list[types.ModuleType]:
+    """The user's modules whose code the identity of `function` covers."""
+    describer = _Describer(function, with_values=False)
+    describer.describe(function, "the function", is_held=True)
+    return [sys.modules[name] for name in describer.own_modules if name in sys.modules and not _is_library(name)]
+
+
 class _Describer:
     """Turns a function, and what it refers to, into a JSON value."""
 
     def __init__(self, root: Any, with_values: bool) -> None:
         self._root, self._with_values = root, with_values
-        self._own_modules = {"__main__"}
+        self.own_modules = {"__main__"}
         self._begun: dict[int, tuple[int, Any]] = {}
         """The functions, classes and objects met so far, each with its number. Holding them keeps their ids unique."""
 
@@ -67,7 +77,9 @@ class _Describer:
         if isinstance(value, functools.cached_property):
             return self.describe(value.func, name)
         if inspect.getattr_static(value, "__wrapped__", None) is not None:  # functools.cache, staticmethod and others
-            return self.describe(value.__wrapped__, name, is_held=is_held)
+            wrapped = self.describe(value.__wrapped__, name, is_held=is_held)
+            # A decorator that the user wrote as a class has code and settings of its own.
+            return wrapped if _is_library(type(value).__module__) else [wrapped, self._value(value, name, is_held=True)]
         if isinstance(value, types.ModuleType):
             return ["module", value.__name__]
         if inspect.isroutine(value) or isinstance(value, np.ufunc):  # written in C, and perhaps bound: PATTERN.sub
@@ -77,8 +89,8 @@ class _Describer:
     def _definition(self, value: Any, name: str, is_held: bool) -> Any:
         module = _module_of(value)
         if value is self._root or (is_held and not _is_library(module)):
-            self._own_modules.add(module)
-        is_own = module in self._own_modules
+            self.own_modules.add(module)
+        is_own = module in self.own_modules
         if not is_own and (isinstance(value, type) or _is_importable(value)):
             return ["imported", value.__module__, value.__qualname__]
         if id(value) in self._begun:
@@ -89,6 +101,8 @@ class _Describer:
             bases = [self.describe(base, name) for base in value.__bases__]
             return ["class", bases, {key: self.describe(each, key) for key, each in members.items()}]
         held = {key: self.describe(each, key, is_held=True) for key, each in _held_by(value)}
+        if not _is_library(module):
+            held |= {f".{key}": self.describe(each, f"{name}.{key}") for key, each in _attributes(value).items()}
         if not is_own:  # another file made it, as a decorator or a factory does, so only what it holds is ours
             return ["made by", module, value.__code__.co_name, held]
         names = sorted(set(_global_names(value.__code__)) & value.__globals__.keys())
@@ -97,13 +111,16 @@ class _Describer:
     def _value(self, value: Any, name: str, is_held: bool) -> Any:
         kind = type(value)
         if is_held and not _is_library(kind.__module__) and callable(value):
-            self._own_modules.add(kind.__module__)
-        own_class = self.describe(kind, name) if kind.__module__ in self._own_modules else None
+            self.own_modules.add(kind.__module__)
+        own_class = self.describe(kind, name) if kind.__module__ in self.own_modules else None
         if not self._with_values:
             members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-            return own_class or [self.describe(each, name) for each in members if callable(each)] or None
+            if own_class:
+                members = [each for each in _attributes(value).values() if isinstance(each, types.FunctionType)]
+            code = [self.describe(each, name) for each in members if callable(each)]
+            return [own_class, code] if own_class or code else None
         if (plain := _plain(value)) is not None:
-            return [kind.__name__, plain]
+            return [own_class or kind.__name__, plain]
         if id(value) in self._begun:
             return ["again", self._begun[id(value)][0]]
         self._begun[id(value)] = len(self._begun), value
@@ -115,18 +132,44 @@ class _Describer:
     def _content(self, value: Any, name: str, is_held: bool, *, is_own: bool) -> Any:
         if isinstance(value, os._Environ):
             raise OpaqueValue(f"{name}, the environment")
+        attributes = {}
+        if is_record := (
+            is_own or dataclasses.is_dataclass(value) or type(value).__name__ in ("Namespace", "SimpleNamespace")
+        ):
+            attributes = {key: self.describe(each, f"{name}.{key}") for key, each in _attributes(value).items()}
+        if isinstance(value, collections.defaultdict):
+            attributes["default_factory"] = self.describe(value.default_factory, name)
         if isinstance(value, Mapping):
-            return [[self.describe(key, name), self.describe(each, name)] for key, each in value.items()]
-        if isinstance(value, Set):  # whose order differs between processes
-            return sorted(each if type(each) is str else digest(self.describe(each, name)) for each in value)
+            return [attributes, [[self.describe(key, name), self.describe(each, name)] for key, each in value.items()]]
+        if isinstance(value, Set):
+            return [attributes, self._unordered(value, name)]
         if isinstance(value, list | tuple):
-            return [self.describe(each, name, is_held=is_held) for each in value]
-        if dataclasses.is_dataclass(value):
-            fields = (field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
-            return {key: self.describe(getattr(value, key), f"{name}.{key}") for key in fields}
-        if (is_own or type(value).__name__ in ("Namespace", "SimpleNamespace")) and hasattr(value, "__dict__"):
-            return {key: self.describe(each, f"{name}.{key}") for key, each in vars(value).items()}
+            return [attributes, [self.describe(each, name, is_held=is_held) for each in value]]
+        if dataclasses.is_dataclass(value) or (is_record and hasattr(value, "__dict__")):
+            return attributes
         raise OpaqueValue(f"{name}, a {type(value).__name__}")
+
+    def _unordered(self, members: Set[Any], name: str) -> Any:
+        """A set's members, sorted. Their order differs between processes, so none may count as "again" for the next."""
+        kinds = sorted(set(map(type, members)), key=lambda kind: kind.__qualname__)
+        classes = [self.describe(kind, name) for kind in kinds]  # once, and not again with each of their objects
+        described, num_begun = [], len(self._begun)
+        for each in members:
+            described.append(each if type(each) is str else digest(self.describe(each, name)))
+            while len(self._begun) > num_begun:
+                self._begun.popitem()
+        return [classes, sorted(described)]
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """What was set on an object or a function, apart from what `functools` copies to it or caches in it."""
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()  # which may be slots
+    found = {field.name: getattr(value, field.name) for field in fields if hasattr(value, field.name)}
+    return {
+        key: each
+        for key, each in (found | getattr(value, "__dict__", {})).items()
+        if not key.startswith("__") and not isinstance(getattr(type(value), key, None), functools.cached_property)
+    }
 
 
 def _plain(value: Any) -> Any:
@@ -186,8 +229,8 @@ def _held_by(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
 
 def _is_written_member(name: str, member: Any) -> bool:
     """Whether a class's author wrote this. Python, `dataclass` and `Enum` add members with underscores around them."""
-    if isinstance(member, types.FunctionType):
-        return not inspect.unwrap(member).__code__.co_filename.startswith("<string>") or not name.startswith("__")
+    if isinstance(function := inspect.unwrap(member), types.FunctionType):
+        return not (_GENERATED_METHOD.fullmatch(name) and function.__code__.co_filename == "<string>")
     is_slot = isinstance(member, types.MemberDescriptorType) or type(member).__name__ == "_tuplegetter"
     return not (is_slot or name == "_abc_impl" or (name.startswith("_") and name.endswith("_")))
 

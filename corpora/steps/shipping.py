@@ -7,7 +7,8 @@ import os
 import pickle
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,19 +60,37 @@ def import_step(module: str, name: str) -> Any:
     return _member(imported, name, module)
 
 
-def pack_function(function: Callable[..., Any], file: StepFile | None, step_name: str) -> Any:
-    """An object that any pickler can store, and that turns into `function` when it is unpickled."""
+def pack_function(
+    function: Callable[..., Any], file: StepFile | None, step_name: str, copied: Iterable[types.ModuleType]
+) -> Any:
+    """An object that any pickler can store, and that turns into `function` when it is unpickled.
+
+    The code and values that it uses of the `copied` modules travel with it. The worker imports all other modules.
+    """
     if file is not None:  # the worker runs the file again, so that a model in it need not be picklable
         return _Call(_function_in, (file,))
     data = io.BytesIO()
     try:
-        _FunctionPickler(data).dump(function)
+        with _pickled_by_value(copied):
+            _FunctionPickler(data).dump(function)
     except Exception as error:
         raise OptionError(
             f"The step {step_name!r} cannot be sent to a worker ({type(error).__name__}: {error}). Let the function "
             "load that value itself, through a function under @functools.cache, or use one worker."
         ) from error
     return _Call(_unpickled, (data.getvalue(), [os.path.abspath(folder) for folder in sys.path]))
+
+
+@contextmanager
+def _pickled_by_value(modules: Iterable[types.ModuleType]) -> Iterator[None]:
+    added = [module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
 
 
 @dataclass(frozen=True)

@@ -87,3 +87,32 @@ sys.stdout.buffer.write(pickle.dumps(Filter(lambda row: model() and len(row["tex
 """
     step = pickle.loads(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert step(DOCUMENTS).drops["fails step 1"].tolist() == [True, True, True, False, False]
+
+
+def test_a_worker_runs_the_function_whose_identity_was_taken(tmp_path, monkeypatch):
+    """A job may wait in Slurm's queue while the module is edited, and a script may set the module's values."""
+    module = tmp_path / "steps_of_mine.py"
+    module.write_text("LIMIT = 0\ndef is_long(row): return len(row['text']) > LIMIT\n")
+    script = """
+import pickle, sys, steps_of_mine
+from corpora.steps.functions import Filter
+steps_of_mine.LIMIT = 3
+sys.stdout.buffer.write(pickle.dumps(Filter(steps_of_mine.is_long).placed(1)))
+"""
+    sent = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, cwd=tmp_path).stdout
+    module.write_text("def is_long(row): return False\n")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert pickle.loads(sent)(DOCUMENTS).drops["fails is_long"].tolist() == [True, True, True, False, False]
+
+
+def test_a_filter_that_was_not_run_to_its_end_is_refused():
+    async def later(row):
+        return False
+
+    def yielded(row):
+        yield False
+
+    with pytest.raises(OptionError, match="'later' is async"):
+        Filter(later)
+    with pytest.raises(StepError, match="'yielded' returned <generator"):
+        Filter(yielded).placed(1)(DOCUMENTS)

@@ -44,10 +44,10 @@ step = make("!")
 """
 
 
-def identity(script, name="mine", **options):
+def identity(script, name="mine", file=None, **options):
     module = sys.modules[name] = type(sys)(name)
     try:
-        exec(compile(script, f"{name}.py", "exec"), vars(module))
+        exec(compile(script, file or f"{name}.py", "exec"), vars(module))
         return function_identity(module.step, **options)
     finally:
         del sys.modules[name]
@@ -104,3 +104,58 @@ def test_a_factory_or_decorator_of_another_file_is_seen_through(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     script = "from tools_of_mine import *\nlimit = above(1)\n@safe\ndef step(row): return limit(row) + 5"
     assert len({identity(script.replace(*edit)) for edit in [("", ""), ("(1)", "(2)"), ("5", "6")]}) == 3
+
+
+HIDDEN = {
+    "an attribute of a function": "def step(row): return row > step.limit\nstep.limit = 1",
+    "a defaultdict's default": "scores = collections.defaultdict(lambda: 1)\ndef step(row): return scores[row]",
+    "a method of an enum": """
+class Mode(enum.Enum):
+    A = "a"
+    def apply(self, row): return row + 1
+MODE = Mode.A
+def step(row): return MODE.apply(row)
+""",
+    "an argument of a decorator class": """
+class Cut:
+    def __init__(self, function, length): self.length = length; functools.update_wrapper(self, function)
+    def __call__(self, row): return self.__wrapped__(row)[: self.length]
+step = Cut(lambda row: row, 1)
+""",
+    "an attribute of a dict": """
+class Table(dict):
+    def __missing__(self, key): return self.default
+table = Table()
+table.default = 1
+def step(row): return table[row]
+""",
+    "an attribute of a dataclass that is no field": """
+@dataclasses.dataclass
+class Longer:
+    words: dataclasses.InitVar[int]
+    def __post_init__(self, words): self.letters = words * 5
+    def __call__(self, row): return len(row) > self.letters
+step = Longer(1)
+""",
+    "a static __call__": "class Step:\n    @staticmethod\n    def __call__(row): return row + 1\nstep = Step()",
+    "a __call__": "class Step:\n    def __call__(self, row): return row + 1\nstep = Step()",
+}
+
+
+@pytest.mark.parametrize("file", ["mine.py", "<string>"])  # the second is that of `python -c` and `exec`
+@pytest.mark.parametrize("place", HIDDEN)
+def test_an_edit_is_seen_in(place, file):
+    script = f"import collections, dataclasses, enum, functools\n{HIDDEN[place]}"
+    assert identity(script, file=file) == identity(script, file=file) != identity(script.replace("1", "2"), file=file)
+
+
+def test_the_order_of_a_set_of_own_objects_does_not_count():
+    script = """
+import typing
+class Pair(typing.NamedTuple):
+    first: int
+    def __hash__(self): return 0  # so that the set keeps the order in which it was filled
+ALLOWED = set(map(Pair, ORDER))
+def step(row): return row in ALLOWED
+"""
+    assert identity(script.replace("ORDER", "[1, 2, 3]")) == identity(script.replace("ORDER", "[3, 2, 1]"))
