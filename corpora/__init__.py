@@ -21,6 +21,7 @@ from corpora.registry import lazy_exports
 if TYPE_CHECKING:
     from corpora import llmc, megatron
     from corpora.builder import Corpora
+    from corpora.builds.estimate import plan
     from corpora.builds.run import build
     from corpora.core.accounting import Ledger
     from corpora.deduplication.run import dedup
@@ -64,6 +65,7 @@ __all__ = [
     "megatron",
     "mix",
     "pack",
+    "plan",
     "report",
 ]
 
@@ -85,6 +87,7 @@ __getattr__, __dir__ = lazy_exports(
     megatron="corpora.megatron",
     mix="corpora.mixing.run:mix",
     pack="corpora.hf.own_datasets:pack",
+    plan="corpora.builds.estimate:plan",
     report="corpora.reports.run:report",
 )
 

@@ -2,9 +2,10 @@
 
 import io
 import math
+import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -13,7 +14,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from corpora.builds.planning import BuildPlan
+from corpora.builds.folder import workspace_of
+from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
 from corpora.core.options import require_positive
@@ -24,7 +26,7 @@ from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
 from corpora.jobs.executors import make_executor, num_cores
 from corpora.jobs.slurm import MAX_ARRAY_SIZE, SlurmExecutor
-from corpora.routing import Input
+from corpora.routing import Input, SourceSpec
 from corpora.sources.data_files import DataFiles
 
 SAMPLED_UNITS = 3
@@ -55,6 +57,54 @@ class Estimate:
     worker_seconds: float
 
 
+@dataclass(frozen=True)
+class BuildEstimate(Estimate):
+    """The total of a build. It takes about `seconds` with `workers` at once, and `sources` has each source's part."""
+
+    workers: int
+    seconds: float
+    sources: list[Estimate]
+
+
+def plan(
+    sources: SourceSpec | Sequence[SourceSpec],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    tokenizer: Any = DEFAULT_TOKENIZER,
+    workers: int | None = None,
+    executor: str = "local",
+    slurm: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> BuildEstimate:
+    """Estimate what `corpora.build` would read and write with the same arguments, from a few MB of each source.
+
+    It writes nothing. Filters and steps run on the sample, so the documents and tokens are those that they keep.
+
+    Args:
+        sources: One source or a list, as for `corpora.build`.
+        out: The build's folder. If it lies among the inputs, its own files are not counted.
+        tokenizer: A tokenizer, its name on the Hub, or its folder or file. None plans a build of text.
+        workers: The number of processes here, or in each Slurm job. It changes only the time.
+        executor: `"local"` or `"slurm"`. Planning needs no Slurm.
+        slurm: As for `corpora.build`. Only `jobs` counts.
+        **options: The other options of `corpora.build`, such as `filters`, `steps` and `max_tokens`.
+
+    Returns:
+        An object with `units`, `files`, `input_bytes`, `sampled_bytes`, `documents`, `tokens`, `disk_bytes`, `workers`
+        and `seconds`. `is_exact` tells whether the files and their bytes were all counted, and `sources` has the
+        counts of each source.
+
+    >>> corpora.plan("redpajama_v2:demo", filters="gopher", partition="head_middle").documents  # doctest: +SKIP
+    44
+    """
+    most_workers = num_workers(executor, workers, slurm or {})
+    options = {name: value for name, value in options.items() if name not in ("overwrite", "allow_large")}
+    is_output = workspace_of(out).owns if out else None
+    *each, total = estimate(BuildPlan.create(sources, tokenizer, options, is_output))
+    busy = max(1, min(most_workers, total.units))
+    return BuildEstimate(**vars(total), workers=busy, seconds=round(total.worker_seconds / busy, 1), sources=each)
+
+
 def estimate(plan: BuildPlan) -> list[Estimate]:
     """An estimate for each source, and then their total, which honours `max_tokens`."""
     each = [estimate_source(plan, source) for source in plan.inputs]
@@ -72,7 +122,7 @@ def estimate_source(plan: BuildPlan, source: Input) -> Estimate:
     return _sum_of([_estimate(plan, source, units) for units in _units_by_kind(source)], source.record.name)
 
 
-def num_workers(executor: str, workers: int | None, slurm: dict[str, Any]) -> int:
+def num_workers(executor: str, workers: int | None, slurm: Mapping[str, Any]) -> int:
     """How many tasks would run at once. It needs no Slurm, so a cluster's build can be planned elsewhere."""
     if executor != "slurm":
         make_executor(executor, workers, slurm)  # refuse the options that a build would refuse

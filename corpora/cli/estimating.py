@@ -1,9 +1,11 @@
 """`corpora plan`."""
 
+import dataclasses
 from typing import Any
 
 import click
 
+import corpora
 from corpora.cli import flags
 from corpora.cli.building import build_arguments, build_flags, library_arguments
 from corpora.cli.topics import TopicCommand
@@ -20,22 +22,17 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
 
     It takes the flags of `corpora build`.
     """
-    from corpora.builds.estimate import estimate, free_bytes, num_workers
-    from corpora.builds.folder import workspace_of
-    from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan
+    from corpora.builds.estimate import free_bytes
 
-    most_workers = num_workers(**flags.pop_executor(options))
+    executor = flags.pop_executor(options)
     sources, arguments = library_arguments(options)
-    tokenizer = arguments.pop("tokenizer", DEFAULT_TOKENIZER)
-    is_output = workspace_of(out).owns if out else None
-    *each, total = estimate(BuildPlan.create(sources, tokenizer, arguments, is_output))
-    workers = max(1, min(most_workers, total.units))
-    seconds = round(total.worker_seconds / workers, 1)
+    total = corpora.plan(sources, out, **executor, **arguments)
     if as_json:
-        flags.print_json({**vars(total), "workers": workers, "seconds": seconds, "sources": list(map(vars, each))})
+        flags.print_json(dataclasses.asdict(total))
         return
-    for one in each if len(each) > 1 else []:
-        amount = f"{one.documents:,} documents" if tokenizer is None else f"{one.tokens:,} tokens"
+    is_text = "tokenizer" in arguments and arguments["tokenizer"] is None
+    for one in total.sources if len(total.sources) > 1 else []:
+        amount = f"{one.documents:,} documents" if is_text else f"{one.tokens:,} tokens"
         click.echo(f"{one.source}: {one.files:,} files, {_bytes(one.input_bytes)}, about {amount}")
     about = "" if total.is_exact else "about "
     rows = {
@@ -46,9 +43,9 @@ def plan(out: str | None, as_json: bool, **options: Any) -> None:
         "documents": f"about {total.documents:,}",
         "tokens": f"about {total.tokens:,}",
         "disk": f"about {_bytes(total.disk_bytes)}" + (f", of {_bytes(free_bytes(out))} free" if out else ""),
-        "time": f"about {_duration(seconds)} with {workers:,} worker(s)",
+        "time": f"about {_duration(total.seconds)} with {total.workers:,} worker(s)",
     }
-    if tokenizer is None:
+    if is_text:
         del rows["tokens"]
     click.echo("\n".join(f"{name:<13}{value}" for name, value in rows.items()))
 

@@ -24,6 +24,17 @@ def test_the_command_counts_the_files_and_writes_nothing(tmp_path):
     assert plan["tokens"] == corpora.build(paths, tmp_path / "out").tokens_written
 
 
+def test_the_function_takes_the_arguments_of_a_build(tmp_path, small):
+    sources = [write_texts(tmp_path / "a.jsonl", make_texts(50)), {"source": "redpajama_v2:demo", "languages": "de"}]
+    options = {"tokenizer": small, "steps": [corpora.Filter(lambda row: len(row["text"]) % 2)], "overwrite": True}
+    planned = corpora.plan(sources, tmp_path / "out", workers=1, **options)
+    assert not (tmp_path / "out").exists()
+    corpora.build(sources, tmp_path / "out", workers=1, **options)
+    own = corpora.ledger(tmp_path / "out", source="files")
+    assert (planned.sources[0].documents, planned.sources[0].tokens) == (own.documents_written, own.tokens_written)
+    assert planned.tokens == sum(each.tokens for each in planned.sources) and planned.workers == 1
+
+
 def test_a_large_file_is_estimated_from_its_start(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "SAMPLED_BYTES", 1 << 20)
     path = write_texts(tmp_path / "a.jsonl", make_texts(1000) * 50)
