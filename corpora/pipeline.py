@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from corpora.io.storage import Storage
 from corpora.packing.blocks import Packing
 from corpora.sources.base import Source
 from corpora.sources.conversations import CONVERSATION, conversations_of
+from corpora.sources.text_builds import tokenizing_defaults
 from corpora.steps.chain import Chain
 from corpora.steps.cleaning import Cleaning
 from corpora.steps.decontamination import MATCH
@@ -59,6 +61,13 @@ class Verdicts(NamedTuple):
         return [names[index] for index in first.tolist()]
 
 
+class Encoding(NamedTuple):
+    """How one source's documents become ids."""
+
+    tokenizer: Tokenizer
+    eos: Eos
+
+
 class Watches(NamedTuple):
     """Each gives one warning about what a pipeline has counted."""
 
@@ -80,7 +89,8 @@ class Pipeline:
     cleaning_settings: dict[str, Any]
     gives_dropped: bool = False
     tokenizer: Tokenizer | None = None
-    eos: Eos = "none"
+    chosen_eos: Eos | None = "none"
+    """None leaves it to each document's source."""
     packing: Packing | None = None
     labelling: Labelling | None = None
     """How conversations get their labels. None for plain text."""
@@ -95,7 +105,7 @@ class Pipeline:
         source: Source[Any],
         cleaning: Cleaning = NOTHING_TO_CLEAN,
         tokenizer: Tokenizer | None = None,
-        eos: Eos = "none",
+        eos: Eos | None = "none",
         packing: Packing | None = None,
         rearrange: Rearrange | None = None,
         labelling: Labelling | None = None,
@@ -107,7 +117,7 @@ class Pipeline:
                 raise OptionError("dropped=True shows documents as text. Leave out the tokenizer (--no-tokenizer).")
             if not set(cleaning.columns or ()) <= {*source.text_names, DOC_ID}:
                 raise OptionError("A tokenizer replaces the documents' columns with input_ids. Leave out columns.")
-            require_eos(tokenizer, eos)
+            require_eos(tokenizer, eos or source.default_eos)
             if packing is not None:
                 packing.require_padding(tokenizer.padding_id)
             columns = [TEXT if labelling is None else CONVERSATION]
@@ -133,6 +143,35 @@ class Pipeline:
         if self.gives_dropped:
             return self.chain.schema.insert(self._reason_place, pa.field(REASON, pa.string()))
         return self.source.row_schema or self.chain.schema
+
+    @cached_property
+    def eos(self) -> Eos:
+        return self.chosen_eos or self.source.default_eos
+
+    @cached_property
+    def earlier_encodings(self) -> dict[str, Encoding]:
+        """How the sources of text builds are tokenized, by `Documents.source`: as they would be if read directly.
+
+        It holds only those that differ from `document_tokenizer` and `eos`, as WikiText does. It lists the files.
+        """
+        if self.tokenizer is None or self.labelling is not None:
+            return {}
+        usual = self.tokenizer.with_default_split(self.source.splits_special_tokens).split_special_tokens, self.eos
+        encodings = {}
+        for earlier in self.source.all_earlier_sources():
+            default_eos, splits_special_tokens = tokenizing_defaults(earlier)
+            tokenizer, eos = self.tokenizer.with_default_split(splits_special_tokens), self.chosen_eos or default_eos
+            if (tokenizer.split_special_tokens, eos) != usual:
+                encodings[earlier.name] = Encoding(tokenizer.for_lines_of(self.source.max_line_bytes), eos)
+        return encodings
+
+    def encoding_of(self, earlier_source: str | None) -> Encoding:
+        """How the documents with this `Documents.source` become ids."""
+        if earlier_source is not None and earlier_source in self.earlier_encodings:
+            return self.earlier_encodings[earlier_source]
+        tokenizer = self.document_tokenizer
+        assert tokenizer is not None
+        return Encoding(tokenizer, self.eos)
 
     @property
     def document_tokenizer(self) -> Tokenizer | None:
@@ -240,15 +279,15 @@ class Pipeline:
             yield documents
 
     def _encoded(self, unit: Any, ledger: Ledger) -> Iterator[tuple[Documents, Tokens]]:
-        tokenizer, reader = self.document_tokenizer, self._reader(ledger)
-        assert tokenizer is not None
+        reader = self._reader(ledger)
         for read in self._read(unit, reader):
+            tokenizer, eos = self.encoding_of(read.source)
             kept = self._runner(ledger).kept(read)
             documents = kept.where(np.diff(string_offsets(kept.column(TEXT))) > 0) if kept.size else kept
             count(ledger.documents_dropped, "empty text", kept.size - documents.size)
             while documents.size:
                 try:
-                    tokens = encode_documents(tokenizer, documents.column(TEXT), self.eos, ledger)
+                    tokens = encode_documents(tokenizer, documents.column(TEXT), eos, ledger)
                 except StretchTooLong as error:
                     index = error.text_index
                     drop_too_long(reader, documents.files[index], documents.rows[index], error)
@@ -280,9 +319,3 @@ class Pipeline:
                 f"The ledger of {self.source.name} does not balance after {unit!r:.200}: {'; '.join(problems)}. "
                 "This is a fault in llm-corpora. Please report it."
             )
-
-
-def common_tokenizer(tokenizer: Tokenizer, pipelines: Sequence[Pipeline]) -> Tokenizer:
-    """`tokenizer` with the `split_special_tokens` that all its pipelines take, or as it is if they differ."""
-    defaults = {pipeline.source.splits_special_tokens for pipeline in pipelines}
-    return tokenizer.with_default_split(defaults.pop()) if len(defaults) == 1 else tokenizer

@@ -99,7 +99,7 @@ def make_pipeline(kind: type[Source[Any]], options: Mapping[str, Any]) -> Pipeli
         )
         return Pipeline.of(source, cleaning, tokenizer, eos, blocks, labelling=labelling)
     blocks = from_options(Packing, packing) if "seq_len" in packing else None
-    return Pipeline.of(source, cleaning, settings.load(source.token), settings.eos or source.default_eos, blocks)
+    return Pipeline.of(source, cleaning, settings.load(source.token), settings.eos, blocks)
 
 
 class SourceEntry(NamedTuple):
@@ -214,7 +214,8 @@ def _with_origins(each: Input, others: Sequence[Input], has_label: bool) -> Inpu
             labelled = f"{each.record.name}/{source.name}" if len(earlier) > 1 else each.record.name
             name = labelled if has_label else source.name
             split = source.split if each.record.split == "train" else each.record.split  # held-out data stays held out
-            record = replace(source, name=name, split=split, eos=each.record.eos, selection=each.record.selection)
+            eos = each.pipeline.encoding_of(source.name).eos if each.pipeline.tokenizer else None
+            record = replace(source, name=name, split=split, eos=eos, selection=each.record.selection)
         name = unused_name(record.name, used)
         origins[None if source is None else source.name] = record.renamed(name)
         used.add(name)
@@ -256,11 +257,10 @@ def _make_input(
         raise OptionError(f"{entry.kind} holds no text to build from. See `corpora convert` and `corpora evalfile`.")
     if use.eos and tokenizer is None:
         raise OptionError("The option eos needs a tokenizer. Leave out eos, or --no-tokenizer.")
-    eos = (use.eos or source.default_eos) if tokenizer else None
-    pipeline = Pipeline.of(source, cleaning, tokenizer, eos or "none", rearrange=rearrange)
+    pipeline = Pipeline.of(source, cleaning, tokenizer, use.eos if tokenizer else "none", rearrange=rearrange)
     if use.split == "train":
         pipeline.source.take_training_split()
     if use.split not in pipeline.source.splits():
         raise unknown(f"split of {entry.label}", use.split, pipeline.source.splits())
-    name, selection = use.label or entry.label, pipeline.selection()
+    name, selection, eos = use.label or entry.label, pipeline.selection(), pipeline.eos if tokenizer else None
     return Input(SourceRecord(name=name, kind=entry.kind, split=use.split, eos=eos, selection=selection), pipeline)

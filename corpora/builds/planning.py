@@ -19,7 +19,6 @@ from corpora.core.options import from_options, option, option_names, require_pos
 from corpora.core.ragged import Array, offsets_of
 from corpora.core.shuffling import permutation
 from corpora.io.unfinished import VALIDATION_SPLITS
-from corpora.pipeline import common_tokenizer
 from corpora.routing import Input, SourceSpec, Tokenizing
 from corpora.token_files.manifest import FORMAT_VERSION, Format, SourceRecord, Taken
 from corpora.token_files.writing import dtype_for
@@ -98,7 +97,7 @@ class BuildPlan:
         inputs = build_inputs(sources, shared, loaded, is_output, names, version)
         flags = {}
         if loaded is not None:
-            loaded = common_tokenizer(loaded, [each.pipeline for each in inputs])
+            loaded = _common_tokenizer(loaded, inputs)
             choice = tokenizing.split_special_tokens
             flags = {
                 "add_special_tokens": tokenizing.add_special_tokens,
@@ -222,6 +221,13 @@ class Tasks:
     def _unit(self, index: int) -> tuple[Input, Any]:
         number = int(np.searchsorted(self._starts, index, "right")) - 1
         return self._inputs[number], self._units[number][index - int(self._starts[number])]
+
+
+def _common_tokenizer(tokenizer: Tokenizer, inputs: Sequence[Input]) -> Tokenizer:
+    """`tokenizer` with the `split_special_tokens` that all the sources take, or as it is if they differ."""
+    used = (each.pipeline.encoding_of(name).tokenizer for each in inputs for name in each.origins)
+    choices = {bool(each.split_special_tokens) for each in used}
+    return tokenizer.with_default_split(choices.pop()) if len(choices) == 1 else tokenizer
 
 
 def _task_spans(sizes: Array, least: int) -> Array:

@@ -41,6 +41,9 @@ def inputs_digest(pipeline: Pipeline, splits: Iterable[str]) -> str:
     for split in splits:
         for file in pipeline.source.stamped_inputs(split):
             hasher.update(msgspec.json.encode([split, file.name, file.stamp]))
+    # A text build's manifest may ask for other defaults than `request_digest` has seen.
+    for name, (tokenizer, eos) in pipeline.earlier_encodings.items():
+        hasher.update(msgspec.json.encode([name, tokenizer.split_special_tokens, eos]))
     return hasher.hexdigest()
 
 

@@ -185,6 +185,11 @@ class Source(ABC, Generic[Unit]):
 
     @property
     def default_eos(self) -> Eos:
+        return self.default_eos_for(self.settings())
+
+    @classmethod
+    def default_eos_for(cls, selection: Mapping[str, Any]) -> Eos:
+        """Where the EOS goes under these `settings()`, which a text build has recorded, unless the user chooses."""
         return "after"
 
     @property
@@ -208,6 +213,10 @@ class Source(ABC, Generic[Unit]):
     def earlier_sources(self, split: str) -> Sequence[SourceRecord | None]:
         """The sources that `Documents.source` may name, where text builds are read. None stands for this source."""
         return [None]
+
+    def all_earlier_sources(self) -> Sequence[SourceRecord]:
+        """The sources of the text builds in all its splits."""
+        return []
 
     def settings(self) -> dict[str, Any]:
         """The options that decide its rows, as JSON values, without local paths or secrets."""

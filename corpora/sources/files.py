@@ -74,6 +74,11 @@ class Files(DataFiles):
             found.update({None: None} if shard is None else {each.name: each for each in shard.sources.values()})
         return list(found.values()) or [None]
 
+    def all_earlier_sources(self) -> Sequence[SourceRecord]:
+        return list(
+            {each.name: each for shard in self._text_shards.values() for each in shard.sources.values()}.values()
+        )
+
     def _read_columns(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         wanted = self._column_reader(columns)
         for url, files in groupby(self.files(unit), lambda file: file.url if file.url in self._text_shards else None):

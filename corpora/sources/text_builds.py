@@ -14,7 +14,7 @@ import pyarrow as pa
 from corpora.core.arrays import not_null, strings, to_arrow, to_numpy
 from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import BuildError, DataError, NetworkError, Unreachable, warn
-from corpora.core.ragged import Array, offsets_of
+from corpora.core.ragged import Array, Eos, offsets_of
 from corpora.core.redaction import redact_url
 from corpora.io.locations import File, is_local
 from corpora.io.records import Reader
@@ -110,6 +110,13 @@ class TextBuilds:
             if getattr(error, "reason", None) != MISSING_FILE:
                 warn(f"{error} If the shards beside it are a text build, their documents get new ids.")
             return b""
+
+
+def tokenizing_defaults(source: SourceRecord) -> tuple[Eos, bool]:
+    """The `eos` and `split_special_tokens` that a text build's source has when it is tokenized directly."""
+    kind = source_class(source.kind)
+    selection = source.earlier[0].selection if source.earlier else source.selection
+    return kind.default_eos_for(selection), kind.splits_special_tokens
 
 
 def refuse_unfinished_builds(files: Iterable[File]) -> None:

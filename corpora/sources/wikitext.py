@@ -1,11 +1,11 @@
 """WikiText-2 and WikiText-103, from the Hub's Parquet files or the original text files, which give the same rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Literal
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow as pa
 from corpora.core.documents import Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option
+from corpora.core.ragged import Eos
 from corpora.io.formats import read_records
 from corpora.io.locations import File
 from corpora.io.records import Reader
@@ -70,9 +71,9 @@ class WikiText(HubSource[str]):
     def schema(self) -> pa.Schema:
         return pa.schema({"text": pa.string()})
 
-    @property
-    def default_eos(self) -> Literal["after", "before", "none"]:
-        return "after" if self.articles else "none"
+    @classmethod
+    def default_eos_for(cls, selection: Mapping[str, Any]) -> Eos:
+        return "after" if selection.get("articles") else "none"
 
     def splits(self) -> Sequence[str]:
         return list(_ORIGINAL_SPLITS if self.data_dir is None else self._files)

@@ -1,6 +1,7 @@
 """A text build as the source of another build."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -148,3 +149,28 @@ def test_a_column_of_whole_numbers_in_one_source_and_fractions_in_another():
     assert pq.read_table(text / "shard-00000.parquet")["score"].to_pylist() == [3, 3.5]
     with pytest.raises(corpora.OptionError, match="score"):
         build(sources(2**60 + 1, 3.5), "rounded", columns=["text", "score"])
+
+
+@pytest.mark.parametrize("own_files", [False, True])
+@pytest.mark.parametrize("articles", [False, True])
+def test_wikitext_keeps_its_defaults_for_tokenizing(small, articles, own_files):
+    Path("wiki").mkdir()
+    Path("wiki/wiki.train.raw").write_text(" \n = Title = \n \n A line with </s> in it . \n Another . \n")
+    sources = [{"source": "wikitext-2-raw-v1", "data_dir": "wiki", "articles": articles}]
+    sources += [str(write_texts(Path("mine.jsonl"), ["Mine has </s> too."]))] * own_files
+    build(sources, "first")
+    build("first", "text")
+
+    def loaded(**options):
+        rows = load_dataset("corpora", "files", data_files="text", tokenizer=small, cache_dir="cache", **options)
+        return list(rows["train"]["input_ids"])
+
+    for number, options in enumerate([{}, {"eos": "after", "split_special_tokens": True}]):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", corpora.CorporaWarning)  # of the literal </s>
+            direct = build(sources, f"direct{number}", small, **options)
+            again = build("text", f"again{number}", small, **options)
+            build("text", again, small, **options)  # a finished build is accepted as it is
+            assert documents_of(again) == documents_of(direct) == loaded(**options)
+        assert manifest_of(again)["settings"] == manifest_of(direct)["settings"]
+        assert len({str([each["eos"] for each in manifest_of(out)["sources"]]) for out in (again, direct)}) == 1
