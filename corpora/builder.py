@@ -17,7 +17,7 @@ class Corpora(SourceBuilder):
         cache_dir: Where prepared data is kept. By default, in the cache of `datasets`.
         dataset_name: The name of the folder in that cache.
         config_name: The corpus, such as `"c4"`, `"files"` or `"tokens"`.
-        **options: That corpus's options, which docs/options.md lists.
+        **options: That corpus's options, which docs/reference/options.md lists.
 
     >>> rows = load_dataset("corpora", "wikitext-2-raw-v1", split="test")  # doctest: +SKIP
     """

@@ -14,7 +14,7 @@ class RedPajamaV2(SourceBuilder):
         cache_dir: Where prepared data is kept. By default, in the cache of `datasets`.
         dataset_name: The name of the folder in that cache.
         config_name: `"default"`, `"sample"`, `"sample-10B"`, `"sample-100B"`, `"sample-1T"` or `"demo"`.
-        **options: The selection, filters and other options, which docs/redpajama.md lists.
+        **options: The selection, filters and other options, which docs/reference/options.md lists.
 
     >>> rows = load_dataset("redpajama_v2", "demo", split="train")  # doctest: +SKIP
     """

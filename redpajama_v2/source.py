@@ -54,7 +54,7 @@ class _PublicReader(Reader):
 
 @dataclass(frozen=True, kw_only=True)
 class RedPajama(Selection, Source[Tag]):
-    """A unit is a tag. docs/redpajama.md describes the options."""
+    """A unit is a tag. docs/reference/corpora.md describes the corpus."""
 
     text_field: ClassVar[str] = "raw_content"
     variant_option: ClassVar[str] = "name"

@@ -1,4 +1,4 @@
-"""A report's saved form, which `--json` prints and the page holds. docs/choosing-filters.md specifies it."""
+"""A report's saved form, which `--json` prints and the page holds. See docs/reference/formats/report.md."""
 
 from typing import Annotated, Any
 
