@@ -129,7 +129,7 @@ class Pipeline:
             steps = keeping_text(steps, {*source.text_names, *conversations.conversation_columns})
         if rearrange is not None:
             steps, columns = rearrange(source, cleaning, steps)
-        chain = Chain.of(source, steps, columns, cleaning.signal_wordlists)
+        chain = Chain.of(source, steps, columns, cleaning.signal_wordlists, shows_dropped=cleaning.dropped)
         source = source.narrowed(chain.source_columns, chain.step_columns, chain.steps)
         source.validate()
         return cls(source, chain, settings, cleaning.dropped, tokenizer, eos, packing, labelling)

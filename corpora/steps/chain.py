@@ -38,7 +38,12 @@ class Chain:
 
     @classmethod
     def of(
-        cls, source: Source[Any], steps: Sequence[Step], columns: Sequence[str], wordlists: SignalWordLists
+        cls,
+        source: Source[Any],
+        steps: Sequence[Step],
+        columns: Sequence[str],
+        wordlists: SignalWordLists,
+        shows_dropped: bool = False,
     ) -> "Chain":
         """Refuses a name that nothing supplies, and a type that a step cannot use."""
         supply = _Supply(source, wordlists)
@@ -53,6 +58,9 @@ class Chain:
             supply.add(step)
         step_columns = frozenset(supply.read)
         schema = pa.schema(supply.types(columns, "The option columns names", later=()))
+        if shows_dropped:  # a document that is dropped before a step replaces its column shows the source's value
+            replaced = (field for field in schema if field.name in supply.added)
+            supply.read |= {field.name for field in replaced if source.column_type(field.name) == field.type}
         computed = {name: SIGNAL_TYPES[name] for name in columns if name in supply.signals}
         added, result_signals = pa.schema(computed | supply.added), supply.scan(computed) if computed else None
         supply.insert_scan()

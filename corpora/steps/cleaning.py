@@ -121,6 +121,8 @@ def _load_step(item: Any, position: int, storage: Storage) -> Step:
     name, _, argument = item.strip().partition(":")
     if name in STEPS:
         return resolve(STEPS[name]).from_argument(argument, storage)
+    if name.replace("-", "_") in STEPS:
+        raise unknown("step", name, STEPS)
     if target := _IN_FILE.fullmatch(item) or _IN_MODULE.fullmatch(item):
         from corpora.steps.functions import load_user_step  # which only runs with users' functions pay for importing
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpora.core.accounting import count
-from corpora.core.arrays import column_at, string_offsets, to_arrow
+from corpora.core.arrays import column_at, not_null, string_offsets, to_arrow
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.errors import warn
 from corpora.core.ragged import Array
@@ -15,6 +15,7 @@ from corpora.core.step import Step
 from corpora.io.locations import File
 from corpora.io.records import Reader
 from corpora.steps.chain import Chain
+from corpora.steps.terms import kind_of
 
 TOO_LONG = "document too long"
 
@@ -121,7 +122,13 @@ class StepRunner:
         # A field that was read on its own, such as `meta.score`, is out of date once `meta` has changed.
         stale = tuple(f"{name}." for name in changed)
         rest = (name for name in documents.table.column_names if not name.startswith(stale))
-        return documents.with_columns({name: documents.column(name) for name in rest} | changed)
+        updated = {name: documents.column(name) for name in rest} | changed
+        # Likewise write a changed field into the record around it, which would otherwise still hold the old value.
+        for name, column in changed.items():
+            for path in self.text_names if name == TEXT else [name]:
+                for outer in [each for each in updated if path.startswith(f"{each}.")]:
+                    updated[outer] = _with_field(updated[outer], path.removeprefix(f"{outer}."), column)
+        return documents.with_columns(updated)
 
     def _result(self, documents: Documents) -> Documents:
         """The documents with the columns of the result. What a step adds is null where that step was never reached."""
@@ -140,3 +147,18 @@ class StepRunner:
     def _is_in_result(self, column: str) -> bool:
         names = (TEXT if name in self.text_names else name for name in self.chain.schema.names)
         return any(name == column or name.startswith(f"{column}.") for name in names)
+
+
+def _with_field(records: pa.Array, path: str, values: pa.Array) -> pa.Array:
+    """`records` with `values` at the dotted `path`. Their type stays, so a new or retyped field is left out."""
+    if not pa.types.is_struct(records.type):
+        return records
+    members = records.flatten()
+    for index, field in enumerate(records.type):
+        if path == field.name and kind_of(values.type) == kind_of(field.type) == "text":
+            members[index] = values.cast(field.type)
+        elif path == field.name and values.type == field.type:
+            members[index] = values
+        elif path.startswith(f"{field.name}."):
+            members[index] = _with_field(members[index], path.removeprefix(f"{field.name}."), values)
+    return pa.StructArray.from_arrays(members, fields=list(records.type), mask=to_arrow(~not_null(records)))
