@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,10 @@ Span = tuple[int, int]
 TEMPLATE_FAILED = "chat template failed"
 _GENERATION_MARK = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _TEMPLATE_FILE = "chat_template.jinja"
+_TEMPLATE_DATE = datetime(2024, 7, 26)
+"""What a template gets when it asks for today's date. With the real one, the same data would give other ids tomorrow,
+and a resumed run other blocks. Llama 3's templates write this date where they have no clock."""
+_DATE_CODE = re.compile("%(-?)([aAbBcCdDeFgGhHIjmMprRSTuUVwWxXyY])")
 
 
 class Rendered(NamedTuple):
@@ -94,9 +99,22 @@ def load_chat_template(
         )
     if tokenizer.eos_token is not None:
         variables["eos_token"] = tokenizer.eos_token
-    template = ChatTemplate(source, given or named.get("tool_use") or source, variables)
-    _check_syntax(template)
-    return template
+    source_with_tools = given or named.get("tool_use") or source
+    _check_syntax({source, source_with_tools})
+    return ChatTemplate(_with_fixed_date(source), _with_fixed_date(source_with_tools), variables)
+
+
+def _with_fixed_date(source: str) -> str:
+    """The template with a `strftime_now` of its own. That is a macro, since the sandbox takes no Python function."""
+    if "strftime_now" not in source:
+        return source
+    filters = ""
+    for unpadded, letter in sorted(set(_DATE_CODE.findall(source))):
+        text = _TEMPLATE_DATE.strftime(f"%{letter}")
+        text = (text.lstrip("0") or "0") if unpadded else text
+        filters += f" | replace('%{unpadded}{letter}', {text!r})"
+    # Jinja drops the newline after a tag, so the template itself still begins at the start of a line.
+    return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n" + source
 
 
 def _own_template(spec: Any, token: str | bool | None) -> tuple[Any, dict[str, Any]]:
@@ -138,12 +156,12 @@ def _read(path: Path) -> str:
         raise OptionError(f"The chat template {path} cannot be read ({error}). Save it as UTF-8.") from None
 
 
-def _check_syntax(template: ChatTemplate) -> None:
+def _check_syntax(sources: set[str]) -> None:
     """Rendering no conversation compiles the template, so that a fault in it is not blamed on a row."""
     from jinja2 import TemplateSyntaxError
     from transformers.utils.chat_template_utils import render_jinja_template
 
-    for source in {template.source, template.source_with_tools}:
+    for source in sources:
         try:
             render_jinja_template(conversations=[], chat_template=source)
         except TemplateSyntaxError as error:

@@ -144,11 +144,9 @@ class TurnFinder:
     def _is_turn(self, found: str, message: Message) -> bool:
         """Whether `found` holds the message's answer and the names of its tool calls, and no later turn's header."""
         names = [_name_of(call) for call in message.get("tool_calls", ())]
-        parts = [_answer(message.get("content", "")), *names]
-        opening = self.delimiters.opening
-        return all(part in found for part in parts) and found.count(opening) <= message.get("content", "").count(
-            opening
-        )
+        content, opening = message.get("content") or "", self.delimiters.opening
+        holds_message = all(part in found for part in [_answer(content), *names])
+        return holds_message and found.count(opening) <= content.count(opening)
 
 
 def _delimiters(template: ChatTemplate, special_token: re.Pattern[str], system: list[Message]) -> Delimiters:
@@ -176,6 +174,10 @@ def _delimiters(template: ChatTemplate, special_token: re.Pattern[str], system: 
     closing, last_closing = (
         _through_first_token(after, special_token, at_start=True) or plain for after in (between, tail)
     )
+    # Command R7B ends the answer with one token and then the turn with the EOS, which the model must learn to write.
+    with_eos = closing + template.variables.get("eos_token", "")
+    if between.startswith(with_eos) and tail.startswith(with_eos):
+        closing = last_closing = with_eos
     return Delimiters(
         opening, closing, last_closing, tail[len(last_closing) :], prompt[len(shared) :], opening[len(shared) :]
     )

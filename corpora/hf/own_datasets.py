@@ -165,9 +165,15 @@ class DatasetRows(ConversationOptions, Source[int]):
         if not self.conversation_columns:
             return self._read(unit, ColumnReader.of(self.text_column, columns, lambda: self._sampled_schema), reader)
         wanted = ColumnReader.of(None, self.stored_columns(columns), lambda: self._sampled_schema)
-        is_arrow = self._declared_schema is not None
         batches = self._read(unit, wanted, reader)
-        return self.with_conversations(batches, reader, lambda: self._sampled_schema, lambda _: is_arrow)
+        return self.with_conversations(batches, reader, lambda: self._sampled_schema, self._stored_type)
+
+    def _stored_type(self, _: str, column: str) -> pa.DataType | None:
+        return type_at(self._sampled_schema, column) if self._has_declared_schema else None
+
+    @cached_property
+    def _has_declared_schema(self) -> bool:
+        return self._declared_schema is not None
 
     def _read(self, unit: int, wanted: ColumnReader, reader: Reader) -> Iterator[Documents]:
         for rows, values in batched(self._records(unit, wanted, reader)):

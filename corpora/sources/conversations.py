@@ -13,7 +13,7 @@ from corpora.core.arrays import strings, type_at, utf8_strings
 from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option
-from corpora.io.column_types import AS_JSON
+from corpora.io.column_types import AS_JSON, JSON_TEXT, is_list
 from corpora.io.locations import File
 from corpora.io.records import Reader
 
@@ -82,12 +82,12 @@ class ConversationOptions:
         batches: Iterable[Documents],
         reader: Reader,
         sample: Callable[[], pa.Schema],
-        is_arrow: Callable[[str], bool],
+        stored_type: Callable[[str, str], pa.DataType | None],
     ) -> Iterator[Documents]:
         """Batches of `stored_columns`, without their bad rows, and with the columns `text` and `CONVERSATION`.
 
-        `sample` gives the source's columns, for the error about a missing one. `is_arrow` tells whether a file is in a
-        format that gives each object all the keys that any has.
+        `sample` gives the source's columns, for the error about a missing one. `stored_type` gives the type with which
+        a file stores a column, or None if that is unknown.
         """
         for documents in batches:
             stored = [documents.column(name + AS_JSON) for name in self.conversation_columns]
@@ -102,8 +102,9 @@ class ConversationOptions:
                 file = documents.files[index]
                 try:
                     values = [cell and _decode_json(cell) for cell in cells]
-                    if any(cell and ":null" in cell for cell in cells) and is_arrow(file):
-                        values = _without_nulls(values)
+                    if any(cell and ":null" in cell for cell in cells):
+                        types = (stored_type(file, name) for name in self.conversation_columns)
+                        values = list(map(_without_padding, values, types))
                     text, row = self._conversation(values)
                 except (ValueError, msgspec.DecodeError, RecursionError) as error:
                     reader.bad_row(File(file, file), f"row {documents.rows[index]}", str(error))
@@ -212,8 +213,17 @@ def _list_in(column: str, value: Any, what: str) -> list[Any]:
     return parsed
 
 
-def _without_nulls(value: Any) -> Any:
-    """Arrow gives a tool call the arguments of all other calls, as nulls. A model must not learn to write those."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+def _without_padding(value: Any, dtype: pa.DataType | None) -> Any:
+    """Arrow gives a tool call the arguments of all other calls, as nulls. A model must not learn to write those.
+
+    The nulls of a part that is stored as JSON are real, and stay. A value of unknown type may have come through Arrow.
+    """
+    if dtype == JSON_TEXT:
+        return value
+    if isinstance(value, list):
+        item_type = dtype.value_type if dtype is not None and is_list(dtype) else None
+        return [_without_padding(item, item_type) for item in value]
+    if not isinstance(value, dict):
+        return value
+    types = {field.name: field.type for field in dtype} if dtype is not None and pa.types.is_struct(dtype) else {}
+    return {key: _without_padding(item, types.get(key)) for key, item in value.items() if item is not None}

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from corpora.core.accounting import Ledger
+from corpora.core.arrays import type_at
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.options import option
-from corpora.io.column_types import result_type
+from corpora.io.column_types import JSON_TEXT, result_type
 from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import dialect_format, format_of
 from corpora.io.locations import File, is_local
@@ -150,7 +151,7 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
         if not self.conversation_columns:
             return self._read_columns(unit, columns, reader)
         batches = self._read_columns(unit, self.stored_columns(columns), reader)
-        return self.with_conversations(batches, reader, lambda: self._sampled_schema, self._is_arrow)
+        return self.with_conversations(batches, reader, lambda: self._sampled_schema, self._stored_type)
 
     def _read_columns(self, unit: FileSpan, columns: Set[str], reader: Reader) -> Iterator[Documents]:
         return self._read_files(unit, self.files(unit), self._column_reader(columns), reader)
@@ -165,6 +166,16 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
     def _record(self, text_column: str | None) -> Any:
         """Names the columns that hold the text to the readers, which find the header of a CSV by them."""
         return record_type(None, self.conversation_columns) if self.conversation_columns else record_type(text_column)
+
+    def _stored_type(self, file_name: str, column: str) -> pa.DataType | None:
+        """The type with which a file stores a column of conversations, or None if the sample cannot tell."""
+        if not self._is_arrow(file_name):
+            return JSON_TEXT
+        return type_at(self._sampled_schema, column) if self._are_all_arrow else None
+
+    @cached_property
+    def _are_all_arrow(self) -> bool:
+        return all(self._is_arrow(file.name) for files in self._files.values() for file in files)
 
     def _is_arrow(self, file_name: str) -> bool:
         return (self.file_format or format_of(file_name)) in ("parquet", "arrow")

@@ -6,6 +6,7 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import datasets
 import pyarrow as pa
 import pytest
 from datasets import Dataset, load_dataset
@@ -106,6 +107,40 @@ def test_arrow_adds_no_arguments_to_a_tool_call(load, chat):
     (block,) = corpora.pack(dataset, chat, seq_len=200, messages_column="messages")
     assert trained_texts(chat, block) == ['{"x": 1}<|eom_id|>', '{"y": 2}<|eom_id|>']
     assert trained_texts(chat, load([calling(x=None)])[0]) == ['{"x": null}<|eom_id|>']
+
+
+def calls_of(*arguments):
+    calls = ([{"function": {"name": "f", "arguments": each}}] for each in arguments)
+    return [{"messages": [*turns("a"), {"role": "assistant", "content": None, "tool_calls": each}]} for each in calls]
+
+
+def packed_calls(chat, dataset):
+    (block,) = corpora.pack(dataset, chat, seq_len=300, messages_column="messages")
+    return sorted(trained_texts(chat, block))
+
+
+def test_a_mapped_stream_adds_no_arguments_either(chat):
+    rows = calls_of({"x": 1}, {"y": 2})
+    stream = Dataset.from_list(rows).to_iterable_dataset().map(lambda row: row)
+    assert stream.features is None
+    assert not any("null" in call for call in packed_calls(chat, stream))
+
+
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this version of datasets has no JSON columns")
+def test_a_null_argument_that_is_stored_as_json_stays(chat):
+    features = datasets.Features({"messages": datasets.List(datasets.Json())})
+    dataset = Dataset.from_list(calls_of({"x": None}, {"y": 2}), features=features)
+    written = ['{"name": "f", "arguments": {"x": null}}<|eom_id|>', '{"name": "f", "arguments": {"y": 2}}<|eom_id|>']
+    assert packed_calls(chat, dataset) == written
+    dataset.to_parquet("a.parquet")
+    rows = load_dataset("corpora", "files", data_files="a.parquet", tokenizer=chat, messages_column="messages")["train"]
+    assert [text for row in rows for text in trained_texts(chat, row)] == written
+
+
+def test_the_ids_do_not_depend_on_the_day(load, chat):
+    dated = "  {% set form = '%-m/%d %b %Y %H:%M' %}{{ 'On ' + strftime_now(form) if strftime_now is defined }}"
+    (row,) = load([turns("a", "b")], chat_template=dated + chat.chat_template)
+    assert chat.decode(row["input_ids"]).startswith("On 7/26 Jul 2024 00:00<s>")
 
 
 def test_a_pair_has_one_bos_and_its_text_stays_text(load, chat):

@@ -85,6 +85,13 @@ TEMPLATES = {
             {% else %}{{ m.content }}<|end|>{% endif %}
         {% endfor %}
         {% if add_generation_prompt %}<|im_start|>assistant¶<think>¶{% endif %}"""),
+    # One token ends the answer, and the EOS then ends the turn.
+    "command r": _template("""
+        {% for m in messages %}<|im_start|>{{ m.role }}¶
+            {% if m.role == 'assistant' %}«<|start_header_id|>{{ m.content }}<|end_header_id|></s>»
+            {% else %}{{ m.content }}</s>{% endif %}
+        {% endfor %}
+        {% if add_generation_prompt %}<|im_start|>assistant¶{% endif %}"""),
     # No token is special, so a message can spell the delimiters.
     "plain": _template("""
         {% for m in messages %}### {{ m.role }}:¶

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import constants
+from kit.chats import TEMPLATES, chat_tokenizer, trained_texts, turns, unmarked
 from kit.hub import fake_hub, front_matter
 from kit.records import make_source, read
 
@@ -182,6 +183,17 @@ def test_conversations_need_no_text_column(hub, small):
     options = {"prompt_column": "question", "completion_column": "answer", "tokenizer": small, "streaming": True}
     [row] = datasets.load_dataset("corpora", "hub", repo="team/web", split="train", **options)
     assert row["labels"][0] == -100 and row["labels"][-1] == row["input_ids"][-1]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_conversations_in_parquet_are_packed_with_their_labels(hub, streaming):
+    chat, template = chat_tokenizer("llama3"), unmarked(TEMPLATES["llama3"])
+    calls = ([{"function": arguments}] for arguments in ({"x": 1}, {"y": 2}))
+    rows = ({"messages": [*turns("a"), {"role": "assistant", "tool_calls": each}]} for each in calls)
+    hub.seed("team/web", {"a.parquet": parquet(*rows)})
+    options = {"messages_column": "messages", "tokenizer": chat, "chat_template": template, "streaming": streaming}
+    [block] = datasets.load_dataset("corpora", "hub", repo="team/web", split="train", seq_len=200, **options)
+    assert trained_texts(chat, block) == ['{"x": 1}<|eom_id|>', '{"y": 2}<|eom_id|>']
 
 
 def test_columns_that_have_our_names_are_left_out_with_a_warning(hub):
