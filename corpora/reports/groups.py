@@ -30,6 +30,11 @@ class ScannedSource(NamedTuple):
     ledger: Ledger
     units_read: int
 
+    @property
+    def size(self) -> int:
+        """How many documents were measured, which leaves out the bad rows."""
+        return sum(group.saved.documents_read for group in self.groups)
+
 
 def scan_groups(
     source: SurveyedInput, executor: LocalExecutor, folder: Path, sampling: Sampling | None

@@ -90,21 +90,37 @@ def _page_path(out: str | os.PathLike[str]) -> Path:
 def _scan_sources(
     inputs: Sequence[SurveyedInput], executor: LocalExecutor, sampling: Sampling | None
 ) -> list[ScannedSource]:
-    """With `sampling`, what a small source leaves of its share goes to the sources after it."""
-    scanned: list[ScannedSource] = []
-    for source in inputs:
-        share = sampling
-        if sampling:
-            taken = sum(group.saved.documents_read for each in scanned for group in each.groups)
-            share = Sampling((sampling.max_documents - taken) // (len(inputs) - len(scanned)), sampling.seed)
-        with tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
-            try:
-                scanned.append(scan_groups(source, executor, Path(folder), share))
-            except sqlite3.Error as error:
-                cause = f"Cannot count domains in {folder}: {error}"
-                raise BuildError(f"{cause}. Set TMPDIR to a folder with room.") from None
-        if not scanned[-1].groups:
-            raise empty_result(f"The source {source.name}", scanned[-1].ledger)
+    """With `sampling`, the sources get equal shares, and what a small one leaves of its share goes to the others.
+
+    A source's size is known only once it is read. So those with the fewest units go first, and if a later one still
+    proves small, the large ones are read again with their greater share.
+    """
+    if sampling is None:
+        return [_scan_source(source, executor, None) for source in inputs]
+    scanned: dict[int, ScannedSource] = {}
+    waiting = sorted(range(len(inputs)), key=lambda index: len(inputs[index].units))
+    while True:
+        left = sampling.max_documents - sum(each.size for index, each in scanned.items() if index not in waiting)
+        large = []
+        for place, index in enumerate(waiting):
+            share = left // (len(waiting) - place)
+            scanned[index] = _scan_source(inputs[index], executor, Sampling(share, sampling.seed))
+            left -= scanned[index].size
+            if scanned[index].size == share:
+                large.append(index)
+        if large == waiting[len(waiting) - len(large) :]:  # no small source came after a large one
+            return [scanned[index] for index in range(len(inputs))]
+        waiting = large
+
+
+def _scan_source(source: SurveyedInput, executor: LocalExecutor, sampling: Sampling | None) -> ScannedSource:
+    with tempfile.TemporaryDirectory(prefix="corpora-report-") as folder:
+        try:
+            scanned = scan_groups(source, executor, Path(folder), sampling)
+        except sqlite3.Error as error:
+            raise BuildError(f"Cannot count domains in {folder}: {error}. Set TMPDIR to a folder with room.") from None
+    if not scanned.groups:
+        raise empty_result(f"The source {source.name}", scanned.ledger)
     return scanned
 
 

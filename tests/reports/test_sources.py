@@ -108,10 +108,15 @@ def test_a_sample_has_its_size_and_is_the_same_for_any_workers(rows, tmp_path, m
     assert (other["groups"]["files"]["signals"] == one["groups"]["files"]["signals"]) == (size > 120)
 
 
-def test_a_small_source_leaves_its_share_of_a_sample_to_the_next(rows, tmp_path):
-    write_pages(tmp_path / "few.jsonl", size=5)
-    groups = report([{"source": "few.jsonl"}, {"source": "a.jsonl"}], max_documents=40)["groups"]
-    assert [group["documents_read"] for group in groups.values()] == [5, 35]
+@pytest.mark.parametrize(
+    ("sizes", "shares"),
+    [([5, 60], [5, 35]), ([60, 5], [35, 5]), ([60, 12, 60, 2], [13, 12, 13, 2]), ([21, 3], [21, 3])],
+)
+def test_a_small_source_leaves_its_share_of_a_sample_to_the_others(rows, tmp_path, sizes, shares):
+    for number, size in enumerate(sizes):
+        write_pages(tmp_path / f"{number}.jsonl", size=size)
+    groups = report([{"source": f"{number}.jsonl"} for number in range(len(sizes))], max_documents=40)["groups"]
+    assert [group["documents_read"] for group in groups.values()] == shares
 
 
 def test_a_unit_that_is_tallied_in_chunks_gives_the_same_counts(rows, tmp_path, monkeypatch):
