@@ -150,7 +150,7 @@ class Signatures:
 
 @contextmanager
 def open_signatures(file: File, tag: Tag, similarity: str, reader: Reader) -> Iterator[Signatures]:
-    with reader.parquet(file, ["id", "id_int", f"signature_sim{similarity}"]) as parquet:
+    with reader.parquet(file, ["id", "id_int", f"signature_sim{similarity}"], prefetch=True) as parquet:
         if not is_local(file.url):
             yield Signatures(parquet, file, tag, similarity)
             return

@@ -51,6 +51,13 @@ def prefetched_groups(stream: BinaryIO, metadata: Any, groups: Sequence[int], co
         yield group
 
 
+def prefetch_columns(stream: BinaryIO, metadata: Any, columns: Sequence[str]) -> None:
+    """Download whole columns ahead of a reader that takes one after the other. They are kept in memory."""
+    if remote := remote_file(stream):
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        remote.prefetch(chunk_range(chunk) for group in groups for chunk in wanted_chunks(group, columns))
+
+
 def wanted_chunks(row_group: Any, columns: Sequence[str]) -> list[Any]:
     """The column chunks of a row group that hold `columns`. A nested column has one for each of its fields."""
     chunks, prefixes = map(row_group.column, range(row_group.num_columns)), tuple(f"{name}." for name in columns)

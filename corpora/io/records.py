@@ -15,7 +15,7 @@ from corpora.core.errors import DataError, warn
 from corpora.core.redaction import redact_url
 from corpora.io.compression import open_decompressed, open_seekable
 from corpora.io.locations import File
-from corpora.io.parquet_fetching import hold_footer
+from corpora.io.parquet_fetching import hold_footer, prefetch_columns
 from corpora.io.storage import BUFFER_BYTES, Storage
 
 T = TypeVar("T")
@@ -194,8 +194,11 @@ class Reader:
             raise ValueError(f"it is not UTF-8, near {near!r}. {ENCODING_REMEDY}") from None
 
     @contextmanager
-    def parquet(self, file: File, columns: Sequence[str] = ()) -> Iterator[Any]:
-        """An open `ParquetFile` that has `columns`. Read it with `use_threads=False`, as the process may fork."""
+    def parquet(self, file: File, columns: Sequence[str] = (), *, prefetch: bool = False) -> Iterator[Any]:
+        """An open `ParquetFile` that has `columns`. Read it with `use_threads=False`, as the process may fork.
+
+        With `prefetch`, those columns of a remote file are downloaded in a few requests, and held in memory.
+        """
         hold_footer(self.storage, file)
         with open_seekable(self.storage, file) as stream:
             parquet = parquet_reader(stream)
@@ -203,6 +206,8 @@ class Reader:
             for name in columns:
                 if name not in found:
                     raise DataError(f"{redact_url(file.url)} {self.lacks_column(name, found)}.")
+            if prefetch:
+                prefetch_columns(stream, parquet.metadata, columns)
             yield parquet
 
     def _without_surrogates(self, text: str) -> str:
