@@ -28,6 +28,7 @@ from corpora.hf.patches import backport_push_to_hub, skip_streaming_patches
 from corpora.hf.stream_state import RangeMarks, State, StatefulExamples
 from corpora.routing import make_pipeline, pipeline_options
 from corpora.sources.base import Source, refuse_large
+from corpora.steps.drop_list_files import NotCovered
 
 # The most ranges that a split's units are grouped into. `datasets` slows down as the list that it shards grows, and it
 # splits that list by node only if the world size divides its length. Most world sizes divide this number.
@@ -205,16 +206,40 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         return [split for split in offered if split in (self._preparing.splits or offered)]
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
-        source, generators = self._pipeline.source, []
+        """A split that a drop list does not cover is left out here, and refused if the user then asks for it.
+
+        `datasets` does not tell this method which split is wanted, and a list is usually made for train alone.
+        """
+        source, generators, refusals = self._pipeline.source, [], []
         for split in self._splits:
-            self._units[split] = self._pipeline.units(split, streaming=self._is_streaming)
+            try:
+                self._units[split] = self._pipeline.units(split, streaming=self._is_streaming)
+            except NotCovered as refusal:
+                refusals.append(refusal)
+                continue
             if not self._is_streaming:
                 source.index_units(self._units[split])
             ranges = unit_ranges(len(self._units[split]))
             self._streamed[split] = _Streamed(unseen=set(ranges))
             generators.append(datasets.SplitGenerator(name=split, gen_kwargs={"split": split, "ranges": ranges}))
+        if refusals and not generators:
+            raise refusals[0]
         self._pipeline.chain.prepare()
         return generators
+
+    def _refuse_uncovered(self, asked: Any, splits: Sequence[str]) -> None:
+        """Raise `NotCovered` if `asked` draws on one of `splits` that a drop list does not cover. None asks for all."""
+        for split in splits if asked is None else split_names(asked, dict.fromkeys(splits)):
+            self._pipeline.units(split, streaming=True)
+
+    @property
+    def _left_out_path(self) -> str:
+        """A file with the names of the splits that were left out, so that using the cache needs no listing."""
+        return posixpath.join(self._output_dir, "corpora_left_out.json")
+
+    def as_streaming_dataset(self, split: Any = None, *args: Any, **kwargs: Any) -> Any:
+        self._refuse_uncovered(split, self._splits)
+        return super().as_streaming_dataset(split, *args, **kwargs)
 
     def _generate_tables(
         self, split: str, ranges: Iterable[range], state: State | None = None
@@ -283,6 +308,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         """As the stock method, but an entry is reused only if its inputs are unchanged, and a full disk is named."""
         may_reuse = output_dir is None and download_mode in (None, datasets.DownloadMode.REUSE_DATASET_IF_EXISTS)
         self._check_inputs(may_reuse=may_reuse)
+        if output_dir is not None:  # the user takes the files of every split from there
+            self._refuse_uncovered(None, self._splits)
         try:
             super().download_and_prepare(output_dir, download_config, download_mode, *args, **kwargs)
         except OSError as error:
@@ -310,6 +337,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         self._watches.check(*ledgers.values())
         content = json.dumps({split: dict(ledger) for split, ledger in ledgers.items()})
         self._fs.write_text(posixpath.join(self._output_dir, LEDGERS_NAME), content)
+        if left_out := [split for split in self._splits if split not in ledgers]:
+            self._fs.write_text(self._left_out_path, json.dumps(left_out))
 
     def _gather_ledger(self, split: str) -> Ledger:
         """Sum the ledgers that the ranges of a split wrote to disk, and delete their files."""
@@ -346,6 +375,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
     def as_dataset(self, split: Any = None, *args: Any, **kwargs: Any) -> Any:
         """As the stock method, but a split without rows is left out with a warning, unless it is the one asked for."""
         self._check_inputs()
+        if self._fs.exists(self._left_out_path):
+            self._refuse_uncovered(split, json.loads(self._fs.read_text(self._left_out_path)))
         if split is None and self.info.splits:
             split = {name: name for name, info in self.info.splits.items() if info.num_examples}
             for name in self.info.splits.keys() - split.keys():

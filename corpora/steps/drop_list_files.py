@@ -18,6 +18,10 @@ from corpora.steps.drop_list import DropList, ListedFile
 _HASHING_THREADS = 4
 
 
+class NotCovered(OptionError):
+    """Some files of a split are not among those that a drop list was made from."""
+
+
 class FileRun(NamedTuple):
     """Documents that follow each other in a batch, and whose `doc_id`s start alike."""
 
@@ -129,10 +133,10 @@ def _tell_apart(copies: Sequence[File], entries: Sequence[ListedFile], drop_list
     return list(found.values())
 
 
-def _not_covered(drop_list: DropList, outside: list[File], total: int, split: str, source: Source[Any]) -> OptionError:
+def _not_covered(drop_list: DropList, outside: list[File], total: int, split: str, source: Source[Any]) -> NotCovered:
     is_other_split = len(outside) == total and split != "train" and len(source.splits()) > 1
-    hint = ' To leave out this split in load_dataset, pass splits="train".' if is_other_split else ""
-    return OptionError(
+    hint = ' To leave out this split in load_dataset, ask for the other, as in split="train".' if is_other_split else ""
+    return NotCovered(
         f"The drop list {drop_list.folder} does not cover {len(outside):,} of the {total:,} files of {split}, such as "
         f"{redact_url(outside[0].url)}: it was not among the list's files, or has changed since. Narrow the selection, "
         f"or run `corpora dedup` on all of it.{hint}"
