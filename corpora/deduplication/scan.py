@@ -47,8 +47,12 @@ class ScannedBlock(NamedTuple):
     def excerpt(self, file: BufferedReader, index: int) -> str:
         """The start of a document's text, on one line."""
         start = self.runs_start + self.runs_bytes + index * EXCERPT_BYTES
-        text = spill.read(file, start, np.uint8, EXCERPT_BYTES).tobytes().rstrip(b"\0").decode(errors="ignore")
-        return " ".join(text.split())
+        return one_line(spill.read(file, start, np.uint8, EXCERPT_BYTES).tobytes().rstrip(b"\0"))
+
+
+def one_line(text: bytes) -> str:
+    """The start of a text, as the largest clusters show it."""
+    return " ".join(text[:EXCERPT_BYTES].decode(errors="ignore").split())
 
 
 class Scanned(msgspec.Struct):

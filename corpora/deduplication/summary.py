@@ -8,10 +8,13 @@ from corpora.core.accounting import Ledger, count, empty_result, total
 from corpora.core.options import digest
 from corpora.deduplication import spill
 from corpora.deduplication.components import ComponentsFooter
+from corpora.deduplication.corpus import Corpus
 from corpora.deduplication.output import Output, Written, stored_file
 from corpora.deduplication.scan import Scan, ScannedFiles
+from corpora.deduplication.survivors import with_text
 from corpora.jobs.receipts import Receipts
 from corpora.steps.drop_list import FILES_NAME, SUMMARY_NAME, ListedFile, Loss, Summary
+from corpora.steps.drop_watch import DropWatch
 
 _METHODS = {
     "published": "the published MinHash signatures, at similarity {similarity}",
@@ -30,7 +33,9 @@ def write_summary(scan: Scan, output: Output) -> Summary:
     written = [spill.read_footer(output.path(task), Written) for task in output.tasks]
     found = spill.read_footer(output.components.path(0), ComponentsFooter)
     losses = [Loss(names[source], names[to], number) for source, to, number in found.losses if number]
-    ledger = total(msgspec.convert(each.ledger, Ledger) for each in scanned)
+    ledgers = [msgspec.convert(each.ledger, Ledger) for each in scanned]
+    _warn_of_heavy_drops(scan.corpus, ledgers)
+    ledger = total(ledgers)
     num_dropped = sum(loss.num_documents for loss in losses)
     ledger.documents_written -= num_dropped
     count(ledger.documents_dropped, settings.reason, num_dropped)
@@ -39,7 +44,11 @@ def write_summary(scan: Scan, output: Output) -> Summary:
 
     files = _listed_files(scan, scanned, written)
     _write(output, FILES_NAME, msgspec.json.encode(files))
-    survivors = {cluster.cluster_id: cluster for each in written for cluster in each.largest}
+    survivors = {
+        cluster.cluster_id: with_text(cluster, scan.corpus, task)
+        for task, each in enumerate(written)
+        for cluster in each.largest
+    }
     identities = [(file.source, file.name, file.sha256, file.num_rows) for file in files]
     summary = Summary(
         settings=settings,
@@ -54,6 +63,12 @@ def write_summary(scan: Scan, output: Output) -> Summary:
     )
     _write(output, SUMMARY_NAME, msgspec.json.format(msgspec.json.encode(summary, order="deterministic")))
     return summary
+
+
+def _warn_of_heavy_drops(corpus: Corpus, task_ledgers: list[Ledger]) -> None:
+    for number, each in enumerate(corpus.inputs):
+        own = (ledger for task, ledger in zip(corpus.tasks, task_ledgers, strict=True) if task.source == number)
+        DropWatch(each.record.name, each.pipeline.chain.steps).check(*own)
 
 
 def _listed_files(scan: Scan, scanned: list[ScannedFiles], written: list[Written]) -> list[ListedFile]:

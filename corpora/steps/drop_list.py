@@ -95,7 +95,7 @@ class Cluster(msgspec.Struct, frozen=True):
     source: str
     doc_id: str
     text: str | None
-    """The start of the survivor's text. Published signatures come without one."""
+    """The start of the survivor's text. With published signatures, it is None unless the documents are local."""
 
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True):

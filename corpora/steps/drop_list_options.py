@@ -56,7 +56,7 @@ def lacking_options(made: Mapping[str, Any], used: Mapping[str, Any], languages:
         if name in made and made[name] != used.get(name):
             lacking.append(f"{name}={made[name]!r} (--{name})")
     for name in _NEEDED_ITEMS:
-        lacking += [f"{name} of {item}" for item in _items(made, name) if item not in _items(used, name)]
+        lacking += [_describe(name, item) for item in _items(made, name) if item not in _items(used, name)]
     if "pile_sets" in made and not set(made["pile_sets"]).issuperset(used.get("pile_sets", [None])):
         lacking.append(f"pile_sets={made['pile_sets']}")
     return lacking
@@ -80,6 +80,13 @@ def _rules(options: Mapping[str, Any], languages: Sequence[str]) -> list[Rule]:
 def _items(options: Mapping[str, Any], name: str) -> list[Any]:
     value = options.get(name, [])
     return value if isinstance(value, list) else [value]
+
+
+def _describe(option: str, item: Mapping[str, Any]) -> str:
+    """What the user gave as an item of `exclude` or `decontaminate`, as far as its recorded identity tells."""
+    if option == "decontaminate":
+        return f"decontaminate={item['name']!r} (--decontaminate), with the {item['questions']:,} question(s) it had"
+    return f"exclude (--exclude) of an earlier list, whose content_digest is {item['digest']}"
 
 
 def _name_of(step: Any) -> str:

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import random
 import signal
 import sys
 from pickle import dumps, loads
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from kit.command import corpora, run
-from kit.mirrors import path_of, write_list
+from kit.mirrors import path_of, write_list, write_mirror
 from kit.server import serve
 from kit.signatures import (
     SHAPES,
@@ -221,6 +222,30 @@ def test_over_http_only_signatures_are_fetched(root, out):
         dedup(server.url, out, snapshots="2023-06", languages="en", num_shards=2)
     assert clusters_in(out) == brute_force(bands)
     assert {name.partition("/")[0] for name, _ in server.requests} == {"minhash", "listings", "urls"}
+
+
+def test_a_remote_signatures_file_takes_few_requests(root, out):
+    write_mirror(root, TAGS[:1], 1)
+    rng = random.Random(0)
+    ids = [f"{TAGS[0]}.json.gz/{row}" for row in range(12_000)]
+    write_signatures(root, {each: [rng.randbytes(52) for _ in range(9)] for each in ids})
+    path = minhash_path(root, TAGS[0])
+    table = pq.read_table(path)
+    pq.write_table(table.append_column("signature_sim0.7", table["signature_sim0.8"]), path, row_group_size=1000)
+    write_signatures(root, {f"{TAGS[1]}.json.gz/0": None})
+    with serve(root) as server:
+        dedup(server.url, out, snapshots="2023-06", languages="en", num_shards=1)
+    assert sum(name.endswith(path.name) for name, _ in server.requests) <= 16  # about one for each of 12 row groups
+
+
+def test_the_largest_clusters_show_text_that_is_on_this_machine(root, out):
+    rows, _ = write_signed_mirror(root)
+    texts = {row["doc_id"]: " ".join(row["raw_content"].split()) for row in rows}
+    largest = dedup(root, out).largest_clusters
+    assert len(largest) > 2
+    assert all(each.text and texts[each.doc_id].startswith(each.text) for each in largest)
+    (root / "documents" / largest[0].doc_id.rpartition("/")[0]).write_bytes(b"damaged")
+    assert dedup(root, out, overwrite=True).largest_clusters[0].text is None
 
 
 def test_a_large_download_must_be_allowed(tmp_path, out):
