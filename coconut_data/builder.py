@@ -10,7 +10,7 @@ class CoconutData(SourceBuilder):
 
     Args:
         config_name: `gsm8k`, `prosqa`, `prontoqa` or `files`.
-        **options: Those of `load_dataset`, such as `tokenizer` and `stage`. docs/coconut.md lists them.
+        **options: Those of `load_dataset`, such as `tokenizer` and `stage`. docs/reference/options.md lists them.
 
     >>> rows = load_dataset("coconut_data", "prosqa", tokenizer="openai-community/gpt2", stage=1)  # doctest: +SKIP
     """

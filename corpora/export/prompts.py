@@ -43,7 +43,7 @@ _SPACE_RUN = re.compile(" {2,10}")
 
 @dataclass(frozen=True, kw_only=True)
 class Prompts:
-    """How rows become samples of `seq_len + 1` entries. docs/prompts.md explains each option."""
+    """How rows become samples of `seq_len + 1` entries. docs/reference/prompts.md has the details."""
 
     seq_len: int = option(2048, "A sample holds this many tokens and one more.")
     mode: str = option("pretrain", "pretrain leaves the prompts out; finetune keeps them.", metavar="MODE")

@@ -31,7 +31,7 @@ reading a small batch from it."""
 
 
 class _LlmcState(msgspec.Struct):
-    """The loader's saved state. docs/token-files.md specifies the format, and every later release must load it."""
+    """The loader's saved state. docs/reference/formats/loader-states.md specifies it. Later releases must load it."""
 
     version: int
     settings: dict[str, Any]

@@ -1,4 +1,4 @@
-"""`manifest.json`: what a finished build holds. docs/build-format.md specifies it."""
+"""`manifest.json`: what a finished build holds. docs/reference/formats/build.md specifies it."""
 
 import os
 import re

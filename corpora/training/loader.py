@@ -27,7 +27,7 @@ class TokenLoader(TorchDataset):
     """Training batches that are a pure function of the sources, the settings, the seed and the step.
 
     Each source's documents are shuffled across its shards, anew each epoch, and packed into rows. A batch is a dict of
-    `input_ids`, `labels` and `position_ids`. docs/token-loader.md is the full guide.
+    `input_ids`, `labels` and `position_ids`. docs/reference/token-loader.md has the details.
 
     Args:
         sources: A build or other token files; a list of builds, which are weighted by size; or `{path: weight}`.

@@ -1,4 +1,4 @@
-"""A loader's state as a JSON value. docs/token-loader.md specifies it, and every release loads the earlier versions.
+"""A loader's state as a JSON value. docs/reference/formats/loader-states.md specifies every version that must load.
 
 `torch.distributed.checkpoint` (DCP) decides the layout of version 2. DCP loads by taking a fresh loader's state and
 filling in each of its keys: a key that only the checkpoint has is lost, and one that only the fresh state has is an

@@ -1,4 +1,4 @@
-"""Reading a build without the package, as docs/build-format.md describes it."""
+"""Reading a build without the package, as docs/reference/formats/build.md describes it."""
 
 import json
 

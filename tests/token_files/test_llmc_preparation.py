@@ -1,4 +1,4 @@
-"""The flags in docs/token-files.md give the tokens of llm.c's own data scripts."""
+"""The flags in docs/reference/token-files.md give the tokens of llm.c's own data scripts."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs the recipes of docs/trainers.md, and reads their results as each trainer's source does.
+"""Runs the recipes of docs/guides/training.md, and reads their results as each trainer's source does.
 
 The doubles follow torchtitan 0.4.0, and litgpt 0.5.13 with Lightning 2.6.6.
 """
@@ -26,11 +26,11 @@ from corpora import OptionError, TokenLoader
 from corpora.cli.main import cli
 from corpora.megatron import IndexedDataset
 
-PAGE = (Path(__file__).parents[2] / "docs/trainers.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/training.md").read_text()
 
 
 def recipe(title):
-    code = re.search(rf"^## {title}\n.*?^```\w+\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)[1]
+    code = re.search(rf"^### {title}\n.*?^```\w+\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)[1]
     assert len(code.splitlines()) <= 5
     return code
 
