@@ -96,6 +96,8 @@ class Pipeline:
     """How conversations get their labels. None for plain text."""
     storage: Storage | None = None
     """Opens the units' files in place of the source's own storage, for a job that measures what is read."""
+    optional_columns: frozenset[str] = frozenset()
+    """Columns that a job only looks at, so a value of the wrong type there becomes a null and spoils no row."""
     before_batch: Callable[[Documents], None] | None = None
     """Called with each batch that was read, after all earlier batches are counted and before this one is."""
 
@@ -253,7 +255,8 @@ class Pipeline:
 
     def _reader(self, ledger: Ledger) -> Reader:
         reader = self.source.reader(ledger)
-        return reader if self.storage is None else dataclasses.replace(reader, storage=self.storage)
+        storage = self.storage or reader.storage
+        return dataclasses.replace(reader, storage=storage, optional_columns=self.optional_columns)
 
     def _runner(self, ledger: Ledger) -> StepRunner:
         return StepRunner(self.chain, self.source.text_names, self._reader(ledger))

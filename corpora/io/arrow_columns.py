@@ -15,7 +15,7 @@ from corpora.core.documents import TEXT
 from corpora.core.ragged import Array, offsets_of
 from corpora.io.arrow_rows import Batches, open_batches, python_value, validate_layout
 from corpora.io.column_types import AS_JSON, JSON_TEXT, is_list, plain_type, promoted, result_type
-from corpora.io.column_values import Misfit, column_fit, to_array
+from corpora.io.column_values import Misfit, column_fit, note_misfits, to_array
 from corpora.io.formats import require_format
 from corpora.io.records import BATCH_BYTES, BATCH_ROWS
 from corpora.io.rows import Position, Request
@@ -87,10 +87,15 @@ def _converted(
     columns = {}
     causes: dict[int, str] = {}
     for name, column in stored.items():
-        if name in types:
-            columns[name] = single(pa.chunked_array(list(_fitted(name, column, types[name], causes))))
-        else:
+        if name not in types:
             columns[name] = _texts(request, str(text_column), column, causes)
+            continue
+        misfits: dict[int, str] = {}
+        columns[name] = single(pa.chunked_array(list(_fitted(name, column, types[name], misfits))))
+        if name in request.reader.optional_columns:
+            note_misfits(request.reader.ledger, name, len(misfits))
+        else:
+            causes = misfits | causes
     for index in sorted(causes):
         request.reader.bad_row(request.file, f"row {rows[index]}", causes[index])
     table = pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from corpora.core.accounting import Ledger, count
 from corpora.core.arrays import strings, to_arrow
 from corpora.io.column_types import AS_JSON, JSON_TEXT, MAX_EXACT_FLOAT, is_list, parse_cell, result_type
 
@@ -54,6 +55,23 @@ def column_fit(name: str, dtype: pa.DataType, *, of_cells: bool = False) -> Fit:
 
     # A number that is too large for Arrow keeps its digits as text, and they need no quotation marks.
     return (lambda cell: cell or None) if of_cells and dtype == JSON_TEXT and not name.endswith(AS_JSON) else checked
+
+
+def null_for_misfit(fit: Fit, name: str, ledger: Ledger) -> Fit:
+    """The `Fit` of one of `Reader.optional_columns`."""
+
+    def lenient(value: Any) -> Any:
+        try:
+            return fit(value)
+        except Misfit:
+            note_misfits(ledger, name, 1)
+            return None
+
+    return lenient
+
+
+def note_misfits(ledger: Ledger, name: str, number: int) -> None:
+    count(ledger.notes, f"values of the wrong type in {name}, taken as null", number)
 
 
 def to_array(values: Sequence[Any], dtype: pa.DataType) -> pa.Array:

@@ -57,6 +57,8 @@ class Reader:
     max_line_bytes: int
     column_option: str | None = None
     """The option with which the user names the columns, for error messages. None if there is no such option."""
+    optional_columns: frozenset[str] = frozenset()
+    """In these columns, a value of the wrong type is read as a null and noted, and its row stays."""
 
     @contextmanager
     def reading(self, file: File, *, is_whole: bool = True) -> Iterator[None]:

@@ -62,6 +62,7 @@ def _bucketed(scores: Array, counts: Array) -> tuple[Array, Array]:
 def _edges(quantiles: list[float], thresholds: Sequence[float], is_whole: bool) -> list[float]:
     """Round numbers that span the bulk of the scores, and the thresholds unless they would squeeze it out of sight."""
     low, high = (quantiles[1], quantiles[99]) if quantiles[1] < quantiles[99] else (quantiles[0], quantiles[100])
+    low, high = np.clip([low, high], _BUCKET_STARTS[0], _BUCKET_STARTS[-1]).tolist()  # or their span could overflow
     if low >= 0 and high >= 50 and high > 6 * quantiles[50]:  # lengths and counts, which span decades
         return _decades(min([low, *thresholds]), max([high, *(min(t, 100 * high) for t in thresholds)]), is_whole)
     span = high - low or abs(high) or 1

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,7 @@ def surveyed_inputs(
     entries: Sequence[SourceEntry], options: Mapping[str, Any], other_options: Iterable[str]
 ) -> list[SurveyedInput]:
     """As `make_inputs`, with the report's own steps around the user's."""
-    plans: list[tuple[Survey, Layout]] = []
+    plans: list[tuple[Survey, Layout, frozenset[str]]] = []
 
     def add_measuring(source: Source[Any], cleaning: Cleaning, steps: list[Step]) -> tuple[list[Step], list[str]]:
         kind = entries[len(plans)].kind  # the pipelines are made in the order of the entries
@@ -49,20 +49,28 @@ def surveyed_inputs(
         steps = [step for step in steps if not isinstance(step, Decontaminate)]
         steps += [Decontaminate(questions, shows_match=True) for questions in cleaning.decontaminate]
         layout = Layout.of(survey, cleaning, steps)
-        plans.append((survey, layout))
+        # A build does not read the columns that only the report looks at, so nothing in them may cost a document.
+        looked_at = frozenset([*survey.columns(), *filter(None, [survey.domain_column()])])
+        plans.append((survey, layout, looked_at.difference(*(step.needs for step in steps))))
         return layout.around(steps)
 
     inputs = make_inputs(entries, options, other_options=other_options, rearrange=add_measuring)
     return [
-        SurveyedInput(each, survey, layout, _examples_pipeline(survey))
-        for each, (survey, layout) in zip(inputs, plans, strict=True)
+        SurveyedInput(
+            replace(each, pipeline=replace(each.pipeline, optional_columns=optional)),
+            survey,
+            layout,
+            _examples_pipeline(survey),
+        )
+        for each, (survey, layout, optional) in zip(inputs, plans, strict=True)
     ]
 
 
 def _examples_pipeline(survey: Survey) -> Pipeline | None:
     if (source := survey.example_source()) is None:
         return None
-    labels = filter(None, map(survey.text_column, ("url", "title")))
+    labels = list(filter(None, map(survey.text_column, ("url", "title"))))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CorporaWarning)  # the measuring pipeline has given the same warnings
-        return Pipeline.of(source, Cleaning(columns=(TEXT, *labels)))
+        pipeline = Pipeline.of(source, Cleaning(columns=(TEXT, *labels)))
+    return replace(pipeline, optional_columns=frozenset(labels))

@@ -131,10 +131,15 @@ class Layout:
             name: dtype
             for term in terms
             for name in term.columns
-            if (dtype := type_at(added, name) or survey.source.column_type(name) or SIGNAL_TYPES.get(name))
+            if name != DOC_ID  # which is always the pipeline's text, even if the files have numbers under that name
+            and (dtype := type_at(added, name) or survey.source.column_type(name) or SIGNAL_TYPES.get(name))
         }
         numeric = [term for term in dict.fromkeys(terms) if _is_numeric(term, types)]
         late = [term for term in numeric if any(type_at(added, name) for name in term.columns)]
+        if Term(Measure(WORD_COUNT)) not in numeric:
+            raise OptionError(
+                f"A report counts words by {WORD_COUNT}, but here that column holds no numbers. Rename it."
+            )
         early = tuple(term for term in numeric if term not in late)
         has_benchmarks = any(isinstance(step, Decontaminate) for step in steps)
         return cls(early, tuple(late), tuple(survey.marks()), survey.domain_column(), types, rules, has_benchmarks)

@@ -1,5 +1,6 @@
 """What a report reads of a source. `registry.SURVEYS` names the sources that differ from this."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from corpora.core.arrays import is_text
+from corpora.core.documents import DOC_ID
 from corpora.signals.catalog import COMPUTED_SIGNALS, LIST_SIGNALS
 from corpora.sources.base import Source
 from corpora.steps.terms import kind_of
@@ -14,6 +16,7 @@ from corpora.steps.terms import kind_of
 MAX_COLUMNS = 100
 HAS_SIGNALS = "has_signals"
 IS_DUPLICATE = "is_duplicate"
+_USABLE_NAME = re.compile(r'[^`"\\\x00-\x1f]+')
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,9 @@ class Survey:
         return [name for name in COMPUTED_SIGNALS if has_wordlists or name not in LIST_SIGNALS]
 
     def columns(self) -> list[str]:
-        """The source's own columns to measure."""
-        return numeric_columns(self.source.schema)[:MAX_COLUMNS]
+        """The source's own columns to measure. Those that no rule could name are left out."""
+        names = (name for name in numeric_columns(self.source.schema) if _USABLE_NAME.fullmatch(name))
+        return [name for name in names if name != DOC_ID][:MAX_COLUMNS]
 
     def marks(self) -> list[str]:
         """Those of `HAS_SIGNALS` and `IS_DUPLICATE` that the source's own steps drop documents by."""

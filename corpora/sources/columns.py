@@ -17,7 +17,7 @@ from corpora.io import records
 from corpora.io.archives import NamedRecord, may_be_archive, read_archive
 from corpora.io.arrow_columns import tables_before
 from corpora.io.column_types import AS_JSON, JSON_TEXT, TEXT_CELLS, result_type
-from corpora.io.column_values import column_fit, to_array, value_at
+from corpora.io.column_values import column_fit, null_for_misfit, to_array, value_at
 from corpora.io.cutting import CutFile
 from corpora.io.formats import records_before, require_format
 from corpora.io.locations import File
@@ -119,11 +119,19 @@ class ColumnReader:
         columns = zip(zip(*rows, strict=True), types.values(), strict=True)
         return pa.Table.from_arrays([to_array(values, dtype) for values, dtype in columns], list(types))
 
-    def row_values(self, *, of_cells: bool = False) -> Callable[[Mapping[str, Any]], list[Any]]:
-        """A function from a row to its values of the columns in `types`. It raises `ValueError` for a misfit."""
-        fits = [
-            (name.removesuffix(AS_JSON), column_fit(name, self.types[name], of_cells=of_cells)) for name in self.types
-        ]
+    def row_values(
+        self, reader: Reader | None = None, *, of_cells: bool = False
+    ) -> Callable[[Mapping[str, Any]], list[Any]]:
+        """A function from a row to its values of the columns in `types`. It raises `ValueError` for a misfit.
+
+        A misfit in one of the `reader`'s optional columns gives a null.
+        """
+        fits = []
+        for name, dtype in self.types.items():
+            fit = column_fit(name, dtype, of_cells=of_cells)
+            if reader and name in reader.optional_columns:
+                fit = null_for_misfit(fit, name, reader.ledger)
+            fits.append((name.removesuffix(AS_JSON), fit))
         return lambda row: [fit(value_at(row, path)) for path, fit in fits]
 
     def _read(self, request: Request) -> Generator[tuple[Any, Any, int], None, Position | None]:
@@ -135,7 +143,7 @@ class ColumnReader:
         if kind == "json":
             request = request._replace(record=self._json_record)
         keys = [field.encode_name for field in msgspec.structs.fields(request.record)]
-        values = self.row_values(of_cells=kind in ("csv", "tsv"))
+        values = self.row_values(request.reader, of_cells=kind in ("csv", "tsv"))
         return records_before(request, partial(self._values, request.reader, keys, values))
 
     def _values(self, reader: Reader, keys: list[str], values: Callable[[Any], list[Any]], record: Any) -> list[Any]:

@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from kit.command import corpora as command
 from kit.reports import write_pages
@@ -158,3 +160,42 @@ def test_the_command_says_that_it_took_a_sample(rows):
     printed = command("report", "a.jsonl", "--max-documents", "20", "--out", "page.html").stdout
     assert "files: keeps 20 of 20 documents" in printed
     assert "sample: at most 20 documents, from 1 of 1 units" in printed
+
+
+def write_with_misfits(folder, extension):
+    """Two files. The second has values of the wrong type, in JSON and CSV after the rows that decide the types."""
+    good, bad = {"score": 1.5, "url": "https://a.example/", "title": "A"}, {"score": "high", "url": 7, "title": 7}
+    folder.mkdir()
+    for name, rows in {"a": [good] * 1001, "b": [bad] * 2}.items():
+        rows = [{"text": f"{name} words"} | row for row in rows]
+        if extension == "parquet":
+            pq.write_table(pa.Table.from_pylist(rows), folder / f"{name}.parquet")
+            continue
+        lines = [json.dumps(row) if extension == "jsonl" else ",".join(map(str, row.values())) for row in rows]
+        header = ["text,score,url,title"] if extension == "csv" and name == "a" else []
+        with (folder / f"all.{extension}").open("a") as file:
+            file.write("\n".join([*header, *lines, ""]))
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "csv", "parquet"])
+def test_a_wrong_type_costs_a_document_only_where_a_build_reads_it(rows, tmp_path, extension):
+    write_with_misfits(tmp_path / "data", extension)
+    numbers = report("data", filters="text != 'b words'")
+    group = numbers["groups"]["files"]
+    assert (numbers["documents_read"], group["signals"]["score"]["documents"]) == (1003, 1001)
+    assert numbers["ledger"]["notes"]["values of the wrong type in score, taken as null"] == 2
+    assert [each["excerpt"] for each in group["removals"][0]["examples"]] == ["b words"] * 2
+    with pytest.raises(DataError, match="its column 'score' holds 'high'"):
+        report("data", filters="score > 1")
+
+
+def test_odd_columns_do_not_stop_a_report(rows, tmp_path):
+    odd = ["doc_id", "", 'size "in"', "a\\b", "a`b"]
+    columns = {"text": ["a", "b"], "word count": [1, 2], "extreme": [-1.7e308, 1.7e308], "huge": [0, 1e308]}
+    pq.write_table(pa.table(columns | {name: [1, 2] for name in odd}), "odd.parquet")
+    numbers = report("odd.parquet", filters="doc_id != 'odd.parquet/0'")
+    measured = [term for term in numbers["groups"]["files"]["signals"] if "rps_" not in term and "ccnet_" not in term]
+    assert (numbers["documents_kept"], measured) == (1, ["`word count`", "extreme", "huge"])
+    pq.write_table(pa.table({"text": ["a"], "rps_doc_word_count": ["one"]}), "odd.parquet")
+    with pytest.raises(OptionError, match="holds no numbers"):
+        report("odd.parquet")
