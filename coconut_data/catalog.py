@@ -63,6 +63,8 @@ class _GitHubSource(CoconutSource):
 
 
 class Gsm8k(_GitHubSource):
+    """The augmented GSM8K that Coconut trains on."""
+
     repository = "da03/Internalize_CoT_Step_by_Step"
     commit = "e06a32ee5e4cd117171daeb4755d2a97ece62761"
     path = "data/gsm8k/{}.txt"
@@ -71,6 +73,8 @@ class Gsm8k(_GitHubSource):
 
 
 class ProsQa(_GitHubSource):
+    """ProsQA, the logic puzzles that were published with Coconut."""
+
     repository = "facebookresearch/coconut"
     commit = "27273cb8cca4bb763c041a63b036d0c3b7cbbb48"
     path = "data/prosqa_{}.json"

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     )
     from corpora.training.loader import TokenLoader
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "BuildError",

@@ -64,10 +64,14 @@ class Use:
     label: str | None = option(None, "The source's name in the manifest and the ledger.", flag=False)
 
 
+def option_groups(kind: type[Source[Any]]) -> list[Any]:
+    """The dataclasses whose fields are the options of a source's pipeline, starting with the source itself."""
+    return [kind] if kind.text_field is None else [kind, Cleaning, Tokenizing, Packing]
+
+
 def pipeline_options(kind: type[Source[Any]]) -> list[str]:
     """What `make_pipeline` takes. Its callers have options of their own, so they refuse unknown ones and list all."""
-    groups = [kind] if kind.text_field is None else [kind, Cleaning, Tokenizing, Packing]
-    return [name for group in groups for name in option_names(group)]
+    return [name for group in option_groups(kind) for name in option_names(group)]
 
 
 def make_pipeline(kind: type[Source[Any]], options: Mapping[str, Any]) -> Pipeline:

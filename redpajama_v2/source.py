@@ -54,7 +54,7 @@ class _PublicReader(Reader):
 
 @dataclass(frozen=True, kw_only=True)
 class RedPajama(Selection, Source[Tag]):
-    """A unit is a tag. docs/reference/corpora.md describes the corpus."""
+    """RedPajama-V2, with its quality signals. A unit is one shard of one snapshot, language and bucket."""
 
     text_field: ClassVar[str] = "raw_content"
     variant_option: ClassVar[str] = "name"

@@ -13,7 +13,7 @@ import pytest
 from kit.command import BIN
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(<!-- needs: .*? -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 UNSTEADY = re.compile(r"(about|bytes fetched:) [\d,.]+|[\d.]+ kB")
 COMMAND = re.compile(r"^\$ (corpora .*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
@@ -38,6 +38,11 @@ def test_the_code_runs(page):
 def test_the_readme_shows_what_the_main_job_prints(capsys):
     runpy.run_path(ROOT / "examples/redpajama_demo.py")
     assert f"```\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
+
+
+def test_the_reference_is_current():
+    for path, text in runpy.run_path(ROOT / "tools/reference.py")["pages"]().items():
+        assert path.read_text() == text, "Run python tools/reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 
+from coconut_data.source import CoconutSource
 from corpora.cli.main import cli
 from corpora.core.options import option_names
 from corpora.hf.builder import Preparing
@@ -59,7 +60,9 @@ def own_members(kind):
         return {}  # their methods are for `datasets` and the pipeline to call
     names = dict.fromkeys(name for owner in owners for name in vars(owner) if not name.startswith("_"))
     members = {name: inspect.getattr_static(kind, name) for name in names}
-    return {name: getattr(kind, name) for name, member in members.items() if hasattr(member, "__get__") and member.__doc__}
+    return {
+        name: getattr(kind, name) for name, member in members.items() if hasattr(member, "__get__") and member.__doc__
+    }
 
 
 def python_page():
@@ -81,17 +84,25 @@ def python_page():
                 yield markdown(member.__doc__)
 
 
-def option_table(kind, without=()):
+def option_rows(kind, without=()):
     names, hints = set(option_names(kind)) - {"name", *without}, typing.get_type_hints(kind)
-    rows = ["| Option | Default | Meaning |", "|---|---|---|"]
     for field in (field for field in dataclasses.fields(kind) if field.name in names):
         types = [hints[field.name], *typing.get_args(hints[field.name])]
-        choices = [value for each in types if typing.get_origin(each) is typing.Literal for value in typing.get_args(each)]
-        listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." if choices else ""
+        literals = [each for each in types if typing.get_origin(each) is typing.Literal]
+        choices = ", ".join(f"`{choice}`" for each in literals for choice in typing.get_args(each))
         default = "" if field.default in (None, (), dataclasses.MISSING) else f"`{field.default!r}`"
         meaning = re.sub(r"<\|\w+\|>", r"`\g<0>`", field.metadata["help"]).replace("|", r"\|")
-        rows.append(f"| `{field.name}` | {default} | {meaning}{listed} |")
-    return "\n".join(rows) if rows[2:] else "It has no options of its own."
+        yield f"| `{field.name}` | {default} | {meaning}{f' One of {choices}.' if choices else ''} |"
+
+
+def option_table(rows):
+    rows = "\n".join(rows)
+    return f"| Option | Default | Meaning |\n|---|---|---|\n{rows}" if rows else "It has no options of its own."
+
+
+def summary(kind):
+    """The first paragraph of a docstring. Later ones are for those who work on the class."""
+    return inspect.cleandoc(kind.__doc__).partition("\n\n")[0]
 
 
 def options_page():
@@ -107,15 +118,14 @@ def options_page():
             kind = builder._source_class(name)
             configs.setdefault((path, kind), []).append(name)
             groups.update(dict.fromkeys(option_groups(kind)[1:]))
-    common = option_names(Source)
-    yield from ["## Every source", option_table(Source), option_table(Preparing)]
+    yield from ["## Every source", option_table([*option_rows(Source), *option_rows(Preparing)])]
     for group in groups:
-        yield from [f"## Text sources: {group.__name__}", markdown(group.__doc__), option_table(group)]
+        yield from [f"## Text sources: {group.__name__.lower()}", summary(group), option_table(option_rows(group))]
+    yield from ["## Every source of coconut_data", option_table(option_rows(CoconutSource, option_names(Source)))]
     for (path, kind), names in configs.items():
-        yield f"## {path}: {', '.join(names)}"
-        yield markdown(kind.__doc__)
-        yield option_table(kind, without=common)
-        if refused := [name for name in common if name not in option_names(kind)]:
+        common = option_names(CoconutSource if issubclass(kind, CoconutSource) else Source)
+        yield from [f"## {path}: {', '.join(names)}", summary(kind), option_table(option_rows(kind, common))]
+        if refused := [name for name in option_names(Source) if name not in option_names(kind)]:
             yield f"It does not take {', '.join(f'`{name}`' for name in refused)}."
 
 

@@ -35,8 +35,8 @@ build_arguments = flags.together(
 def build(out: str, **options: Any) -> None:
     """Write each SOURCE as token files, and print the ledger. Run the same command again to resume.
 
-    SOURCE is a name (redpajama_v2, redpajama_v2:demo, c4, c4:realnewslike, pile, wikitext-2-raw-v1), or files,
-    folders, globs and URLs.
+    SOURCE is a name (redpajama_v2, redpajama_v2:demo, c4, c4:realnewslike, pile, wikitext-2-raw-v1, fineweb-edu), a
+    Hub dataset (hf:org/name), or files, folders, globs and URLs.
     """
     from corpora.io.unfinished import VALIDATION_SPLITS
     from corpora.jobs.workspace import output_folder

@@ -59,6 +59,8 @@ class _C4Row(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True, kw_only=True)
 class C4(ShardedSource):
+    """The Colossal Clean Crawled Corpus, and the languages of mC4."""
+
     repository = REPOSITORIES["c4"]
     variant_option = "subset"
     credit = Credit(

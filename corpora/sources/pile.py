@@ -59,6 +59,8 @@ class _InSets(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Pile(ShardedSource):
+    """The Pile, whose documents each belong to one of its sets."""
+
     repository = REPOSITORIES["pile"]
     variant_option = "pile_sets"
     credit = Credit(
