@@ -82,6 +82,8 @@ def _run(sources: list[Any], options: dict[str, Any]) -> None:
         flags.print_json({**ledger, **msgspec.to_builtins(found)})
     else:
         print_lines([f"{out}: {summary.num_clusters:,} cluster(s)", *str(ledger).split("\n"), *_findings(summary)])
+        if summary.losses and len(sources) > len(summary.settings.sources):
+            print_lines(["", "The paths were one source. To see what each lost to each, list them in --sources."])
 
 
 def _findings(summary: "Summary") -> Iterator[str]:

@@ -35,7 +35,9 @@ def hold_footer(storage: Storage, file: File) -> None:
 def hold_footers(storage: Storage, files: Iterable[File]) -> None:
     """Fetch the footers of the first files, many at a time. Workers that are forked later inherit them."""
     remote = [file for file in dict.fromkeys(files) if not is_local(file.url)]
-    concurrently(lambda file: storage.held.is_full() or hold_footer(storage, file), remote[:MAX_FOOTERS_AHEAD])
+    concurrently(
+        lambda file: None if storage.held.is_full() else hold_footer(storage, file), remote[:MAX_FOOTERS_AHEAD]
+    )
 
 
 def prefetched_groups(stream: BinaryIO, metadata: Any, groups: Sequence[int], columns: Sequence[str]) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""The folder that `corpora dedup` writes. docs/drop-list-format.md specifies it."""
+"""The folder that `corpora dedup` writes. docs/reference/formats/drop-list.md specifies it."""
 
 import hashlib
 from collections.abc import Iterator

@@ -92,7 +92,7 @@ def match_files(
         alike[content if content in by_content else None].append(file)
     if outside := alike.get(None):
         raise _not_covered(drop_list, outside, len(files), split, source)
-    matches = {}
+    matches: dict[str, ListedFile] = {}
     for content, copies in alike.items():
         entries = list(filter(is_read_alike, by_content[content])) or by_content[content]
         matches.update(zip((file.url for file in copies), _tell_apart(copies, entries, drop_list), strict=True))
