@@ -1,16 +1,20 @@
 """From what users call a source to the source itself."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
-from corpora.core.errors import OptionError, unknown
+from corpora.core.errors import DataError, OptionError, unknown
+from corpora.io.formats import format_of
 from corpora.io.locations import absolute
+from corpora.io.storage import MISSING_FILE
 from corpora.registry import NAMED_CORPORA, SOURCES, resolve
 from corpora.sources.base import Source
 
 # What training configs call WikiText.
 ALIASES = {"wikitext": "wikitext-103-v1", "wikitext103": "wikitext-103-v1", "wikitext2": "wikitext-2-v1"}
+_LIKE_HUB_DATASET = re.compile(r"(?P<owner>\w[\w-]*)/\w[\w.-]*(:[\w.-]+)?", re.ASCII)
 
 
 def source_class(kind: str) -> type[Source[Any]]:
@@ -43,6 +47,10 @@ def parse_source(
         return kind, {option: variant} if colon and option else {}
     if text.replace("-", "_").replace(":", "_").isidentifier() and not os.path.exists(text):
         raise OptionError(f"{unknown('source', text, SOURCES)} No file or folder has that name either.")
+    like = _LIKE_HUB_DATASET.fullmatch(text)
+    if like and is_name and data_dir is None and format_of(text) is None and not os.path.lexists(like["owner"]):
+        remedy = f"Check the path, or write hf:{text} for a dataset on the Hub"
+        raise DataError(f"{absolute(text)} matches no file. {remedy}.", MISSING_FILE)
     return "files", {"data_files": text}
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,8 +28,10 @@ from corpora.io.rows import Dialect, SampleBy
 from corpora.registry import NAMED_CORPORA
 from corpora.sources.base import Credit
 from corpora.sources.data_files import DataFiles
-from corpora.sources.hub_layout import config_files
+from corpora.sources.hub_layout import config_files, refuse_config_of_script
+from corpora.sources.sampling import sample_schema
 
+GLANCE_ROWS = 10
 _REPO_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 # What may go from somebody's card into a published one. Anything else could be read as Markdown or HTML there.
 _LICENSE_ID = re.compile(r"[a-z0-9][a-z0-9 .+-]{0,99}", re.IGNORECASE)
@@ -58,6 +61,7 @@ class HubDataset(DataFiles):
             object.__setattr__(self, "repo", named.repo)
         if not _REPO_ID.fullmatch(self.repo or "") and (self.repo is not None or self.data_dir is None):
             found = "none is named" if self.repo is None else f"it is {self.repo!r}"
+            found += ". Give the revision with revision= (--revision)" * ("@" in found)
             raise OptionError(f'Name the dataset with its owner, as in hf:org/name or repo="org/name", but {found}.')
         if self.data_dir is not None and is_http(self.data_dir):
             raise OptionError("data_dir must be a folder or a bucket, since HTTP has no listings. See HF_ENDPOINT.")
@@ -72,7 +76,7 @@ class HubDataset(DataFiles):
     def default_columns(self) -> list[str]:
         """The dataset's own columns, and `doc_id`. Text files name no column, and have only their text."""
         names = self._sampled_schema.names or [self.text_column]
-        return [*(name for name in names if name not in self._hidden_columns), DOC_ID]
+        return [*(name for name in names if name not in self._our_columns), DOC_ID]
 
     @property
     def credit(self) -> Credit:
@@ -90,11 +94,9 @@ class HubDataset(DataFiles):
 
     def validate(self) -> None:
         """Refuse a dataset without the text column now, when only the starts of a few files have been read."""
-        schema = self._sampled_schema
-        if schema.names and not self.conversation_columns and type_at(schema, self.text_column) is None:
-            problem = super().reader(Ledger()).lacks_column(self.text_column, column_paths(schema))
-            raise OptionError(f"{self._repository.place} {problem}.")
-        if hidden := " and ".join(self._hidden_columns):
+        schema = self._glance or self._sampled_schema
+        self._require_text_column(schema)
+        if hidden := " and ".join(name for name in self._our_columns if name in schema.names):
             warn(f"In {self._repository.place}, the dataset's own {hidden} cannot be read, since we use that name.")
 
     def reader(self, ledger: Ledger) -> Reader:
@@ -117,17 +119,41 @@ class HubDataset(DataFiles):
         return splits
 
     def _find_schema(self) -> pa.Schema:
+        self._require_text_column(self._glance)
+        return self._remembered_schema("columns", super()._find_schema)
+
+    @cached_property
+    def _glance(self) -> pa.Schema:
+        """The columns of each split's first few rows. The full sample can be gigabytes if the documents are long.
+
+        It is empty for Parquet, whose full sample is only footers, and if bad rows are skipped, since later rows may
+        then have a text that the first ones lack.
+        """
+
+        def sample() -> pa.Schema:
+            firsts = {split: files[:1] for split, files in self._files.items()}
+            if self.on_error == "skip" or all(self.is_parquet(file) for [file] in firsts.values()):
+                return pa.schema([])
+            record = self._record(self.text_column)
+            return sample_schema(self.reader(Ledger()), firsts, record, self._dialect, GLANCE_ROWS)
+
+        return self._remembered_schema("first columns", sample)
+
+    def _require_text_column(self, schema: pa.Schema) -> None:
+        if schema.names and not self.conversation_columns and type_at(schema, self.text_column) is None:
+            problem = super().reader(Ledger()).lacks_column(self.text_column, column_paths(schema))
+            raise OptionError(f"{self._repository.place} {problem}.")
+
+    def _remembered_schema(self, name: str, sample: Callable[[], pa.Schema]) -> pa.Schema:
         """A commit's columns are kept on disk, so that a prepared dataset loads without opening a remote file."""
-        sample = super()._find_schema
-        question = ["columns", self.settings() | {"revision": None}]
+        question = [name, self.settings() | {"revision": None}]
         stored = self._repository.remembered(question, lambda: sample().serialize().to_pybytes().hex())
         return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(stored)))
 
     @property
-    def _hidden_columns(self) -> list[str]:
-        """The dataset's columns that have the name of one of ours."""
-        ours = [DOC_ID] if self.text_column == TEXT else [DOC_ID, TEXT]
-        return [name for name in ours if name in self._sampled_schema.names]
+    def _our_columns(self) -> list[str]:
+        """The names that we give a meaning, so that the dataset's columns of those names cannot be read."""
+        return [DOC_ID] if self.text_column == TEXT else [DOC_ID, TEXT]
 
     def _chosen(self, files: list[File]) -> list[File]:
         if self.shards:
@@ -172,11 +198,13 @@ class HubDataset(DataFiles):
 
     @cached_property
     def _config(self) -> CardConfig:
-        if self.data_dir is not None and self.subset not in (None, "default") and not self._card.configs:
-            raise OptionError(
-                f"{self._repository.place} has no README.md that names configs, so the files of {self.subset!r} are "
-                "not known. Copy the repository's README.md there, or leave out the config to read all the files."
-            )
+        if self.subset not in (None, "default") and not self._card.configs:
+            refuse_config_of_script(self._repository, str(self.subset))
+            if self.data_dir is not None:
+                raise OptionError(
+                    f"{self._repository.place} has no README.md that names configs, so the files of {self.subset!r} "
+                    "are not known. Copy the repository's README.md there, or leave out the config to read all files."
+                )
         return self._card.config(self.subset, self._repository.place)
 
     @cached_property

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 
 from corpora.core.errors import DataError, OptionError, warn
 from corpora.io.archives import is_data_or_archive
@@ -48,6 +49,12 @@ def config_files(repository: RepositoryFiles, config: CardConfig, is_wanted: Cal
     return splits
 
 
+def refuse_config_of_script(repository: RepositoryFiles, config: str) -> None:
+    """For a config that the card lacks. In a repository with a loading script, only the script knows the configs."""
+    if script := _loading_script(repository, repository.listing("", recursive=False)):
+        raise _needs_script(repository, script, f"nothing else says which files the config {config!r} has")
+
+
 def _inferred_splits(repository: RepositoryFiles, folder: str, is_wanted: Callable[[File], bool]) -> Splits:
     """The splits that the names of the files tell. Most repositories follow the first glob, which lists one folder."""
     prefix = f"{folder}/" if folder else ""
@@ -58,13 +65,17 @@ def _inferred_splits(repository: RepositoryFiles, folder: str, is_wanted: Callab
             break
     if not found:
         raise _no_data(repository, f"in {folder}" if folder else "", matches)
+    script = _loading_script(repository, matches)
+    if script and all(format_of(name) == "text" for name in found):
+        # These are usually the script's lists of addresses or labels, as in RedPajama-Data-1T, and not documents.
+        raise _needs_script(repository, script, f"only text files beside it: {_listed(list(found.values()))}")
     names = splits_in_repository(found)
     splits = {split: _in_commonest_format(repository, map(found.__getitem__, each)) for split, each in names.items()}
     formats = {format_of(files[0].name) for files in splits.values()}
     told = {name for each in names.values() for name in each}
     if untold := [file for name, file in found.items() if name not in told and format_of(name) in formats]:
         warn(f"{repository.place} also holds {_listed(untold)}, not read, since the names tell no split.")
-    if script := _loading_script(matches):
+    if script:
         warn(f"The loading script {script} of {repository.place} is not run. Its data files are read as they are.")
     return splits
 
@@ -97,11 +108,8 @@ def _in_commonest_format(repository: RepositoryFiles, found: Iterable[File]) -> 
 
 def _no_data(repository: RepositoryFiles, where: str, found: Sequence[File] = ()) -> Exception:
     found = found or repository.listing("", recursive=False)
-    if script := _loading_script(found):
-        return OptionError(
-            f"{repository.place} has a loading script, {script}, and no data files. Scripts are never run. Download "
-            "the files that it names and give those as the source, or look for a copy of the dataset in Parquet."
-        )
+    if scripts := [file.name for file in found if file.name.endswith(".py") and "/" not in file.name]:
+        return _needs_script(repository, _loading_script(repository, found) or scripts[0], "no data files")
     holds = f"It holds {_listed(found)}" if found else "It is empty, or does not exist"
     return DataError(
         f"{repository.place} has no data files{where and ' '}{where}. {holds}. The formats that can be read are "
@@ -110,8 +118,17 @@ def _no_data(repository: RepositoryFiles, where: str, found: Sequence[File] = ()
     )
 
 
-def _loading_script(files: Sequence[File]) -> str | None:
-    return next((file.name for file in files if file.name.endswith(".py") and "/" not in file.name), None)
+def _loading_script(repository: RepositoryFiles, files: Sequence[File]) -> str | None:
+    """As in `datasets`, it has the repository's name. Other Python files are tools that lie beside the data."""
+    name = f"{PurePath(repository.place).name}.py".lower()
+    return next((file.name for file in files if file.name.lower() == name), None)
+
+
+def _needs_script(repository: RepositoryFiles, script: str, cause: str) -> OptionError:
+    return OptionError(
+        f"{repository.place} has a loading script, {script}, and {cause}. Scripts are never run. Give the files that "
+        "it reads as the source, by their paths or addresses, or look for a copy of the dataset in Parquet."
+    )
 
 
 def _listed(files: Sequence[File]) -> str:

@@ -32,9 +32,13 @@ SAMPLE_ROWS = 1000
 
 
 def sample_schema(
-    reader: Reader, splits: Mapping[str, Sequence[File]], record: type[msgspec.Struct], dialect: Dialect
+    reader: Reader,
+    splits: Mapping[str, Sequence[File]],
+    record: type[msgspec.Struct],
+    dialect: Dialect,
+    num_rows: int = SAMPLE_ROWS,
 ) -> pa.Schema:
-    """The columns of up to `SAMPLE_FILES` files, which are spread evenly over all the splits.
+    """The columns of the first `num_rows` of up to `SAMPLE_FILES` files, which are spread evenly over all the splits.
 
     `record` names the text, by which the header of a CSV is found. Damage is left for the real reading to report,
     unless it hides every column.
@@ -50,7 +54,7 @@ def sample_schema(
         try:
             with warnings.catch_warnings(), closing(sample.rows(request, split)) as rows:
                 warnings.simplefilter("ignore", CorporaWarning)
-                is_complete &= sum(1 for _ in islice(rows, SAMPLE_ROWS)) < SAMPLE_ROWS
+                is_complete &= sum(1 for _ in islice(rows, num_rows)) < num_rows
         except DataError as error:
             errors.append(error)
     schema = sample.schema(is_complete)
