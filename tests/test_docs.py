@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from datasets import load_dataset
 from kit.command import BIN
 
 ROOT = Path(__file__).parent.parent
@@ -17,6 +18,10 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 BLOCK = re.compile(r"(<!-- needs: .*? -->\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 UNSTEADY = re.compile(r"(about|bytes fetched:) [\d,.]+|[\d.]+ kB")
 COMMAND = re.compile(r"^\$ (corpora .*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+
+
+def with_command_on_path():
+    return {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -29,8 +34,7 @@ def test_the_code_runs(page):
                 exec(compiled, namespace)
         elif language == "console" and not needs:
             for command, shown in COMMAND.findall(code.replace("\\\n", " ")):
-                env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-                done = subprocess.run(command, shell=True, capture_output=True, text=True, env=env)
+                done = subprocess.run(command, shell=True, capture_output=True, text=True, env=with_command_on_path())
                 assert done.returncode == 0, f"{command}\n{done.stderr}"
                 assert UNSTEADY.sub("", done.stdout) == UNSTEADY.sub("", shown), command
 
@@ -38,6 +42,17 @@ def test_the_code_runs(page):
 def test_the_readme_shows_what_the_main_job_prints(capsys):
     runpy.run_path(ROOT / "examples/redpajama_demo.py")
     assert f"```\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
+
+
+def test_the_readme_takes_raw_files_to_a_batch(capsys):
+    Path("crawl").mkdir()
+    texts = load_dataset("redpajama_v2", "demo", languages="en", columns=["text"], split="train")
+    texts.to_json("crawl/pages.jsonl")
+    section = (ROOT / "README.md").read_text().partition("## Your own files")[2]
+    (_, _, commands), (_, _, code), *_ = BLOCK.findall(section)
+    subprocess.run(["sh", "-ec", commands], env=with_command_on_path(), check=True)
+    exec(code, {})
+    assert re.search(r"^pages.jsonl/\d+$", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_the_reference_is_current():

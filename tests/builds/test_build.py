@@ -220,10 +220,10 @@ def test_without_a_tokenizer_the_documents_keep_their_columns(tmp_path, mirror):
     sources = ["redpajama_v2", write_texts(tmp_path / "a.jsonl", ["mine", ""])]
     corpora.build(**{**options, "sources": sources}, out=tmp_path / "out", tokenizer=None, typed=True, shard_size=9000)
     stored = flat(pq.read_table(path).to_pylist() for path in sorted((tmp_path / "out").glob("*.parquet")))
-    assert [(row["raw_content"], row["url"]) for row in stored[:-2]] == [
+    assert [(row["text"], row["url"]) for row in stored[:-2]] == [
         (r["raw_content"], r["meta"]["url"]) for r in rows
     ]
-    assert [(row["text"], row["raw_content"]) for row in stored[-2:]] == [("mine", None), ("", None)]
+    assert [(row["text"], row["url"]) for row in stored[-2:]] == [("mine", None), ("", None)]
     assert ids_of(stored) == stored_ids(tmp_path / "out")
 
 
@@ -231,8 +231,7 @@ def test_a_build_without_a_tokenizer_is_an_input_once_it_is_finished(tmp_path):
     source = write_texts(tmp_path / "a.jsonl", make_texts(30))
     corpora.build(source, tmp_path / "direct")
     corpora.build(source, tmp_path / "text", tokenizer=None, shard_size=2000)
-    with pytest.warns(CorporaWarning, match="also holds documents/shard-00000.parquet"):
-        corpora.build(tmp_path / "text", tmp_path / "out")
+    corpora.build(tmp_path / "text", tmp_path / "out")
     assert documents_of(tmp_path / "out") == documents_of(tmp_path / "direct")
     (tmp_path / "text/manifest.json").unlink()
     (tmp_path / "text/.corpora-work").mkdir()
@@ -264,7 +263,7 @@ def test_an_empty_result_says_why_and_leaves_the_folder_free(tmp_path, mirror):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "needs a source"),
+        ([], "There is no source"),
         (["redpajama"], "Did you mean 'redpajama_v2'"),
         (["nothing/*.jsonl"], "matches no file"),
         (["redpajama_v2:demo", "--subset", "en"], "The option subset belongs to c4"),

@@ -11,7 +11,7 @@ from corpora.cli import doctor
 def test_a_healthy_installation(monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("kernels").absolute()))
     said = corpora("doctor").stdout
-    assert re.search(r"^hook +active\nengine +gigatoken, for openai-community/gpt2\nkernels +compiled: none", said, re.M)
+    assert re.match(r"(?s).*hook +active\nengine +gigatoken, for openai-community/gpt2\nkernels +compiled: none", said)
     assert re.search(f"^datasets cache +{re.escape(os.environ['HF_DATASETS_CACHE'])} ", said, re.M)
 
 

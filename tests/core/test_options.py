@@ -42,7 +42,7 @@ def test_counts_work_in_python_and_in_a_sources_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("option", "owner"), [("languages", "redpajama_v2"), ("articles", "wikitext"), ("quoting", "files")]
+    ("option", "owner"), [("languages", "redpajama_v2"), ("articles", "wikitext"), ("quoting", "files, hub")]
 )
 def test_another_sources_option_names_that_source(option, owner):
     calls = [
