@@ -19,6 +19,11 @@ class Group {
     return this.sample[this.about.columns.indexOf(name)];
   }
 
+  /** As `column`, for one of RedPajama-V2's marks. A column of the user's that has the same name is no mark. */
+  mark(name) {
+    return this.about.marks.includes(name) ? this.column(name) : undefined;
+  }
+
   rows(test) {
     return [...this.sample[0].keys()].filter(test);
   }
@@ -31,7 +36,7 @@ class Group {
   /** Everything that removes documents under these choices, each as {rule, term, rows}. `rule` is its name. */
   removals(choices) {
     const rules = choices.rulesFor(this);
-    const [hasSignals, isDuplicate] = [this.column("has_signals"), this.column("is_duplicate")];
+    const [hasSignals, isDuplicate] = [this.mark("has_signals"), this.mark("is_duplicate")];
     const readsSignals = (rule) => rule.readsSignals ?? !this.about.addedTerms.includes(rule.term);
     const needsSignals = hasSignals && (this.about.stepsReadSignals || rules.some(readsSignals));
     const lacking = new Set(needsSignals ? this.rows((row) => !hasSignals[row]) : []);

@@ -21,9 +21,12 @@ function describeSelection({ sources, max_documents, seed, documents_read }, cho
     .join(" · ");
 }
 
+/** With --max-documents, even a full count says nothing exact of the whole source. */
+const describeExact = () => (report.max_documents ? "exact for the documents read" : "exact");
+
 /** Where an outcome's counts come from. */
 function describeBasis({ counts, isSample, numUnjudged }) {
-  const basis = isSample ? `from a sample of ${whole(counts.documents_read)}` : !numUnjudged && "exact";
+  const basis = isSample ? `from a sample of ${whole(counts.documents_read)}` : !numUnjudged && describeExact();
   const unjudged = numUnjudged && `later steps have not seen ${plural(numUnjudged, "document")}`;
   return [basis, unjudged].filter(Boolean).join(", ");
 }
@@ -56,7 +59,11 @@ function totals(saved, outcome) {
     kept("Documents kept", counts.documents_kept, counts.documents_read),
     kept("Words kept", counts.words_kept, counts.words_read),
     marked > 0 &&
-      tile("Published duplicates", percent(saved.duplicates, marked), `${of(saved.duplicates, marked)}, exact`),
+      tile(
+        "Published duplicates",
+        percent(saved.duplicates, marked),
+        `${of(saved.duplicates, marked)}, ${describeExact()}`,
+      ),
   ];
 }
 

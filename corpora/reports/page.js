@@ -143,7 +143,7 @@ function showEstimate(outcome) {
   byId("basis").textContent = [
     describeBasis(outcome),
     margin >= 0.05 && `±${margin.toFixed(1)} points`,
-    report.max_documents && "of the documents read",
+    report.max_documents && outcome.isSample && "of the documents read",
     dropList && (usesDropList ? "with the drop list" : "without the drop list: its filters are off"),
   ]
     .filter(Boolean)

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from corpora.core.ragged import Array
 from corpora.reports.groups import ScannedGroup
 from corpora.reports.inputs import SurveyedInput
 from corpora.reports.invocation import Invocation
@@ -121,14 +122,19 @@ def _drop_list(invocation: Invocation, rules: Mapping[Rule, Any]) -> dict[str, A
 def _group(group: ScannedGroup) -> dict[str, Any]:
     sample = group.tally.sample
     return {
-        "sample": sample.values.T.tolist(),
+        "sample": _finite(sample.values.T),
         "removedRows": {name: np.flatnonzero(removes).tolist() for name, removes in sample.removals.items()},
         "documents": [
-            {"doc_id": pick.doc_id, "values": pick.values.tolist(), **text._asdict()}
+            {"doc_id": pick.doc_id, "values": _finite(pick.values), **text._asdict()}
             for pick in group.tally.picks.documents()
             if (text := group.texts.get(pick.doc_id))
         ],
     }
+
+
+def _finite(values: Array) -> Any:
+    """JSON has no infinity, so the greatest float stands for it. It passes and fails the same thresholds."""
+    return np.nan_to_num(values, nan=np.nan).tolist()
 
 
 def _rule(rule: Rule, layout: Layout) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The page in a real browser. What it says is held to what the library does with the flags that it gives."""
 
 import json
+import math
 import os
 import shlex
 import subprocess
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 from urllib.parse import quote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from kit.browser import chromium, emulate, swipe
 from kit.mirrors import TAGS, edit_lines, path_of, write_mirror
@@ -414,3 +417,20 @@ def test_on_a_phone_a_finger_scrolls_and_the_overlap_keeps_its_names(demo):
     assert demo.execute_script("arguments[0].scrollLeft = 1000; return arguments[0].scrollLeft", table) > 100
     assert name.rect["x"] == pytest.approx(table.rect["x"], abs=3)
     assert name.rect["width"] < 0.6 * table.rect["width"]
+
+
+def test_a_report_of_a_sample_does_not_claim_to_be_exact_for_the_source(page, tmp_path):
+    write_pages(tmp_path / "a.jsonl")
+    corpora.report(tmp_path / "a.jsonl", tmp_path / "page.html", max_documents=20, workers=1)
+    visit(page, tmp_path / "page.html")
+    assert find(page, "#totals .card:nth-child(2) small").text == "20 of 20, exact for the documents read"
+
+
+def test_infinities_and_columns_named_like_marks_are_judged_as_a_build_judges_them(page, tmp_path):
+    loss = [math.inf, math.inf, -math.inf, math.nan, 1.0, 5.0]
+    pq.write_table(pa.table({"text": ["a"] * 6, "loss": loss, "has_signals": [0] * 6}), tmp_path / "a.parquet")
+    corpora.report(tmp_path / "a.parquet", tmp_path / "page.html", workers=1)
+    visit(page, tmp_path / "page.html")
+    show(page, "loss")
+    retype(page, "low", "2")
+    assert (flags(page), kept_on_page(page)) == ("--filter 'loss >= 2'", 3)
