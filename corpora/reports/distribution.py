@@ -14,6 +14,9 @@ _DIGITS = np.arange(1000, 10000.0)
 _POWERS = range(-22, 18)  # from 1e-19 to 1e21, which takes in every 64-bit integer
 _POSITIVE = np.concatenate([_DIGITS * 10.0**power if power >= 0 else _DIGITS / 10.0**-power for power in _POWERS])
 _BUCKET_STARTS = np.concatenate([-_POSITIVE[::-1], [0], _POSITIVE])
+# Four digits cannot tell apart dates such as 20240115, so the buckets of a user's column are split further.
+_MAX_SPLITS = 1 << 15
+_ALL_BITS = 64
 _MAX_BINS = 50
 _MAX_DECADE_BINS = 70
 _DECADE = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
@@ -25,21 +28,25 @@ class Distribution(NamedTuple):
     least: Array
     """The least score in each bucket, ascending."""
     counts: Array
+    ignored_bits: int
+    """Two scores with the same four digits get separate buckets if their floats differ above this many last bits."""
     greatest: float
     is_whole: bool
 
     @classmethod
-    def of(cls, values: Array) -> "Distribution":
+    def of(cls, values: Array, *, splits_buckets: bool = False) -> "Distribution":
         scores = values[np.isfinite(values)] + 0.0  # which turns -0.0 into 0.0
         is_whole = bool((scores == scores.round()).all())
-        return cls(*_bucketed(scores, np.ones(len(scores), np.int64)), float(scores.max(initial=-np.inf)), is_whole)
+        buckets = _bucketed(scores, np.ones(len(scores), np.int64), 0 if splits_buckets else _ALL_BITS)
+        return cls(*buckets, float(scores.max(initial=-np.inf)), is_whole)
 
     def plus(self, other: "Distribution") -> "Distribution":
-        buckets = _bucketed(np.concatenate([self.least, other.least]), np.concatenate([self.counts, other.counts]))
+        scores, counts = np.concatenate([self.least, other.least]), np.concatenate([self.counts, other.counts])
+        buckets = _bucketed(scores, counts, max(self.ignored_bits, other.ignored_bits))
         return Distribution(*buckets, max(self.greatest, other.greatest), self.is_whole and other.is_whole)
 
     def summary(self, thresholds: Sequence[float]) -> Signal:
-        """pN is the least score that N% of the scores do not exceed, or a lower one with the same four digits."""
+        """pN is the least score that N% of the scores do not exceed, or a lower one from the same bucket."""
         ends = np.cumsum(self.counts)
         if not len(ends):
             return Signal(0, False, None, None)
@@ -51,12 +58,20 @@ class Distribution(NamedTuple):
         return Signal(size, self.is_whole, quantiles, Histogram(edges, list(map(int, counts)), int(below), int(above)))
 
 
-def _bucketed(scores: Array, counts: Array) -> tuple[Array, Array]:
+def _bucketed(scores: Array, counts: Array, ignored_bits: int) -> tuple[Array, Array, int]:
+    """The first three fields of a `Distribution`. It ignores as many more bits as `_MAX_SPLITS` demands."""
     order = np.argsort(scores, kind="stable")
     scores = scores[order]
     keys = np.searchsorted(_BUCKET_STARTS, scores, "right")
-    starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
-    return scores[starts], np.add.reduceat(counts[order], starts)
+    is_first = np.diff(keys, prepend=keys[:1] - 1) != 0
+    if ignored_bits < _ALL_BITS:
+        bits = scores.view(np.uint64)
+        changes = (bits ^ np.roll(bits, 1)) * ~is_first  # the bits in which a score differs from the one before it
+        if len(changes) > _MAX_SPLITS:
+            ignored_bits = max(ignored_bits, int(np.sort(changes)[-_MAX_SPLITS - 1]).bit_length())
+        is_first |= changes >= np.uint64(1 << ignored_bits)
+    starts = np.flatnonzero(is_first)
+    return scores[starts], np.add.reduceat(counts[order], starts), ignored_bits
 
 
 def _edges(quantiles: list[float], thresholds: Sequence[float], is_whole: bool) -> list[float]:

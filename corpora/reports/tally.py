@@ -11,6 +11,7 @@ from corpora.reports.choosing import Picks, Sample, choose
 from corpora.reports.distribution import Distribution
 from corpora.reports.measuring import WORD_COUNT, Layout, Measured
 from corpora.reports.survey import IS_DUPLICATE
+from corpora.signals.catalog import SIGNAL_TYPES
 
 
 @dataclass
@@ -42,7 +43,10 @@ class Tally:
         alone = removes * (removes.sum(axis=0) == 1)
         removals = dict(zip(names, np.hstack([removes @ sizes, alone @ sizes]), strict=True))
         overlap = Counter({(names[i], names[j]): int(both) for (i, j), both in np.ndenumerate(removes @ removes.T)})
-        distributions = [Distribution.of(columns[str(term)]) for term in layout.terms]
+        distributions = [
+            Distribution.of(columns[str(term)], splits_buckets=any(name not in SIGNAL_TYPES for name in term.columns))
+            for term in layout.terms
+        ]
         return cls(totals, removals, overlap, distributions, *choose(layout, measured, unit, rank))
 
     def add(self, other: "Tally") -> None:

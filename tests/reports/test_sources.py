@@ -1,7 +1,9 @@
 """Reports of users' own files, with computed signals, columns, steps and samples."""
 
 import json
+from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,7 +12,8 @@ from kit.reports import write_pages
 
 import corpora
 from corpora import DataError, OptionError
-from corpora.reports import measuring
+from corpora.reports import distribution, measuring
+from corpora.reports.distribution import Distribution
 from corpora.signals import COMPUTED_SIGNALS, LIST_SIGNALS
 from corpora.sources import data_files
 
@@ -199,3 +202,23 @@ def test_odd_columns_do_not_stop_a_report(rows, tmp_path):
     pq.write_table(pa.table({"text": ["a"], "rps_doc_word_count": ["one"]}), "odd.parquet")
     with pytest.raises(OptionError, match="holds no numbers"):
         report("odd.parquet")
+
+
+@pytest.mark.parametrize("values", [range(20240100, 20240160), [1 - 1e-7 * n for n in range(60)]], ids=["day", "odds"])
+def test_a_quantile_tells_apart_values_that_agree_in_their_first_digits(rows, values):
+    pq.write_table(pa.table({"text": ["a"] * 60, "value": list(values)}), "close.parquet")
+    report("close.parquet")
+    assert kept_by_build("close.parquet", filters="value > p25", report="page.html") == 45
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_split_buckets_are_bounded_and_the_same_in_any_order(monkeypatch, seed):
+    monkeypatch.setattr(distribution, "_MAX_SPLITS", 400)
+    draw = np.random.default_rng(seed)
+    values = draw.choice([-1, 1], 5000) * (1.7e12 + draw.integers(0, 10**7, 5000))
+    whole = Distribution.of(values, splits_buckets=True)
+    parts = [Distribution.of(part, splits_buckets=True) for part in np.split(np.sort(values), [0, 3, 200, 3000])]
+    merged = reduce(Distribution.plus, (parts[index] for index in draw.permutation(len(parts))))
+    assert 100 < len(whole.least) <= 402
+    assert (merged.least.tolist(), merged.counts.tolist()) == (whole.least.tolist(), whole.counts.tolist())
+    assert np.mean(values < merged.summary([]).quantiles[30]) == pytest.approx(0.3, abs=0.01)
