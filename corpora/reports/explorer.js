@@ -4,7 +4,7 @@ const PERCENTILES = [0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100];
 
 /** Each word of the query must be somewhere in the term's name or its meaning. Matches in the name come first. */
 function findTerms(terms, query) {
-  const words = query.toLowerCase().split(/[\s_]+/);
+  const words = query.toLowerCase().split(/[\s_-]+/);
   const isIn = (text) => words.every((word) => text.toLowerCase().includes(word));
   const named = terms.filter(isIn);
   return [...named, ...terms.filter((term) => !named.includes(term) && isIn(`${term} ${meaningOf(term)}`))];

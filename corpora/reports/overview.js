@@ -77,7 +77,7 @@ const headers = (...labels) =>
   );
 const scrolling = (label, table) => element("div.scroll", { tabindex: 0, role: "region", "aria-label": label }, table);
 
-function removals(counts, show) {
+function removals(counts, hasSteps, show) {
   if (!counts.removals.length) return element("p.muted", "Nothing yet. Switch on a recipe, or set a threshold.");
   const most = Math.max(...counts.removals.map((each) => each.documents));
   const cell = (part, total) => element("td", whole(part), element("small.muted", percent(part, total)));
@@ -98,8 +98,10 @@ function removals(counts, show) {
       ),
     );
   const head = headers("Rule", "", "Documents", "Words", "Documents alone", "Words alone");
+  const alone = "“Alone”, where a bar starts, is what nothing else removes.";
+  const order = "A step or a benchmark judges only the documents that reached it when the report was made.";
   return [
-    element("p.muted", "“Alone”, where a bar starts, is what nothing else removes."),
+    element("p.muted", hasSteps ? `${alone} ${order}` : alone),
     scrolling("What each rule removes", element("table.removals", head, element("tbody", rows))),
   ];
 }

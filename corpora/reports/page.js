@@ -129,7 +129,7 @@ function showSwitches() {
 
 function showCounts(outcome) {
   fill(byId("totals"), totals(group.saved, outcome));
-  fill(byId("removals"), removals(outcome.counts, openSignal));
+  fill(byId("removals"), removals(outcome.counts, group.stepNames(choices).length > 0, openSignal));
   showSection("overlap", overlap(outcome.counts));
   for (const badge of document.querySelectorAll(".basis")) badge.textContent = describeBasis(outcome);
 }
