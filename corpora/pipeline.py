@@ -190,7 +190,7 @@ class Pipeline:
             tokenizer.make_engine()
 
     def watches(self) -> Watches:
-        """What warns of this pipeline's ledgers. Special tokens pass in silence once the user has chosen for them."""
+        """Make the warnings' checks. The one on special tokens is off if the user has set `split_special_tokens`."""
         is_unchosen = self.tokenizer is not None and self.tokenizer.split_special_tokens is None
         return Watches(SpecialTokenWatch(is_on=is_unchosen), DropWatch(self.source.name, self.chain.steps))
 

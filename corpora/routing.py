@@ -70,7 +70,7 @@ def option_groups(kind: type[Source[Any]]) -> list[Any]:
 
 
 def pipeline_options(kind: type[Source[Any]]) -> list[str]:
-    """What `make_pipeline` takes. Its callers have options of their own, so they refuse unknown ones and list all."""
+    """The options that `make_pipeline` takes. Callers add their own to these before they refuse an unknown one."""
     return [name for group in option_groups(kind) for name in option_names(group)]
 
 
@@ -137,7 +137,8 @@ def parse_sources(
 ) -> list[SourceEntry]:
     """An entry for each name, path or mapping. Paths that follow each other are one source.
 
-    `data_dir` and `is_output` tell the command's own folders, which may be called after the corpus that they hold.
+    `data_dir` and `is_output` identify the command's own folders, so that one called `fineweb` is not taken for the
+    source of that name.
     """
     if isinstance(specs, Set):  # whose order differs from run to run
         specs = sorted(specs, key=str)
@@ -251,10 +252,8 @@ def _make_input(
     rearrange: Rearrange | None,
 ) -> Input:
     options = with_questions({"name": entry.kind, **inherited, **entry.options})
-    use, cleaning = (
-        from_options(Use, take_options(Use, options)),
-        from_options(Cleaning, take_options(Cleaning, options)),
-    )
+    use = from_options(Use, take_options(Use, options))
+    cleaning = from_options(Cleaning, take_options(Cleaning, options))
     refuse_other_name(entry.kind, options["name"])
     source = adapt(from_options(source_class(entry.kind), options))
     if source.text_field is None:

@@ -47,7 +47,10 @@ class Labelling:
     def of(
         cls, options: ConversationOptions, spec: Any, tokenizer: Tokenizer, eos: Eos, token: str | bool | None
     ) -> tuple["Labelling", Tokenizer]:
-        """The labelling, and `tokenizer` as it must then encode. That was loaded from `spec` with the Hub's `token`."""
+        """Return the labelling, and a copy of `tokenizer` with the options that the labelling needs.
+
+        `spec` and the Hub's `token` are what `tokenizer` was loaded from. The chat template is read from there too.
+        """
         truncates = options.overlong == "truncate"
         if options.messages_column is None:
             if eos == "before":

@@ -17,7 +17,7 @@ def keeping_text(steps: Sequence[Step], fixed_columns: Set[str]) -> list[Step]:
 
 
 def _guarded(step: Step, fixed_columns: Set[str]) -> Step:
-    from corpora.steps.functions import Map  # which only runs with such a step pay for importing
+    from corpora.steps.functions import Map  # imported here, since most runs have no step that changes text
 
     if not isinstance(step, Map):
         raise _refusal(step.name, "text")
@@ -26,7 +26,7 @@ def _guarded(step: Step, fixed_columns: Set[str]) -> Step:
 
 @dataclass(frozen=True)
 class _GuardedMap(Step):
-    """A user's `Map` may only be adding columns, so it is judged by what it returns."""
+    """A user's `Map` may change the text or only add columns, so this checks what it returns."""
 
     step: Step
     fixed_columns: Set[str]

@@ -24,9 +24,9 @@ class Documents(NamedTuple):
     source: str | None = None
     """The name of the source that all of them first came from, where a text build is read again."""
     shard: str | None = None
-    """In that case, the name of the build's file that all of them were read from."""
+    """Where a text build is read again, the name of the build's file that all of them were read from."""
     shard_rows: Array | None = None
-    """And their rows in that file. Drop lists go by these, since `files` and `rows` tell where they first came from."""
+    """Their rows in `shard`. Drop lists use these, since `files` and `rows` tell where they first came from."""
     urls: Mapping[str, str] = {}
     """The address of each file of their unit, by its name. The pipeline fills it in."""
 

@@ -42,8 +42,7 @@ class Node(NamedTuple):
         return lighter.counts(share) | heavier.counts(num_rows - share)
 
     def capacity(self, limits: Mapping[int, int]) -> int | None:
-        """The most rows that this node can give before a source would pass its limit. None if there is no such
-        limit."""
+        """The most rows that this node can give before a source passes its limit. None if no source has one."""
         if not self.children:
             return limits.get(self.source)
         ends = [

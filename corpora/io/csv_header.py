@@ -95,8 +95,7 @@ def find_layout(request: Request, head: bytes, usual_delimiter: str) -> CsvLayou
         if not request.start.offset and _follows_a_table_row(rows, rows.index(row)):
             warn(
                 f"{redact_url(request.file.url)}: line {row.first_line + 1} is taken for the header, and the lines "
-                "above it "
-                "for a title. If they are rows of the table, name a column of its real header instead."
+                "above it for a title. If they are rows of the table, name a column of its real header instead."
             )
     if row.is_spaced:
         cells = [cell.strip(' "') for cell in row.cells]

@@ -18,6 +18,6 @@ def refuse_expansion(request: Request, what: str, stored_bytes: int, unpacked_by
     if unpacked_bytes > max(limit, MAX_RATIO * stored_bytes):
         raise DataError(
             f"{redact_url(request.file.url)} has a {what} of {stored_bytes:,} bytes that unpacks to "
-            f"{unpacked_bytes:,}, "
-            f"which is over the limit of {limit:,} bytes. {remedy}, or raise max_line_bytes if you have the memory."
+            f"{unpacked_bytes:,}, which is over the limit of {limit:,} bytes. "
+            f"{remedy}, or raise max_line_bytes if you have the memory."
         )

@@ -5,8 +5,8 @@ import os
 import re
 from contextlib import suppress
 
-from corpora.core.errors import DataError
 from corpora.io.atomic import write_atomically
+from corpora.io.content import content_hash
 from corpora.io.locations import File, digest, identity, is_local
 from corpora.io.storage import Storage
 from corpora.io.user_cache import user_cache
@@ -45,11 +45,4 @@ def remote_version(file: File) -> str | None:
 
 
 def _read_sha256(storage: Storage, url: str) -> str | None:
-    hasher = hashlib.sha256()
-    try:
-        with storage.open(url) as content:
-            while chunk := content.read(1 << 20):
-                hasher.update(chunk)
-    except DataError:  # reading the file for its documents will report or count that
-        return None
-    return hasher.hexdigest()
+    return content_hash(storage, url, hashlib.sha256)

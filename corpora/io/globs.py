@@ -12,7 +12,7 @@ from corpora.io.storage import Storage, content_size
 
 Sizes = dict[str, int | None]
 
-_MAGIC = re.compile(r"[*?[]")
+WILDCARD = re.compile(r"[*?[]")
 
 
 def expand_local(pattern: str) -> tuple[Sizes, list[str]]:
@@ -38,7 +38,7 @@ def expand_local(pattern: str) -> tuple[Sizes, list[str]]:
 def look_up_addresses(storage: Storage, patterns: Iterable[str]) -> None:
     """Look up all the patterns that name single remote files together, which is much faster than one at a time."""
     remote = (pattern for pattern in patterns if not is_local(pattern))
-    storage.look_up(url for url in remote if is_http(url) or not (_MAGIC.search(url) or url.endswith("/")))
+    storage.look_up(url for url in remote if is_http(url) or not (WILDCARD.search(url) or url.endswith("/")))
 
 
 def expand_remote(storage: Storage, pattern: str) -> tuple[Sizes, list[str]]:
@@ -54,7 +54,7 @@ def expand_remote(storage: Storage, pattern: str) -> tuple[Sizes, list[str]]:
         filesystem.invalidate_cache()  # fsspec keeps listings for the life of the process
         with suppress(FileNotFoundError):
             return path, filesystem.info(path), {}
-        return path, None, filesystem.glob(path, detail=True) if _MAGIC.search(path) else {}
+        return path, None, filesystem.glob(path, detail=True) if WILDCARD.search(path) else {}
 
     try:
         path, itself, matches = storage.ask(pattern, match)
@@ -62,13 +62,13 @@ def expand_remote(storage: Storage, pattern: str) -> tuple[Sizes, list[str]]:
         path, itself, matches = "", None, {}
     if itself and itself["type"] != "directory":
         return {pattern: storage.note_listed(pattern, itself)}, []
-    if itself or (path and not _MAGIC.search(path)):  # some file systems know a folder only by listing it
+    if itself or (path and not WILDCARD.search(path)):  # some file systems know a folder only by listing it
         return {}, [pattern]
     if not matches:
         storage.require_bucket(pattern)
         return {}, []
     # fsspec answers with bare paths. What lies below the pattern's fixed part goes back onto the user's own address.
-    fixed = _MAGIC.split(path)[0].rpartition("/")[0]
+    fixed = WILDCARD.split(path)[0].rpartition("/")[0]
     root = first[: len(first.rstrip("/")) - len(path.rstrip("/")) + len(fixed)] + chained + rest
     below = {name.removeprefix(fixed).lstrip("/"): details for name, details in matches.items()}
     found = {join(root, name): details for name, details in below.items() if name and not is_hidden(name)}

@@ -47,8 +47,8 @@ _PYTHON_JSON = json.JSONDecoder(parse_constant=_finite_or_null, parse_float=_fin
 class Reader:
     """Reads files for one unit, and keeps the ledger of what goes wrong.
 
-    A source reads each file with `json_lines`, or inside `with reader.reading(file)`, and counts the documents that it
-    gets. A bad row never reaches it: that is raised, or counted here as a document that was read and dropped.
+    Each file is read inside `with reader.reading(file)`, as `read_records` and `json_lines` do. A bad row never
+    reaches the source: it is raised, or counted here as a document that was read and dropped.
     """
 
     storage: Storage
@@ -87,12 +87,8 @@ class Reader:
             self.ledger.documents_read += 1
             count(self.ledger.documents_dropped, reason)
 
-    def lines(self, stream: BinaryIO) -> Iterator[bytes | None]:
-        """Each line with its newline, or None for one over the limit, of which no more than the limit is held."""
-        return (line for _, line in self.sized_lines(stream))
-
     def sized_lines(self, stream: IO[AnyStr]) -> Iterator[tuple[int, AnyStr | None]]:
-        """As `lines`, with the length of each."""
+        """Each line's length, and the line with its newline. One over the limit is None, and is never held whole."""
         while line := stream.readline(self.max_line_bytes + 1):
             size = len(line)
             if size <= self.max_line_bytes or line[-1] in _LINE_ENDS:
@@ -125,22 +121,14 @@ class Reader:
         `rows_are_lines`, other files name rows by their line, so a blank line before a row is a bad row.
         """
         with self.reading(file), open_decompressed(self.storage, file) as stream:
-            yield from self._json_records(
-                file, self.lines(stream), decode, is_document=is_document, rows_are_lines=rows_are_lines
-            )
+            yield from self._json_records(file, stream, decode, is_document, rows_are_lines)
 
     def _json_records(
-        self,
-        file: File,
-        lines: Iterable[bytes | None],
-        decode: Callable[[bytes], T],
-        *,
-        is_document: bool = True,
-        rows_are_lines: bool = False,
+        self, file: File, stream: BinaryIO, decode: Callable[[bytes], T], is_document: bool, rows_are_lines: bool
     ) -> Iterator[tuple[int, T, int]]:
         row = -1
         try:
-            for number, line in enumerate(lines, 1):
+            for number, (_, line) in enumerate(self.sized_lines(stream), 1):
                 if line is not None and _BLANK.fullmatch(line):
                     continue
                 row += 1

@@ -12,11 +12,11 @@ from corpora import __version__
 from corpora.core.redaction import redact_url
 from corpora.io import hub, shared_answers
 from corpora.io.dataset_card import CARD_FILES, DatasetCard, parse_card
+from corpora.io.globs import WILDCARD
 from corpora.io.locations import File, join
 from corpora.io.storage import Storage, concurrently
 
 MAX_FOLDERS_LISTED_SINGLY = 16
-_WILDCARD = re.compile(r"[*?[]")
 
 
 class RepositoryFiles(ABC):
@@ -64,7 +64,7 @@ class RepositoryFiles(ABC):
         return sorted(file for file in found if _count_hidden(file.name) <= num_hidden)
 
     def _candidates(self, pattern: str) -> Iterable[File]:
-        folder = posixpath.dirname(_WILDCARD.split(pattern)[0])
+        folder = posixpath.dirname(WILDCARD.split(pattern)[0])
         rest = pattern[len(folder) :].lstrip("/")
         return self.listing(folder, recursive="/" in rest or "**" in rest)
 
@@ -94,17 +94,17 @@ class CommitFiles(RepositoryFiles):
         return hub.file_url(self.repo, self.commit, path)
 
     def listing(self, folder: str, *, recursive: bool) -> list[File]:
-        return self._files(self._entries(folder, recursive))
+        return self.files_of(self._entries(folder, recursive))
 
     def remembered(self, question: Any, ask: Callable[[], Any]) -> Any:
         return shared_answers.lasting(msgspec.json.encode([self.url(""), __version__, question]).decode(), ask)
 
     def existing(self, paths: Sequence[str]) -> list[File]:
-        return self._files(hub.look_up(self.repo, self.commit, paths, self.storage.hub_token).values())
+        return self.files_of(hub.look_up(self.repo, self.commit, paths, self.storage.hub_token).values())
 
     def _candidates(self, pattern: str) -> Iterable[File]:
         """For a glob such as `data/CC-MAIN-2013*/*`, list the few folders that match, and not all of `data`."""
-        folder = posixpath.dirname(_WILDCARD.split(pattern)[0])
+        folder = posixpath.dirname(WILDCARD.split(pattern)[0])
         first, _, below = pattern[len(folder) :].lstrip("/").partition("/")
         if below and first != "*" and "**" not in first:
             regex = _translate(posixpath.join(folder, first))
@@ -116,7 +116,7 @@ class CommitFiles(RepositoryFiles):
     def _entries(self, folder: str, recursive: bool) -> list[hub.HubEntry]:
         return hub.list_folder(self.repo, self.commit, folder, self.storage.hub_token, recursive=recursive)
 
-    def _files(self, entries: Iterable[hub.HubEntry]) -> list[File]:
+    def files_of(self, entries: Iterable[hub.HubEntry]) -> list[File]:
         """The entries that are files. Their hashes are noted, so that stamping them later costs no request."""
         files = []
         for entry in entries:
@@ -127,7 +127,7 @@ class CommitFiles(RepositoryFiles):
 
 
 def is_glob(pattern: str) -> bool:
-    return bool(_WILDCARD.search(pattern))
+    return bool(WILDCARD.search(pattern))
 
 
 def _translate(pattern: str) -> re.Pattern[str]:

@@ -1,4 +1,4 @@
-"""The folder for what is made or fetched once and then reused: the demo, word lists and compiled kernels."""
+"""The folder for what is made or fetched once and then reused, such as word lists, benchmarks and kernels."""
 
 import os
 from pathlib import Path

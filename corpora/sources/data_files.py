@@ -28,7 +28,7 @@ from corpora.sources.conversations import ConversationOptions, without_unset_con
 from corpora.sources.sampling import sample_schema
 
 UNIT_BYTES = 4 << 20
-"""Units decide the blocks, so neither this nor `cutting.PIECE_BYTES` may ever change."""
+"""Packing restarts at each unit. Changing this or `cutting.PIECE_BYTES` would change users' blocks, so do not."""
 
 
 class FileSpan(NamedTuple):
@@ -64,7 +64,7 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
     )
     field: str | None = option(None, "The key under which a JSON file holds its list of rows.", metavar="NAME")
     _is_output: Callable[[str], bool] | None = dataclasses.field(default=None, metadata=NOT_IN_SETTINGS)
-    """Not an option: a build tells its own files, since its folder may lie among its inputs."""
+    """Not an option: a job sets it to leave out its own output, which may lie among its inputs."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,7 +99,7 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
         return tuple(dict.fromkeys([TEXT, self.text_column]))
 
     def settings(self) -> dict[str, Any]:
-        """Options that are not set are recorded as they always were, so that stored builds still match."""
+        """Options that are not set get the form that they have in version 1 builds, so that those still match."""
         settings = without_unset_conversation_options(super().settings()) | {"quoting": self.quoting is not False}
         if self.field is None:
             del settings["field"]
@@ -133,7 +133,7 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
         return units
 
     def index_units(self, units: Iterable[FileSpan]) -> None:
-        """It takes one pass over each cut file, as far as the last of its pieces here, or of Parquet the footer."""
+        """Scan each cut file as far as the last of its pieces among `units`. Of Parquet, only the footer is read."""
         units = list(units)
         files = (file for unit in units for file in self.files(unit))
         hold_footers(self.storage, filter(self.is_parquet, files))

@@ -13,6 +13,7 @@ from corpora.core.redaction import redact_url
 from corpora.io import hub
 from corpora.io.locations import File, is_http, join
 from corpora.io.records import Reader
+from corpora.io.repository import CommitFiles
 from corpora.io.storage import MISSING_FILE
 from corpora.sources.base import Source, Unit
 
@@ -84,16 +85,16 @@ class HubSource(Source[Unit]):
             self._listings[folder] = sorted(self._list(folder))
         return self._listings[folder]
 
-    def find(self, layout: str, *, counts: Iterable[int] = (1,), probe: int = 0, **fields: str) -> dict[int, File]:
+    def find(self, layout: str, *, counts: Iterable[int] = (1,), **fields: str) -> dict[int, File]:
         """The files of a layout that exist, by shard number and in order. `fields` fill its other blanks.
 
-        An HTTP mirror is taken to hold every shard of the first of `counts` for which it holds the shard `probe`.
+        An HTTP mirror is taken to hold every shard of the first of `counts` for which it holds the first shard.
         """
         listing = self.listing(posixpath.dirname(layout).format(**fields))
         if listing is None:
             for count in counts:
                 names = [layout.format(index=index, count=count, **fields) for index in range(count)]
-                if probe < count and self.storage.size(self.file(names[probe]).url) is not None:
+                if self.storage.size(self.file(names[0]).url) is not None:
                     return dict(enumerate(map(self.file, names)))
             return {}
         pattern = _pattern(layout, fields)
@@ -130,12 +131,7 @@ class HubSource(Source[Unit]):
         return self._files_of(hub.list_folder(self._repo, self.commit, folder, self.token))
 
     def _files_of(self, entries: Iterable[hub.HubEntry]) -> list[File]:
-        files = []
-        for entry in entries:
-            if entry.hash:
-                files.append(self.file(entry.path, entry.size))
-                self.storage.versions.note(files[-1].url, entry.version)
-        return files
+        return CommitFiles(self.storage, self._repo, self.commit).files_of(entries)
 
     @property
     def _repo(self) -> hub.HubRepo:

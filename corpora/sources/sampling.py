@@ -74,7 +74,7 @@ def remembered_schema(question: Any, sample: Callable[[], pa.Schema]) -> pa.Sche
 
     `question` is a JSON value that names the files and the options, and that needs no network.
     """
-    from corpora.io import hub, shared_answers  # which local files need not pay for importing
+    from corpora.io import hub, shared_answers  # imported here, since local files do not need them
 
     key = f"columns {digest(question)}"
     saved = shared_answers.saved(key)

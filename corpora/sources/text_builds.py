@@ -130,7 +130,7 @@ def with_text(documents: Documents, shard: TextShard, file: File, reader: Reader
     columns = {name: documents.column(name) for name in documents.table.column_names}
     filled = [columns[name] for name in shard.text_names if columns[name].null_count < documents.size]
     if len(filled) > 1:
-        import pyarrow.compute as pc  # which takes a while to import
+        import pyarrow.compute as pc  # imported here, since that is slow
 
         filled = [pc.coalesce(*filled)]
     columns[TEXT] = filled[0] if filled else columns[TEXT]

@@ -112,8 +112,8 @@ class _Supply:
             if field.name in self.read and self._source.column_type(field.name) != field.type:
                 raise OptionError(
                     f"The step {step.name!r} adds {field.name} as {field.type}, but a step reads the source's "
-                    "column of "
-                    f"that name, which is {self._source.column_type(field.name)}. Give the new column another name."
+                    f"column of that name, which is {self._source.column_type(field.name)}. "
+                    "Give the new column another name."
                 )
 
     def types(self, names: Iterable[str], who_asks: str, later: Sequence[Step]) -> dict[str, pa.DataType]:

@@ -99,7 +99,8 @@ class Cleaning:
         }
         drop_lists = [open_drop_list(Path(absolute(folder))) for folder in self.exclude]
         identities = [each.identity() for each in drop_lists]
-        settings["exclude"] = identities[0] if len(identities) == 1 else identities  # as stored builds have it
+        # Record a single drop list without a list around it, because version 1 builds store it that way.
+        settings["exclude"] = identities[0] if len(identities) == 1 else identities
         excluding = [Exclude(each, source.settings() | settings, source.has_shard_ids) for each in drop_lists]
         arranged = [*source.with_own_steps(filters, steps), *excluding, *last]
         if self.dropped and not arranged:
@@ -124,7 +125,7 @@ def _load_step(item: Any, position: int, storage: Storage) -> Step:
     if name.replace("-", "_") in STEPS:
         raise unknown("step", name, STEPS)
     if target := _IN_FILE.fullmatch(item) or _IN_MODULE.fullmatch(item):
-        from corpora.steps.functions import load_user_step  # which only runs with users' functions pay for importing
+        from corpora.steps.functions import load_user_step  # imported here, since most runs have no user step
 
         return load_user_step(target[1], target[2]).placed(position)
     if item.endswith(".py"):

@@ -88,8 +88,7 @@ def _domains(lines: Iterator[str], file: File) -> Iterator[str]:
             if not _ANY_HOST.fullmatch(host) or _has_path(word):
                 raise DataError(
                     f"{redact_url(file.url)}, line {number}: {line.strip()[:60]!r} is not a domain such as "
-                    "example.com. "
-                    "Correct or remove the line, and save the file as UTF-8."
+                    "example.com. Correct or remove the line, and save the file as UTF-8."
                 )
             yield host
 

@@ -156,7 +156,7 @@ class DropList:
 
     def dropped_rows(self, file: ListedFile, group: RowGroup) -> DroppedRows:
         """Reads the footer of one drop file, and one of its row groups."""
-        import pyarrow.parquet as pq  # which a run without a drop list need not load
+        import pyarrow.parquet as pq  # imported here, since most runs have no drop list
 
         with self._reading(self.summary.parts[group.part].drop) as path, open(path, "rb") as content:
             parquet = pq.ParquetFile(content, pre_buffer=False, page_checksum_verification=True)

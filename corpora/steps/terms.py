@@ -12,6 +12,7 @@ import pyarrow as pa
 from corpora.core.arrays import is_text, is_true, not_null, single, to_arrow, to_numpy
 from corpora.core.errors import OptionError
 from corpora.core.ragged import Array
+from corpora.io.column_types import is_list
 
 AGGREGATES = ("mean", "sum", "min", "max", "count")
 RESERVED_WORD = re.compile(r"null|true|false|p\d+")
@@ -33,7 +34,7 @@ def kind_of(dtype: pa.DataType) -> Kind:
         return "true or false"
     if types.is_timestamp(dtype) or types.is_date(dtype):
         return "a date"
-    if types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype):
+    if is_list(dtype):
         return "a list"
     return "always null" if types.is_null(dtype) else "a record or raw bytes"
 

@@ -1,4 +1,4 @@
-"""What a tokenizer is, apart from its options: a `tokenizer.json`, or a Python object with its own code."""
+"""What a tokenizer is, apart from its options: a `tokenizer.json`, or a Python object that encodes for itself."""
 
 import tempfile
 from contextlib import suppress

@@ -47,7 +47,8 @@ def checked_fast_engine(source: bytes, reference: Engine, *, split_special_token
     def check() -> FastSetup:
         structure = read_structure(source)
         translated, alarm, guard = translate(structure, split_special_tokens)
-        setup = FastSetup(translated, alarm, guard and {"nfc": guard.nfc, "digits": guard.digits}, find_cut(structure))
+        guard_options = None if guard is None else {"nfc": guard.nfc, "digits": guard.digits}
+        setup = FastSetup(translated, alarm, guard_options, find_cut(structure))
         probed.append(FastEngine(setup, reference))
         probed[0].probe([token.content for token in structure.added[:4] + structure.added[-4:]])
         return setup

@@ -41,7 +41,7 @@ class HubSnapshot:
 
     @property
     def folder(self) -> Path:
-        return kernel_folder(self.name) / "snapshots" / self.commit
+        return _cache_folder(self.name) / "snapshots" / self.commit
 
     def missing(self, wanted: Iterable[str]) -> list[str]:
         return [file for file in wanted if file in self.files and not (self.folder / file).is_file()]
@@ -94,7 +94,7 @@ def _cached(name: str) -> HubSnapshot | None:
     """The commit that `main` last stood for, if the cache holds all the files that we read of it."""
     if (commit := _cached_commit(name)) is None:
         return None
-    files, repository = shared_answers.saved(_listing_key(name, commit)), kernel_folder(name)
+    files, repository = shared_answers.saved(_listing_key(name, commit)), _cache_folder(name)
     if files is None:
         # Another program, such as `transformers`, filled the cache. It fetches a tokenizer's files together.
         files = [path.name for path in (repository / "snapshots" / commit).glob("*")]
@@ -107,12 +107,13 @@ def _cached(name: str) -> HubSnapshot | None:
 def _cached_commit(name: str) -> str | None:
     """This reads the cache's documented layout, since importing the client's function for it takes 0.1 seconds."""
     with suppress(OSError, ValueError):
-        commit = (kernel_folder(name) / "refs" / "main").read_text().strip()
+        commit = (_cache_folder(name) / "refs" / "main").read_text().strip()
         return commit if hub.is_commit(commit) else None
     return None
 
 
-def kernel_folder(name: str) -> Path:
+def _cache_folder(name: str) -> Path:
+    """Where the Hub's client keeps a model repository."""
     return Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"))
 
 

@@ -60,7 +60,7 @@ class Tokenizer:
         return encoder.template.around(Tokens(ids, offsets))
 
     def make_engine(self) -> None:
-        """Make it now, and not on first use. Processes that fork later inherit it."""
+        """Make the engine now, and not on first use, so that processes which fork later inherit it."""
         self._encoder()
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -138,10 +138,10 @@ def load_tokenizer(
     eos_token: str | None = None,
     token: str | bool | None = None,
 ) -> Tokenizer:
-    """Load a Hub name, a folder, a `tokenizer.json` or any `transformers` tokenizer, which is left as it is.
+    """Load a Hub name, a folder, a `tokenizer.json`, or an object of `transformers`, `tokenizers` or tiktoken.
 
-    Stored truncation, padding and BPE dropout are cleared. `eos_token` names a token of the vocabulary as the EOS, and
-    `token` is the Hub's access token.
+    Stored truncation, padding and BPE dropout are cleared, without changing the user's object. `eos_token` names a
+    token of the vocabulary as the EOS, and `token` is the Hub's access token.
     """
     loaded = load(spec, token)
     eos_id = loaded.eos_id if eos_token is None else loaded.definition.token_id(eos_token)
