@@ -15,11 +15,12 @@ from corpora.io.dataset_card import CardConfig
 from corpora.io.formats import format_of
 from corpora.io.locations import File
 from corpora.io.repository import RepositoryFiles, is_glob
+from corpora.io.rows import Format
 from corpora.io.splits import HUB_SHARDS, splits_in_repository
 from corpora.io.storage import MISSING_FILE
 from corpora.token_files.manifest import describes_build
 
-_FORMATS_BY_PREFERENCE = ("parquet", "json", "csv", "tsv", "arrow", None, "text")
+_FORMATS_BY_PREFERENCE: tuple[Format | None, ...] = ("parquet", "json", "csv", "tsv", "arrow", None, "text")
 """Which format wins if a split has as many files of one as of another. None stands for tar archives."""
 _DOCUMENTATION = re.compile(r"(readme|licen[cs]e|requirements)\.txt|.*\.(md|rst)", re.IGNORECASE)
 
