@@ -62,7 +62,10 @@ class Corpus:
             similarity=self.comparing.similarity,
             ngram=self.comparing.ngram,
             scheme=self.comparing.scheme,
-            sources=[ListedSource(each.record.name, recorded_options(each.record.selection)) for each in self.inputs],
+            sources=[
+                ListedSource(each.record.name, recorded_options(each.source, each.record.selection))
+                for each in self.inputs
+            ],
             names_digest=digest([digest(self.names_of(task)) for task in range(len(self.tasks))]),
         )
 

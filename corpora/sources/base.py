@@ -224,6 +224,10 @@ class Source(ABC, Generic[Unit]):
         values = {each.name: getattr(self, each.name) for each in fields}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
+    def implied_settings(self) -> dict[str, Any]:
+        """The values that it reads with, for options that `settings()` leaves open. This may list its files."""
+        return {}
+
     def locations(self) -> Any:
         """The folders, patterns and addresses that it was given, as a JSON value. It must not need the network."""
         return self.data_dir

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -19,7 +20,7 @@ from corpora.io import hub, shared_answers
 from corpora.io.archives import may_be_archive
 from corpora.io.arrow_rows import column_paths
 from corpora.io.dataset_card import CardConfig, DatasetCard
-from corpora.io.formats import require_format
+from corpora.io.formats import dialect_format, require_format
 from corpora.io.locations import File, is_http, is_local
 from corpora.io.records import Reader
 from corpora.io.repository import CommitFiles, CopiedFiles, RepositoryFiles
@@ -103,6 +104,16 @@ class HubDataset(DataFiles):
         if isinstance(self._repository, CommitFiles):
             ledger.facts.update(repository=self._repository.repo.id, revision=self._repository.commit)
         return super().reader(ledger)
+
+    def implied_settings(self) -> dict[str, Any]:
+        """Without text files `sample_by` has no effect, so it gets the default of the source `files`."""
+        if self.sample_by is not None:
+            return {}
+        files = (file for each in self._files.values() for file in each)
+        may_hold_text = any(
+            may_be_archive(file.name) or dialect_format(file, self._dialect) == "text" for file in files
+        )
+        return {"sample_by": self._dialect.sample_by if may_hold_text else Dialect.sample_by}
 
     def _find_files(self) -> dict[str, list[File]]:
         self._require_current_commit()

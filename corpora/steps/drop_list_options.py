@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from corpora.registry import STEPS
+from corpora.sources.base import Source
 from corpora.steps.rule_parser import parse_filters
 from corpora.steps.rules import Rule
 
@@ -27,8 +28,9 @@ _NEEDED = ("dedup", "signals", "wordlists")
 _NEEDED_ITEMS = ("exclude", "decontaminate")
 
 
-def recorded_options(selection: Mapping[str, Any]) -> dict[str, Any]:
+def recorded_options(source: Source[Any], selection: Mapping[str, Any]) -> dict[str, Any]:
     """What a list records of a `Pipeline.selection`. Rules before the first other step count as filters."""
+    selection = {**selection, **source.implied_settings()}
     options = {name: selection[name] for name in _READING if selection.get(name, _READING[name]) != _READING[name]}
     if selection.get("quoting") is False:
         options["quoting"] = False

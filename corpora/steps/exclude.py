@@ -44,7 +44,7 @@ class Exclude(Step):
     def check_inputs(self, source: Source[Any], split: str) -> None:
         if split in self._checked_splits:
             return
-        used, listed = recorded_options(self.selection), self.drop_list.summary.settings.sources
+        used, listed = recorded_options(source, self.selection), self.drop_list.summary.settings.sources
         if self.has_shard_ids:
             entries = match_shards(self.drop_list, source, split)
         else:
