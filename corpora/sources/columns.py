@@ -159,7 +159,8 @@ class ColumnReader:
 
     def _joined(self, batch: list[NamedRecord]) -> Documents:
         files: list[str] = []
-        rows, tables = [], []
+        rows: list[Any] = []
+        tables: list[pa.Table] = []
         for are_rows, group in groupby(batch, lambda content: type(content[1]) is int):
             names, numbers, contents, _ = zip(*group, strict=True)
             if not are_rows:

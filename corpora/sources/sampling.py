@@ -36,13 +36,14 @@ def sample_schema(
     splits: Mapping[str, Sequence[File]],
     record: type[msgspec.Struct],
     dialect: Dialect,
-    num_rows: int = SAMPLE_ROWS,
+    num_rows: int | None = None,
 ) -> pa.Schema:
     """The columns of the first `num_rows` of up to `SAMPLE_FILES` files, which are spread evenly over all the splits.
 
     `record` names the text, by which the header of a CSV is found. Damage is left for the real reading to report,
-    unless it hides every column.
+    unless it hides every column. `num_rows` defaults to `SAMPLE_ROWS`.
     """
+    num_rows = num_rows or SAMPLE_ROWS
     files = [(split, file) for split, each in splits.items() for file in each]
     chosen = evenly_spread(files)
     hold_footers(reader.storage, (file for _, file in chosen if dialect_format(file, dialect) == "parquet"))
