@@ -136,8 +136,7 @@ def read_trials(reader: Reader, file: File, dialect: Dialect) -> dict[str, msgsp
     except (ValueError, RecursionError) as error:
         raise DataError(
             f"{redact_url(file.url)} is not the output of ProntoQA's generator, one JSON object of examples: "
-            f"{error}. It "
-            f'starts with {data[:48]!r}. For records that are already converted, use the config "files".'
+            f'{error}. It starts with {data[:48]!r}. For records that are already converted, use the config "files".'
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""From tokenized pieces to the rows of one stage: the one path of the entry points and of `load_dataset`.
+"""From tokenized pieces to the rows of one stage. Both `entry_points.py` and `load_dataset` use this code.
 
 A row is question, start marker, latents, end marker, the steps that are kept, answer. It depends only on its own
 pieces, its `idx` and the seed, so batches, workers and streaming cannot change it.

@@ -64,8 +64,7 @@ def _column(rows: TagRows, name: str) -> pa.Array:
 
 
 def _signals_json(signals: Signals | None, is_duplicate: bool | None) -> bytes:
-    """Add `is_duplicate` to the published JSON object by joining bytes. Parsing it would cost more than all the
-    rest."""
+    """Add `is_duplicate` to the published JSON object by joining bytes, since parsing the object is slow."""
     members = memoryview(signals.record.quality_signals)[1:-1] if signals else memoryview(b"")
     is_empty = bytes(members[:1]) != b'"' and not bytes(members).strip()
     return b"".join((b"{", members, b"" if is_empty else b",", _MARKS[is_duplicate]))

@@ -65,8 +65,7 @@ class Copier:
         self._storage, self._out, self._journal = storage, out, Journal(out)
 
     def copy(self, file: File, ledger: Ledger) -> None:
-        """Copy a file, resuming any partial copy. If a resumed copy fails its check, copy the file again from the
-        start."""
+        """Copy a file, resuming any partial copy. If a resumed copy fails its check, start again from byte 0."""
         path = self._out / file.name
         partial = path.with_name(f".{path.name}.partial")
         entry = self._journal.get(file.name)

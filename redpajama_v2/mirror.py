@@ -235,7 +235,6 @@ def _read_tags(storage: Storage, url: str) -> list[Tag] | None:
         elif line.strip():
             raise DataError(
                 f"{redact_url(url)}, line {number}: expected a tag such as 2023-06/0000/en_head, but found "
-                f"{line[:48]!r}. "
-                "Fetch the list again, or remove it."
+                f"{line[:48]!r}. Fetch the list again, or remove it."
             )
     return tags

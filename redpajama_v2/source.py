@@ -32,8 +32,6 @@ from redpajama_v2.steps import DropPublishedDuplicates, RequireSignals
 
 # A stream that spans more listings of a remote mirror than this fetches each only when it gets there.
 MAX_LISTINGS_AHEAD = 32
-# What the `corpora redpajama` commands say of a download that is too large.
-TOO_LARGE_HINT = "Select less, as with --num-shards 1, or pass --allow-large."
 _OTHER_PLACES = (
     ' Without Together\'s host, read the name "sample", which is on the Hub, or give a mirror as data_dir (--data-dir).'
 )

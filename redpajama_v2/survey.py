@@ -28,7 +28,7 @@ class RedPajamaSurvey(Survey):
         return []  # the numbers in a documents file are among the signals too
 
     def marks(self) -> list[str]:
-        """A mark that a step needs leaves out the tail, which has none, and which computed signals can serve."""
+        """The marks to read. Reading any leaves out the tail, so with computed signals only if it is out anyway."""
         has_marks = self._is_published or self.source.dedup or self.source.partition == "head_middle"
         duplicates = [IS_DUPLICATE] if has_marks and not self.source.mirror.lacks("duplicates") else []
         return [HAS_SIGNALS, *duplicates] if self._is_published else duplicates

@@ -1,1 +1,1 @@
-"""Builds: a plan, tasks that turn units into parts, sealing, and the executors that run the tasks."""
+"""`corpora build`: a plan, tasks that read units into parts, and tasks that seal the parts into shards."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from corpora.builds.listing import Listing, changed_inputs
+from corpora.builds.listing import MAX_NAMED_INPUTS, Listing, changed_inputs
 from corpora.core.errors import BuildError
 from corpora.core.options import differences
 from corpora.io.unfinished import MANIFEST_NAME
@@ -37,8 +37,8 @@ def header_differences(folder: Path, listing: Listing, old: dict[str, Any], new:
     return lines + (changes or ([] if is_finished else [UNNAMED_CHANGE]))
 
 
-def other_inputs(out: Path, lines: list[str], most: int = 5) -> BuildError:
-    listed = "".join(f"\n  {line}" for line in lines[:most])
+def other_inputs(out: Path, lines: list[str]) -> BuildError:
+    listed = "".join(f"\n  {line}" for line in lines[:MAX_NAMED_INPUTS])
     return BuildError(
         f"{out} was made with other inputs:{listed}\n"
         "Put the same ones back to resume it, choose another --out, or replace it with --overwrite."

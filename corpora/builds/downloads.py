@@ -40,8 +40,7 @@ def refuse_large_download(plan: BuildPlan) -> None:
 
 
 def _remote_bytes(source: Input) -> int:
-    reader = source.source
-    return 0 if reader.is_local else reader.remote_bytes(source.record.split)
+    return 0 if source.source.is_local else source.source.remote_bytes(source.record.split)
 
 
 def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
@@ -58,12 +57,12 @@ def _bytes_read(plan: BuildPlan, source: Input, quota: float) -> float:
 
 def _bytes_scanned(source: Input, fraction: float, seed: int) -> int:
     """The bytes that are read only to reach later pieces of large remote files. Parquet's index makes that needless."""
-    reader, units = source.source, source.units
-    if not isinstance(reader, DataFiles):
+    data_files, units = source.source, source.units
+    if not isinstance(data_files, DataFiles):
         return 0
     last_pieces: dict[File, int] = {}
     for index in permutation(len(units), seed)[: math.ceil(fraction * len(units))].tolist():
-        file, piece = reader.files(units[index])[0], units[index].piece
-        if piece and not is_local(file.url) and not reader.is_parquet(file):
+        file, piece = data_files.files(units[index])[0], units[index].piece
+        if piece and not is_local(file.url) and not data_files.is_parquet(file):
             last_pieces[file] = max(piece, last_pieces.get(file, 0))
     return cutting.PIECE_BYTES * sum(last_pieces.values())

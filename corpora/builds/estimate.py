@@ -234,12 +234,13 @@ def _choose(source: Input, units: Sequence[Any]) -> list[Any]:
 
 def _parquet_row_bytes(source: Input, unit: Any) -> float:
     """The mean stored bytes of a row in users' Parquet files, with the columns that are not read. 0 for other files."""
-    reader, files = source.source, source.source.files(unit)
-    if not isinstance(reader, DataFiles) or not all(map(reader.is_parquet, files)):
+    data_files, files = source.source, source.source.files(unit)
+    if not isinstance(data_files, DataFiles) or not all(map(data_files.is_parquet, files)):
         return 0
     num_bytes = num_rows = 0
     for file in files:
-        with suppress(DataError), reader.reader(Ledger()).parquet(file) as parquet:  # the sample reports any damage
+        # Pass over a damaged file here, since reading the sample reports it.
+        with suppress(DataError), data_files.reader(Ledger()).parquet(file) as parquet:
             num_rows += parquet.metadata.num_rows
             num_bytes += file.size or 0
     return num_bytes / max(num_rows, 1)

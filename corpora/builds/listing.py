@@ -23,6 +23,8 @@ from corpora.routing import Input
 from corpora.token_files.manifest import FORMAT_VERSION
 
 OTHER_VERSION = "has changed, or has another address"
+MAX_NAMED_INPUTS = 5
+"""The most changed inputs that an error names."""
 _NO_VERSION = b"null]\n"
 _LINES_AT_ONCE = 4096
 
@@ -77,13 +79,14 @@ def mark_of(file: File) -> int:
     return _mark(_status(file))
 
 
-def changed_inputs(stored: Path, listing: Listing, *, by_version: bool = True, most: int = 5) -> list[str]:
+def changed_inputs(stored: Path, listing: Listing, *, by_version: bool = True) -> list[str]:
     """A line for each of the first inputs that differ between a stored list, if undamaged, and `listing`."""
     num_fields = 4 if by_version else 3
     try:
         with igzip.open(stored) as old, igzip.open(BytesIO(listing.compressed)) as new:
             pairs = (map(json.loads, pair) for pair in zip_longest(old, new, fillvalue=b"[]") if pair[0] != pair[1])
-            changes = list(islice(((was, now) for was, now in pairs if was[:num_fields] != now[:num_fields]), most))
+            differing = ((was, now) for was, now in pairs if was[:num_fields] != now[:num_fields])
+            changes = list(islice(differing, MAX_NAMED_INPUTS))
             while old.read(1 << 20):  # gzip checks for damage only at the end
                 pass
     except (OSError, EOFError, ValueError, TypeError, isal_zlib.error):  # type: ignore[misc]

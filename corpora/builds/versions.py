@@ -44,8 +44,7 @@ class _TaskFile(NamedTuple):
 
 
 class InputVersions:
-    """Finds and compares the versions of a build's inputs. It is pickled to the workers, with the hashes known so
-    far."""
+    """Finds and compares the versions of a build's inputs. Workers get a copy, with the hashes known so far."""
 
     def __init__(self, plan: BuildPlan, tasks: Tasks, listing: Listing) -> None:
         self._is_recorded = plan.version > 1
@@ -69,8 +68,7 @@ class InputVersions:
 
     @contextmanager
     def watching(self, task: int) -> Iterator[None]:
-        """After the block, refuse local files that have changed since the listing, which may also be why reading
-        failed."""
+        """After the block, even a failed one, refuse local files that have changed since the listing."""
         try:
             yield
         finally:
@@ -79,8 +77,7 @@ class InputVersions:
                     raise InputChanged(f"{file.name} was changed, moved or touched.")
 
     def just_read(self, task: int) -> Array:
-        """The versions that a task read. Call it within `watching`, while the files are cached and checked for
-        changes."""
+        """The versions that a task read. Call it within `watching`, so that a change during the hashing is noticed."""
         if not self._is_recorded:
             return np.zeros(0, SEEN)
         seen = self._versions_now([task], map, self._storages)[task]
@@ -149,8 +146,7 @@ class InputVersions:
                 yield _TaskFile(line, source, file, piece)
 
     def _extent(self, each: _TaskFile) -> Extent:
-        """What to hash for a file. For a piece of text or Arrow that is the whole file, which decides its row
-        numbers."""
+        """What to hash for a file. A piece of text or Arrow needs the whole file, which decides its row numbers."""
         kind = getattr(each.source.source, "file_format", None) or format_of(each.file.name)
         return Extent(each.file.url, int(self._marks[each.line]), each.piece if kind == "parquet" else None)
 

@@ -21,9 +21,9 @@ def together(*flags: Decorator) -> Decorator:
     return decorate
 
 
-def several(*names: str, help: str, item: Callable[[str], Any] = str) -> Decorator:
+def several(*names: str, help: str) -> Decorator:
     """A flag for a list: repeat it, or separate the values with commas."""
-    return click.option(*names, multiple=True, callback=split_at_commas(item), metavar="A,B", help=help)
+    return click.option(*names, multiple=True, callback=split_at_commas(str), metavar="A,B", help=help)
 
 
 def switch(*names: str, help: str) -> Decorator:

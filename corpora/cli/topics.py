@@ -59,8 +59,7 @@ class TopicCommand(click.Command):
 
     @cached_property
     def _made_flags(self) -> list[click.Option]:
-        """The flags of `more_flags`, without those that the command declares itself. Of repeated names, the first
-        stays."""
+        """The flags of `more_flags` that the command does not declare itself. Of two with one name, the first stays."""
         flags: dict[str | None, click.Option] = {}
         for flag in self._more_flags():
             flags.setdefault(flag.name, flag)
@@ -79,7 +78,8 @@ def flags_of(kind: Any, topic: str, *, without: Iterable[str] = ()) -> list[clic
 def source_flags(*, without: Iterable[str] = ()) -> list[click.Option]:
     """The flags of every text source, each under the names of the sources that take it."""
     kinds = {family_of(name): kind for name, target in SOURCES.items() if (kind := resolve(target)).text_field}
-    flags, owners = {}, dict[str | None, list[str]]()
+    flags: dict[str | None, click.Option] = {}
+    owners: dict[str | None, list[str]] = {}
     for family, kind in kinds.items():
         for flag in flags_of(kind, "", without=without):
             flags.setdefault(flag.name, flag)

@@ -67,7 +67,7 @@ def _comparing(are_published: bool, similarity: float | None, exact: bool, ngram
 
 
 def _with_loaded_steps(options: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
-    """Whether a step changes the text decides which column is read, so the steps are loaded first."""
+    """The options with their steps loaded, since a step that changes the text rules out published signatures."""
     given = {name: value for name, value in options.items() if value is not None}
     if "steps" in given:
         access = {**shared, **given}

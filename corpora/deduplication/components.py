@@ -52,7 +52,7 @@ class Components:
         return self.path(task).exists()
 
     def run(self, task: int) -> None:
-        labels, num_clusters = label_components(count_numbers(self.join.filed), self._edges())
+        labels, num_clusters = label_components(count_numbers(self.join.results), self._edges())
         sizes = _largest(labels, num_clusters)
         smallest = np.full(num_clusters + 1, 2**64 - 1, np.uint64)
         for _, first, id_ints in self._id_ints():
@@ -67,9 +67,9 @@ class Components:
 
     def _losses(self, labels: Array, smallest: Array) -> list[tuple[int, int, int]]:
         """Overwrites `smallest`, each cluster's id, with the source of its survivor."""
-        filed = self.join.filed
-        if filed[0].source == filed[-1].source:
-            return [(filed[0].source, filed[0].source, int(np.count_nonzero(labels)) - (len(smallest) - 1))]
+        results = self.join.results
+        if results[0].source == results[-1].source:
+            return [(results[0].source, results[0].source, int(np.count_nonzero(labels)) - (len(smallest) - 1))]
         is_found, num_survivors = np.zeros(len(smallest), bool), Counter[int]()
         is_found[0] = True  # the label of documents that are in no cluster
         for source, first, id_ints in self._id_ints():
@@ -78,7 +78,7 @@ class Components:
             smallest[survivors], is_found[survivors] = source, True
             num_survivors[source] += len(survivors)
         members = Counter[tuple[int, int]]()
-        for each in filed:
+        for each in results:
             for chunk in _chunks(labels[each.first_number : each.first_number + each.num_numbers]):
                 for winner, number in enumerate(np.bincount(smallest[chunk[chunk != 0]].astype(np.int64)).tolist()):
                     members[each.source, winner] += number
@@ -86,7 +86,7 @@ class Components:
         return [(source, winner, number) for (source, winner), number in sorted(members.items())]
 
     def _edges(self) -> Iterator[Array]:
-        edge = np.dtype((number_type(count_numbers(self.join.filed)), 2))
+        edge = np.dtype((number_type(count_numbers(self.join.results)), 2))
         for path in map(self.join.path, self.join.tasks):
             num_edges = path.stat().st_size // edge.itemsize
             with open(path, "rb") as file:
@@ -95,11 +95,11 @@ class Components:
 
     def _id_ints(self) -> Iterator[tuple[int, int, Array]]:
         """For each block of documents: its source, the number of its first document, and their `id_int`s."""
-        for filed in self.join.filed:
-            with open(filed.path, "rb") as file:
-                for block in spill.read_footer(filed.path, Scanned).blocks:
+        for result in self.join.results:
+            with open(result.path, "rb") as file:
+                for block in spill.read_footer(result.path, Scanned).blocks:
                     documents = spill.read(file, block.start, DOCUMENT, block.num_documents)
-                    yield filed.source, filed.first_number + block.first_number, documents["id_int"].copy()
+                    yield result.source, result.first_number + block.first_number, documents["id_int"].copy()
 
 
 def _largest(labels: Array, num_clusters: int) -> list[tuple[int, int]]:

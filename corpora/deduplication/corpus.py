@@ -30,7 +30,7 @@ class ScanTask(NamedTuple):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Its order and its tasks depend on the selection, and on nothing that a resumed run may change."""
+    """All the inputs, cut into scan tasks. The cut depends only on the selection, so a resumed run gets the same."""
 
     inputs: Sequence[Input]
     comparing: Comparing
@@ -77,7 +77,7 @@ class Corpus:
         return [file.name for file in self._new_files(task)]
 
     def refuse_overlap(self) -> None:
-        """A file that two sources read alike would lose every document to itself, whichever of the two is used."""
+        """Refuse a file that two sources read in the same way, since each of its documents would duplicate itself."""
         readers: dict[str, list[int]] = {}
         for task, (number, _, _) in enumerate(self.tasks if len(self.inputs) > 1 else ()):
             has_ids, listed = self.inputs[number].source.has_shard_ids, self.settings.sources
@@ -139,7 +139,7 @@ class Corpus:
         return self.input_of(task).source.storage.stamped(self._files(task))
 
     def _check_address(self, task: int) -> None:
-        """Asking a wrong address about every file could take hours, so stop if it has none of one task's files."""
+        """Raise if the server has none of a task's files. Asking a wrong address about every file could take hours."""
         source = self.input_of(task).source
         if source.on_error == "raise" and not source.is_local:
             files = self._stamped(task)

@@ -27,19 +27,19 @@ def number_type(num_numbers: int) -> Any:
 
 @dataclass(frozen=True)
 class Join:
-    """A task's file is pairs of document numbers. Which pairs depends on `memory`; what they connect does not."""
+    """A task writes pairs of document numbers. The pairs depend on `memory`, but the clusters they form do not."""
 
     name: ClassVar[str] = "join"
 
     folder: Path
     key: str
-    filed: list[ScanResult]
+    results: list[ScanResult]
     num_bands: int
     memory: int
 
     @property
     def tasks(self) -> range:
-        per_band = min(count_numbers(self.filed) // _RECORDS_PER_TASK + 1, _MAX_TASKS_PER_BAND)
+        per_band = min(count_numbers(self.results) // _RECORDS_PER_TASK + 1, _MAX_TASKS_PER_BAND)
         return range(self.num_bands * per_band)
 
     def path(self, task: int) -> Path:
@@ -49,12 +49,12 @@ class Join:
         return self.path(task).exists()
 
     def run(self, task: int) -> None:
-        num_numbers, per_band = count_numbers(self.filed), len(self.tasks) // self.num_bands
+        num_numbers, per_band = count_numbers(self.results), len(self.tasks) // self.num_bands
         band, share = divmod(task, per_band)
         slots = range(NUM_SLOTS * share // per_band, NUM_SLOTS * (share + 1) // per_band)
         capacity = max(self.memory // _BYTES_PER_RECORD, 1)
         # Small partitions sort within the processor's cache, but each costs a read from every run.
-        wanted = max(_CACHED_RECORDS, _RECORDS_PER_READ * sum(len(each.runs) for each in self.filed))
+        wanted = max(_CACHED_RECORDS, _RECORDS_PER_READ * sum(len(each.runs) for each in self.results))
         step = math.ceil(NUM_SLOTS * min(wanted, capacity / 2) / (num_numbers + 1))
         with spill.writing(self.path(task)) as file:
             for first in range(0, len(slots), step):
@@ -63,9 +63,9 @@ class Join:
                     spill.append(file, edges.astype(number_type(num_numbers)))
 
     def _pieces(self, band: int, slots: range, most: int) -> Iterator[Array]:
-        for filed in self.filed:
-            for records in read_slots(filed.path, filed.runs, band, slots, most):
-                records[:, 1] += np.uint64(filed.first_number)
+        for result in self.results:
+            for records in read_slots(result.path, result.runs, band, slots, most):
+                records[:, 1] += np.uint64(result.first_number)
                 yield records
 
 
@@ -91,7 +91,7 @@ def link(pieces: Iterable[Array], capacity: int) -> Iterator[Array]:
 
 def _repeats(records: Array) -> tuple[Array, Array]:
     """The positions of the records whose key came before, and an edge from each to the first with that key."""
-    # Positions ride in the low bits of the hashes, as a plain sort is three times as quick as an argsort.
+    # Put each position in the low bits of its hash, since a plain sort is three times as quick as an argsort.
     mask = np.uint64(2 ** len(records).bit_length() - 1)
     packed = records[:, 0] & ~mask
     packed |= np.arange(len(records), dtype=np.uint64)

@@ -33,11 +33,11 @@ class Keys(NamedTuple):
     hashes: Array
     """For each document and band, 64 bits."""
     checks: Array
-    """Likewise, `CHECK_BITS` more. Among billions of documents, 64 bits alone would collide."""
+    """For each document and band, `CHECK_BITS` more. Among billions of documents, 64 bits alone would collide."""
     states: Array | None = None
     """None if all are `SIGNED`."""
     id_ints: Array | None = None
-    """The least of a cluster survives. None if its first document does."""
+    """In each cluster, the document with the smallest of these survives. With None, the first document does."""
 
 
 def key_record(num_bands: int) -> "np.dtype[np.void]":

@@ -20,11 +20,10 @@ from corpora.core.ragged import Array, offsets_of
 from corpora.deduplication import spill
 from corpora.deduplication.components import VERDICT, Components, ComponentsFooter
 from corpora.deduplication.scan import DOCUMENT, Scanned
-from corpora.io.atomic import sha256_of
 from corpora.jobs.receipts import Receipts
 from corpora.steps.drop_list import DROP_SCHEMA, Cluster, DropListSettings, Part, RowGroup
 from corpora.steps.drop_list_files import FileRun
-from corpora.token_files.manifest import StoredFile
+from corpora.token_files.writing import stored_file
 
 FOLDERS = ("drop", "clusters")
 CLUSTERS_SCHEMA = pa.schema(
@@ -62,7 +61,7 @@ class Output:
 
     @property
     def tasks(self) -> range:
-        return range(len(self.components.join.filed))
+        return range(len(self.components.join.results))
 
     def path(self, task: int) -> Path:
         return self.folder / f"output-{task:05d}-{self.components.join.key}{spill.SUFFIX}"
@@ -72,19 +71,19 @@ class Output:
 
     def run(self, task: int) -> None:
         drop_name, clusters_name = _names(task)
-        filed = self.components.join.filed[task]
-        source = self.settings.sources[filed.source].name
+        result = self.components.join.results[task]
+        source = self.settings.sources[result.source].name
         sizes = {id_int: size for size, id_int in spill.read_footer(self.components.path(0), ComponentsFooter).largest}
         largest_ids, largest, num_clusters = np.array(list(sizes), np.uint64), [], 0
         with (
             self._writer(drop_name, DROP_SCHEMA) as drop_file,
             self._writer(clusters_name, CLUSTERS_SCHEMA) as clusters_file,
-            open(filed.path, "rb") as scanned,
+            open(result.path, "rb") as scanned,
             open(self.components.path(0), "rb") as judged,
         ):
             drops = _DropWriter(drop_file, task)
-            for block in spill.read_footer(filed.path, Scanned).blocks:
-                start = (filed.first_number + block.first_number) * VERDICT.itemsize
+            for block in spill.read_footer(result.path, Scanned).blocks:
+                start = (result.first_number + block.first_number) * VERDICT.itemsize
                 verdicts = spill.read(judged, start, VERDICT, block.num_documents)
                 if not len(places := np.flatnonzero(verdicts["is_member"])):
                     continue
@@ -140,10 +139,6 @@ class _DropWriter:
         table = pa.Table.from_arrays([*map(strings, zip(*dropped, strict=True)), values], schema=DROP_SCHEMA)
         self._writer.write_table(table, row_group_size=len(table))
         self._num_groups += 1
-
-
-def stored_file(out: Path, name: str) -> StoredFile:
-    return StoredFile(name, (out / name).stat().st_size, sha256_of(out / name))
 
 
 def _names(task: int) -> list[str]:

@@ -18,7 +18,7 @@ from corpora.deduplication.corpus import Corpus
 from corpora.deduplication.join import Join
 from corpora.deduplication.keys import NOTES, UNLISTED
 from corpora.deduplication.output import Output
-from corpora.deduplication.scan import Scan, count_numbers, filed_by
+from corpora.deduplication.scan import Scan, count_numbers, scan_results
 from corpora.deduplication.summary import compared_by, write_summary
 from corpora.deduplication.workspace import drop_list_workspace, finished_plan, is_current, plan_differences, plan_of
 from corpora.jobs.executors import Executor, LocalExecutor, make_executor, run_pending
@@ -126,8 +126,8 @@ def _make(scan: Scan, workspace: Workspace, executor: Executor, memory: int, pro
             path.unlink()
     _prepare(corpus, [task for task in scan.tasks if not scan.is_done(task)])
     run(scan)
-    join = Join(scan.folder, key, filed_by(scan), corpus.comparing.num_bands, scan.memory)
-    num_numbers = count_numbers(join.filed)
+    join = Join(scan.folder, key, scan_results(scan), corpus.comparing.num_bands, scan.memory)
+    num_numbers = count_numbers(join.results)
     if (needed := process_bytes + bytes_needed(num_numbers, len(corpus.inputs))) > memory:
         raise BuildError(
             f"Finding the components of {num_numbers:,} documents needs --memory {_megabytes(needed)}. Run the command "

@@ -183,15 +183,15 @@ class ScanResult(NamedTuple):
     runs: list[SortedRun]
 
 
-def filed_by(scan: Scan) -> list[ScanResult]:
-    filed, first_number = [], 0
+def scan_results(scan: Scan) -> list[ScanResult]:
+    results, first_number = [], 0
     for task in scan.tasks:
         scanned, source = spill.read_footer(scan.path(task), Scanned), scan.corpus.tasks[task].source
-        filed.append(ScanResult(scan.path(task), source, first_number, scanned.num_numbers, scanned.runs))
+        results.append(ScanResult(scan.path(task), source, first_number, scanned.num_numbers, scanned.runs))
         first_number += scanned.num_numbers
-    return filed
+    return results
 
 
-def count_numbers(filed: list[ScanResult]) -> int:
+def count_numbers(results: list[ScanResult]) -> int:
     """How many document numbers the scan gave out."""
-    return filed[-1].first_number + filed[-1].num_numbers
+    return results[-1].first_number + results[-1].num_numbers

@@ -24,7 +24,8 @@ T = TypeVar("T")
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that exists only once it is whole, so that it also marks its task as done.
 
-    The first writer wins: a job left over from a run with other memory would move what later stages have located.
+    If the file appears meanwhile, keep that one. A job left over from a run with another `memory` writes its arrays
+    at other offsets, and later stages may already have read the first file's footer.
     """
     with suppress(FileExistsError), atomic_path(path) as temporary, open(temporary, "wb") as file:
         yield file
@@ -32,11 +33,8 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             raise FileExistsError(path)
 
 
-def append(file: BinaryIO, array: Array) -> int:
-    """Returns the byte at which the array starts."""
-    start = file.tell()
+def append(file: BinaryIO, array: Array) -> None:
     file.write(np.ascontiguousarray(array).data)
-    return start
 
 
 def append_footer(file: BinaryIO, footer: msgspec.Struct) -> None:
@@ -45,7 +43,7 @@ def append_footer(file: BinaryIO, footer: msgspec.Struct) -> None:
 
 
 def read(file: BufferedReader, start: int, dtype: Any, count: int) -> Array:
-    # Not a memory map, whose pages would count against a job's memory limit.
+    # Read the array and do not map it, since mapped pages would count against a job's memory limit.
     array = np.empty(count, dtype)
     file.seek(start)
     if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:

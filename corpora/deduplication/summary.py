@@ -9,12 +9,13 @@ from corpora.core.options import digest
 from corpora.deduplication import spill
 from corpora.deduplication.components import ComponentsFooter
 from corpora.deduplication.corpus import Corpus
-from corpora.deduplication.output import Output, Written, stored_file
+from corpora.deduplication.output import Output, Written
 from corpora.deduplication.scan import Scan, ScannedFiles
 from corpora.deduplication.survivors import with_text
 from corpora.jobs.receipts import Receipts
 from corpora.steps.drop_list import FILES_NAME, SUMMARY_NAME, ListedFile, Loss, Summary
 from corpora.steps.drop_watch import DropWatch
+from corpora.token_files.writing import stored_file
 
 _METHODS = {
     "published": "the published MinHash signatures, at similarity {similarity}",

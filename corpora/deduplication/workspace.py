@@ -99,7 +99,7 @@ def _finished_files(out: Path) -> set[Path]:
 
 
 def _version_1_files(out: Path, plan: dict[str, Any], work: Path) -> set[Path]:
-    """A run that kept no receipts wrote the parts that have the columns of version 1."""
+    """The parts that an unfinished run of version 1 wrote. It kept no receipts, so they are known by their columns."""
 
     def has_columns(path: Path) -> bool:
         try:

@@ -1,1 +1,1 @@
-"""What stands on `datasets`: the base builder, its cache, the ledgers of datasets, `pack`, and support for 3.6."""
+"""The code that depends on `datasets`: the base builder, its cache, the ledgers, `pack`, and support for 3.6."""

@@ -177,8 +177,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
 
     @classmethod
     def get_all_exported_dataset_infos(cls) -> dict[str, Any]:
-        """Return no infos. 3.6 would enforce the row counts that one `--save_info` left in our card on every
-        selection."""
+        """Return no infos, or 3.6 would hold every selection to the row counts that `--save_info` left in our card."""
         return {}
 
     @classmethod
@@ -253,8 +252,8 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
                 yield _Key(shard, batch), table
             if self._is_streaming:
                 self._count_streamed(split, indices, ledger, num_rows)
-            # Write the ledger to a file, because this may be a worker process, whose memory the parent never sees.
             else:
+                # Write the ledger to a file, because this may be a worker process, whose memory the parent never sees.
                 self._fs.write_text(self._ledger_path(split, indices), json.dumps(dict(ledger)))
         if self._is_streaming:
             self._watches.check(self._streamed[split].ledger, is_final=not self._streamed[split].unseen)
@@ -287,8 +286,7 @@ class SourceBuilder(datasets.ArrowBasedBuilder, datasets.GeneratorBasedBuilder):
         return StatefulExamples(stock, self._label(split_generator.name))
 
     def _count_streamed(self, split: str, indices: range, ledger: Ledger, num_rows: int) -> None:
-        """Add a range's counts to the stream's ledger, and log it. If every range is read and gave no row, raise
-        why."""
+        """Add a range's counts to the stream's ledger, and log it. Raise if the whole split has given no row."""
         streamed = self._streamed[split]
         streamed.ledger = total([streamed.ledger, ledger])
         streamed.num_rows += num_rows

@@ -8,8 +8,8 @@ from typing import Any
 
 from corpora.core.accounting import Ledger, total
 from corpora.core.errors import OptionError, unknown
-from corpora.io.unfinished import MANIFEST_NAME, VALIDATION_SPLITS
 from corpora.token_files.manifest import Manifest, read_manifest
+from corpora.token_files.paths import builds_in
 
 LEDGERS_NAME = "corpora_ledgers.json"
 _ATTRIBUTE = "_corpora_ledger"
@@ -25,13 +25,13 @@ def ledger(dataset: Any, source: str | None = None) -> Ledger:
         dataset: What `load_dataset` or `corpora.pack` returned, or the folder of a build. A `DatasetDict` gives the sum
             over its splits. A build with `validation` gives its training split's counts, as `corpora.build` does. A
             stream has no ledger.
+        source: The name of one source of a build, to get only that source's counts.
 
     >>> print(corpora.ledger(load_dataset("redpajama_v2", "demo", split="train")))  # doctest: +SKIP
     """
     if isinstance(dataset, str | os.PathLike):
         folder = Path(dataset).expanduser()
-        is_split = all((folder / split / MANIFEST_NAME).exists() for split in VALIDATION_SPLITS)
-        manifest = read_manifest(folder / "train" if is_split else folder)
+        manifest = read_manifest(builds_in(folder)[0])
         return manifest.counts() if source is None else _of_source(manifest, source, folder)
     if source is not None:
         raise OptionError("source= picks one of the sources of a build. Pass the build's folder, or leave it out.")

@@ -24,7 +24,7 @@ from corpora.io.binary import cast_checked, map_array, read_array, reading
 from corpora.io.pinned import PinnedFile
 from corpora.io.stamps import local_stamp
 from corpora.mixing.planning import MixPlan
-from corpora.token_files.manifest import REPAIR, StoredFile, damage_of
+from corpora.token_files.manifest import REPAIR, StoredFile, require_undamaged
 from corpora.token_files.parquet import parquet_file
 from corpora.token_files.shard import StoredShard
 from corpora.token_files.writing import MAX_GROUP_ROWS, dtype_for
@@ -157,8 +157,7 @@ class Checking(_ReusableStage):
         build, indexed = self.plan.builds[number], IndexedBuild(self.plan, number, self.folder)
         shard = build.shards[shard_number]
         with shard.file:
-            for file in build.manifest.shards[shard_number].files:
-                _require_sound(build.folder, file)
+            require_undamaged(build.folder, *build.manifest.shards[shard_number].files)
         if copy := indexed.copy_of(shard_number):
             with atomic_path(copy) as temporary, open(temporary, "wb") as tokens:
                 for ids in shard.runs():
@@ -216,12 +215,7 @@ def _table_batches(folder: Path, shard: StoredShard, table: StoredFile) -> Itera
     """A shard's part of the document table, once it agrees with its hash and with the shard's counts."""
     assert shard.table_file is not None
     with shard.table_file:
-        _require_sound(folder, table)
+        require_undamaged(folder, table)
         shard.table_lengths()
         with parquet_file(shard.table_file.path) as file:
             yield from filter(len, file.iter_batches(MAX_GROUP_ROWS, use_threads=False))
-
-
-def _require_sound(folder: Path, file: StoredFile) -> None:
-    if problem := damage_of(folder, file):
-        raise BuildError(problem)

@@ -154,8 +154,7 @@ def _staged(out: Path, names: list[str] | None = None) -> Iterator[Path]:
 
 
 def _move_files(staging: Path, out: Path) -> None:
-    """Move the files one by one, manifests last. The moves are recorded first, so that a rerun can undo half of
-    them."""
+    """Move the files one by one, manifests last. Record the moves first, so that a rerun can undo them after a kill."""
     files = sorted(filter(Path.is_file, staging.rglob("*")), key=lambda path: path.name == MANIFEST_NAME)
     moves = {path.relative_to(staging).as_posix(): size_and_time(path) for path in files}
     _require_room(out, list(moves))  # another writer may have come meanwhile

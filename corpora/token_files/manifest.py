@@ -118,9 +118,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Each source's part of `ledger`, by its name, where there are several sources. Version 1 lacks it."""
 
     def __post_init__(self) -> None:
-        msgspec.convert(
-            [self.ledger, *(self.source_ledgers or {}).values()], list[Ledger]
-        )  # check the ledger here, so that decoding refuses a damaged one
+        # Check the ledgers here, so that decoding refuses a damaged one.
+        msgspec.convert([self.ledger, *(self.source_ledgers or {}).values()], list[Ledger])
 
     def counts(self) -> Ledger:
         return Ledger(**self.ledger)
@@ -203,6 +202,13 @@ def damage_of(folder: str | os.PathLike[str], file: StoredFile, *, by_hash: bool
     if by_hash and sha256_of(path) != file.sha256:
         return f"{path} has changed: its SHA-256 is not the manifest's. Delete it. {REPAIR}."
     return None
+
+
+def require_undamaged(folder: str | os.PathLike[str], *files: StoredFile) -> None:
+    """Refuse the first of a build's `files` whose size or hash is not the one that the manifest records."""
+    for file in files:
+        if problem := damage_of(folder, file):
+            raise BuildError(problem)
 
 
 def check_sizes(folder: str | os.PathLike[str], manifest: Manifest) -> None:

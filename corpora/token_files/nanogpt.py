@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from corpora.core.errors import BuildError, OptionError
+from corpora.core.errors import OptionError
 from corpora.io.atomic import atomic_path
 from corpora.io.binary import cast_checked, dtype_among
 from corpora.io.unfinished import VALIDATION_SPLITS
-from corpora.token_files.manifest import damage_of
+from corpora.token_files.manifest import require_undamaged
 from corpora.token_files.opening import StoredTokens, open_build, open_files
 from corpora.token_files.paths import Paths, build_folder, builds_in, split_files
 from corpora.token_files.plain_files import Advance
@@ -48,9 +48,8 @@ def write(stored: StoredTokens, path: Path, dtype: np.dtype[Any], advance: Advan
     """All the tokens, end to end. A build's hashes are checked, since nothing could show damage afterwards."""
     with atomic_path(path) as temporary, open(temporary, "wb") as file:
         for number, shard in enumerate(stored.shards):
-            for listed in stored.manifest.shards[number].files if stored.manifest else ():
-                if problem := damage_of(str(stored.folder), listed):
-                    raise BuildError(problem)
+            if stored.manifest:
+                require_undamaged(str(stored.folder), *stored.manifest.shards[number].files)
             for ids in shard.runs():
                 file.write(cast_checked(ids, dtype, f"The nanogpt copy of {shard.path}").data)
                 advance(len(ids))

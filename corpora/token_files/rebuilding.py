@@ -19,16 +19,7 @@ from corpora.io.binary import chunks
 from corpora.llmc import shards as llmc
 from corpora.token_files.decoding import require_vocabulary
 from corpora.token_files.documents import Separator, offsets_within, read_documents
-from corpora.token_files.manifest import (
-    Format,
-    Manifest,
-    Shard,
-    Share,
-    SourceRecord,
-    StoredFile,
-    damage_of,
-    write_manifest,
-)
+from corpora.token_files.manifest import Format, Manifest, Shard, Share, SourceRecord, require_undamaged, write_manifest
 from corpora.token_files.opening import StoredTokens
 from corpora.token_files.parquet import parquet_file
 from corpora.token_files.plain_files import Advance
@@ -60,11 +51,11 @@ def rewrite(stored: StoredTokens, out: Path, format: Format, tokenizer: "Tokeniz
     dtype, shards = _dtype(stored, format, manifest.tokenizer), []
     out.mkdir(exist_ok=True)
     if manifest.inputs:
-        _require_undamaged(folder, manifest.inputs)
+        require_undamaged(folder, manifest.inputs)
         with atomic_path(out / manifest.inputs.path) as temporary:
             shutil.copyfile(folder / manifest.inputs.path, temporary)
     for shard, listed in zip(stored.shards, manifest.shards, strict=True):
-        _require_undamaged(folder, *listed.files, listed.table)
+        require_undamaged(folder, *listed.files, listed.table)
         with parquet_file(str(shard.table)) as file:
             batches = _batches(shard, shard.offsets(), file.read(use_threads=False), dtype, advance)
         shards.append(write_shard(out, Path(listed.name).name, format, dtype, batches, listed.cut))
@@ -126,12 +117,6 @@ def _dtype(stored: StoredTokens, format: Format, tokenizer: TokenizerRecord | No
         return dtype_for(format, tokenizer.vocab_size)
     largest = max((ids.max().item() for shard in stored.shards for ids in shard.runs()), default=0)
     return dtype_for(format, largest + 1)
-
-
-def _require_undamaged(folder: Path, *files: StoredFile) -> None:
-    for file in files:
-        if problem := damage_of(folder, file):
-            raise BuildError(problem)
 
 
 def _batches(
