@@ -56,7 +56,8 @@ def plan_everything(folder):
     from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
     from corpora.builds.listing import list_inputs
-    from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan, Tasks
+    from corpora.builds.planning import BuildPlan, Tasks
+    from corpora.registry import DEFAULT_TOKENIZER
 
     SimpleHTTPRequestHandler.log_message = lambda *_: None
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))

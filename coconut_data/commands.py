@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from corpora.cli import flags
+from corpora.registry import DEFAULT_TOKENIZER
 
 curriculum_flags = flags.together(
     click.option("--c-thought", type=int, help="Latent tokens for each step that is replaced."),
@@ -51,7 +52,7 @@ def schedule(curriculum: str, num_steps: int | None, as_json: bool, **changes: A
 @click.option("--batch-size", type=click.IntRange(1), default=3, show_default=True, help="The first N records.")
 @click.option(
     "--tokenizer",
-    default="openai-community/gpt2",
+    default=DEFAULT_TOKENIZER,
     show_default=True,
     metavar="NAME",
     help="A Hub name, folder or file.",

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from corpora.builds.folder import workspace_of
-from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan
+from corpora.builds.planning import BuildPlan
 from corpora.core.accounting import Ledger
 from corpora.core.errors import DataError
 from corpora.core.options import require_positive
@@ -26,6 +26,7 @@ from corpora.io.locations import File, is_local
 from corpora.io.storage import Storage
 from corpora.jobs.executors import make_executor, num_cores
 from corpora.jobs.slurm import MAX_ARRAY_SIZE, SlurmExecutor
+from corpora.registry import DEFAULT_TOKENIZER
 from corpora.routing import Input, SourceSpec
 from corpora.sources.data_files import DataFiles
 

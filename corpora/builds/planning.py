@@ -24,7 +24,6 @@ from corpora.token_files.manifest import FORMAT_VERSION, Format, SourceRecord, T
 from corpora.token_files.writing import dtype_for
 from corpora.tokenization.tokenizer import Tokenizer
 
-DEFAULT_TOKENIZER = "openai-community/gpt2"
 # Clusters limit file counts, and a task writes two files. These three numbers are part of the stored format: a
 # damaged shard is made again from the task numbers in the manifest.
 MAX_TASKS = 10_000

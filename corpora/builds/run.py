@@ -19,7 +19,7 @@ from corpora.builds.estimate import estimate_source
 from corpora.builds.folder import claim_folder, recorded_header, remove_leftovers, workspace_of, write_listing
 from corpora.builds.listing import OTHER_VERSION, Listing, changed_inputs, list_inputs, with_versions
 from corpora.builds.parts import Parts
-from corpora.builds.planning import DEFAULT_TOKENIZER, BuildPlan, Tasks
+from corpora.builds.planning import BuildPlan, Tasks
 from corpora.builds.quotas import read_parts
 from corpora.builds.repair import repair
 from corpora.builds.sealing import Target
@@ -30,6 +30,7 @@ from corpora.core.errors import BuildError, CorporaWarning, InputChanged, warn
 from corpora.core.ragged import Array
 from corpora.io.unfinished import MANIFEST_NAME
 from corpora.jobs.executors import Executor, make_executor
+from corpora.registry import DEFAULT_TOKENIZER
 from corpora.routing import SourceSpec
 from corpora.steps.drop_watch import DropWatch
 from corpora.token_files.manifest import FORMAT_VERSION, LISTING_NAME, Manifest, read_manifest, write_manifest

@@ -11,6 +11,7 @@ import click
 
 from corpora import CorporaError, __version__
 from corpora.cli.terminal import print_lines
+from corpora.registry import DEFAULT_TOKENIZER
 
 PTH_NAME = "llm_corpora.pth"
 LIBRARIES = ("datasets", "transformers", "tokenizers", "gigatoken", "pyarrow", "numpy", "numba", "torch", "submitit")
@@ -30,7 +31,7 @@ print(is_armed, is_wrapped)
 
 
 @click.command(short_help="Check the installation, and show where its caches are.")
-@click.option("--tokenizer", metavar="NAME", default="openai-community/gpt2", show_default=True, help="The one to try.")
+@click.option("--tokenizer", metavar="NAME", default=DEFAULT_TOKENIZER, show_default=True, help="The one to try.")
 def doctor(tokenizer: str) -> int:
     """Say whether load_dataset can find this package, which engine serves a tokenizer, whether the text kernels are
     compiled, and where the caches are. It exits with 1 if the hook or the tokenizer does not work.

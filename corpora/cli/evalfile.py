@@ -6,6 +6,7 @@ import click
 
 from corpora.cli.flags import given
 from corpora.cli.topics import TopicCommand, flags_of
+from corpora.registry import DEFAULT_TOKENIZER
 
 
 def _reading_flags() -> list[click.Option]:
@@ -21,7 +22,7 @@ def _reading_flags() -> list[click.Option]:
 @click.option(
     "--tokenizer",
     metavar="NAME",
-    default="openai-community/gpt2",
+    default=DEFAULT_TOKENIZER,
     show_default=True,
     help="That of the model to score. Its ids must be below 65,535.",
 )

@@ -12,6 +12,7 @@ from corpora.cli.terminal import print_lines
 from corpora.cli.topics import TopicCommand, flags_of
 from corpora.core.drawing import PADDING, TRAINED, DrawnRow, draw_legend, draw_tokens
 from corpora.core.errors import OptionError, unknown
+from corpora.registry import DEFAULT_TOKENIZER
 
 if TYPE_CHECKING:
     from corpora.core.accounting import Ledger
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 NOT_TRAINED = "-"
 _LEGEND = {TRAINED: "trained on", NOT_TRAINED: "not trained on", PADDING: "padding"}
-_DEFAULT_TOKENIZER = "openai-community/gpt2"
 
 
 def show_flags() -> list[click.Option]:
@@ -42,7 +42,7 @@ def show(source: tuple[str, ...], num_rows: int, by_token: bool, **options: Any)
     """
     from corpora.core.accounting import Ledger, empty_result
 
-    given, ledger = {"tokenizer": _DEFAULT_TOKENIZER, **flags.given(options)}, Ledger()
+    given, ledger = {"tokenizer": DEFAULT_TOKENIZER, **flags.given(options)}, Ledger()
     split = given.pop("split", "train")
     pipeline = _pipeline(source, given)
     if split not in pipeline.source.splits():

@@ -64,7 +64,7 @@ def trace(
 ) -> None:
     """Look into a TokenLoader's run over some builds or token files. Give its settings as flags, or with --state."""
     from corpora.training import tracing
-    from corpora.training.plan import describe
+    from corpora.training.description import describe
 
     if (step is not None) + (doc_id is not None) + plan != 1:
         raise click.UsageError("Give one of --step N, --find DOC_ID and --plan.")

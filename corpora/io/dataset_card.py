@@ -15,8 +15,14 @@ MAX_LISTED_CONFIGS = 100
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 # The options of `datasets`' readers that ours have too, and what ours call them.
 _READER_OPTIONS = {
-    "sep": "delimiter", "delimiter": "delimiter", "names": "header", "column_names": "header",
-    "encoding": "encoding", "field": "field", "sample_by": "sample_by", "quoting": "quoting",
+    "sep": "delimiter",
+    "delimiter": "delimiter",
+    "names": "header",
+    "column_names": "header",
+    "encoding": "encoding",
+    "field": "field",
+    "sample_by": "sample_by",
+    "quoting": "quoting",
 }
 _QUOTE_NONE = "3"
 _NULLS = ("", "~", "null", "Null", "NULL")

@@ -74,7 +74,7 @@ class HubSource(Source[Unit]):
 
     def on_hub(self, names: Sequence[str]) -> list[File]:
         """Those of the named files that the repository holds, without listing their folders."""
-        entries = hub.look_up(self._repo, self.commit, names, self.token)
+        entries = hub.look_up(self._repo, self.commit, names, self.storage.hub_token)
         return self._files_of(entries[name] for name in names if name in entries)
 
     def listing(self, folder: str = "") -> list[File] | None:
@@ -128,7 +128,7 @@ class HubSource(Source[Unit]):
     def _list(self, folder: str) -> list[File]:
         if self.data_dir is not None:
             return self.storage.listdir(self.data_dir, folder)
-        return self._files_of(hub.list_folder(self._repo, self.commit, folder, self.token))
+        return self._files_of(hub.list_folder(self._repo, self.commit, folder, self.storage.hub_token))
 
     def _files_of(self, entries: Iterable[hub.HubEntry]) -> list[File]:
         return CommitFiles(self.storage, self._repo, self.commit).files_of(entries)

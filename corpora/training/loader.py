@@ -15,7 +15,7 @@ from corpora.core.shared_flag import SharedFlag
 from corpora.training import tracing
 from corpora.training.batches import Batch, RankBatches
 from corpora.training.dcp_keys import extend_planner
-from corpora.training.plan import RunDescription, describe
+from corpora.training.description import RunDescription, describe
 from corpora.training.run import TrainingRun
 from corpora.training.saving import read_checkpoint, read_state, write_state
 from corpora.training.settings import make_settings, switch

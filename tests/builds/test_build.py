@@ -220,9 +220,7 @@ def test_without_a_tokenizer_the_documents_keep_their_columns(tmp_path, mirror):
     sources = ["redpajama_v2", write_texts(tmp_path / "a.jsonl", ["mine", ""])]
     corpora.build(**{**options, "sources": sources}, out=tmp_path / "out", tokenizer=None, typed=True, shard_size=9000)
     stored = flat(pq.read_table(path).to_pylist() for path in sorted((tmp_path / "out").glob("*.parquet")))
-    assert [(row["text"], row["url"]) for row in stored[:-2]] == [
-        (r["raw_content"], r["meta"]["url"]) for r in rows
-    ]
+    assert [(row["text"], row["url"]) for row in stored[:-2]] == [(r["raw_content"], r["meta"]["url"]) for r in rows]
     assert [(row["text"], row["url"]) for row in stored[-2:]] == [("mine", None), ("", None)]
     assert ids_of(stored) == stored_ids(tmp_path / "out")
 

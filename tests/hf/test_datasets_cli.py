@@ -15,7 +15,11 @@ from kit.inputs import make_texts, write_jsonl, write_texts
 
 import corpora
 import redpajama_v2
+from corpora.registry import NAMED_CORPORA
 from redpajama_v2.demo.mirror import demo_mirror
+
+WHOLE_FOLDERS = ["files", "hub", *NAMED_CORPORA]
+"""The configs that read every file of their folder."""
 
 
 @pytest.fixture
@@ -58,17 +62,18 @@ def mirror(tmp_path):
 
 
 @pytest.mark.builders
-@pytest.mark.parametrize("name", [name for name in corpora.Corpora.builder_configs if name != "files"])
+@pytest.mark.parametrize("name", [name for name in corpora.Corpora.builder_configs if name not in WHOLE_FOLDERS])
 def test_each_corpus_passes_on_a_mirror(datasets_cli, mirror, name):
     infos = saved_infos(datasets_cli("corpora", "--name", name, "--data_dir", mirror, "--save_info"))
     assert infos[name]["features"] and all(split["num_examples"] for split in infos[name]["splits"])
 
 
 @pytest.mark.builders
-def test_files_pass(datasets_cli, tmp_path):
+@pytest.mark.parametrize("name", WHOLE_FOLDERS)
+def test_a_folder_of_data_files_passes(datasets_cli, tmp_path, name):
     write_texts(tmp_path / "own/a.jsonl", make_texts(4))
-    infos = saved_infos(datasets_cli("corpora", "--name", "files", "--data_dir", tmp_path / "own", "--save_info"))
-    assert [(split["name"], split["num_examples"]) for split in infos["files"]["splits"]] == [("train", 4)]
+    infos = saved_infos(datasets_cli("corpora", "--name", name, "--data_dir", tmp_path / "own", "--save_info"))
+    assert [(split["name"], split["num_examples"]) for split in infos[name]["splits"]] == [("train", 4)]
 
 
 def test_every_config_of_redpajama_passes_on_a_mirror_and_again_after_saving(datasets_cli):

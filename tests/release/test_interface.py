@@ -15,7 +15,7 @@ from corpora.hf.builder import Preparing
 from corpora.registry import BUILDERS, resolve
 from corpora.routing import pipeline_options
 from corpora.training.block_loader import BlockLoader
-from corpora.training.plan import RunDescription, SourcePlan
+from corpora.training.description import RunDescription, SourcePlan
 from corpora.training.tracing import TracedSpan
 
 PINNED = Path(__file__).with_name("interface.txt")
