@@ -1,8 +1,8 @@
-"""How builds scale: python benchmarks/builds.py
+"""How builds scale: python benchmarks/builds.py [workers]
 
 Workers, ten times the input, a rerun, and planning all of RedPajama-V2's head and middle. The text is generated: words
 drawn from a Zipf law over two million, so that no document repeats and the tokenizer keeps meeting new words. It needs
-10 GB in the temporary folder.
+10 GB in the temporary folder. `workers` makes only the first comparison, on 500 MB.
 
 Two controls tell the executor's share from the machine's: two separate builds of half the files each, which share
 nothing, and a tokenizer so slow that the start-up and the disk do not count.
@@ -24,7 +24,7 @@ NUM_FILES, FILE_BYTES = 40, 12_500_000
 SLOW_TOKENIZER = "google-t5/t5-small"
 
 
-def generate(folder):
+def generate(folder, num_files):
     import numpy as np
 
     global _words
@@ -35,7 +35,7 @@ def generate(folder):
         more = syllables[rng.integers(len(syllables), size=len(_words))]
         _words = _words + np.where(rng.random(len(_words)) < chance, more, "")
     with multiprocessing.get_context("fork").Pool() as pool:
-        pool.starmap(_write_file, [(folder, number) for number in range(10 * NUM_FILES)])
+        pool.starmap(_write_file, [(folder, number) for number in range(int(num_files))])
 
 
 def _write_file(folder, number):
@@ -101,20 +101,32 @@ def best_of_five(inputs, out):
     return [min(costs, key=lambda cost: cost.wall) for costs in zip(*turns, strict=True)]
 
 
+def print_rows(rows):
+    print_table(
+        ["Build", "Wall s", "CPU s", "Peak MB", "Wall against one worker"],
+        [(name, cost.wall, cost.cpu, round(cost.peak_mb), cost.wall / alone.wall) for name, cost, alone in rows],
+    )
+
+
+def workers():
+    with tempfile.TemporaryDirectory() as folder:
+        run_process([sys.executable, __file__, "generate", folder, NUM_FILES])
+        one, two, again, halves = best_of_five(sorted(Path(folder).glob("*.gz")), Path(folder, "out"))
+    names = ["500 MB, one worker", "500 MB, two workers", "The same command again", "Two separate builds at once"]
+    print_rows([(name, cost, one) for name, cost in zip(names, (one, two, again, halves), strict=True)])
+    print(f"Two workers take {two.wall / halves.wall:.2f} times as long as two separate builds of half the files.\n")
+
+
 def main():
+    workers()
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
-        run_process([sys.executable, __file__, "generate", folder])
+        run_process([sys.executable, __file__, "generate", folder, 10 * NUM_FILES])
         files, out = sorted(Path(folder).glob("*.gz")), Path(folder, "out")
-        one, two, again, halves = best_of_five(files[:NUM_FILES], out)
         one_in_memory, two_in_memory, *_ = best_of_five(files[:NUM_FILES], Path(memory, "out"))
         one_slow, two_slow = (build_afresh(files[:NUM_FILES], out, workers, SLOW_TOKENIZER) for workers in (1, 2))
         one_large, two_large = (build_afresh(files, out, workers) for workers in (1, 2))
         planning = run_process([sys.executable, __file__, "plan_everything", folder])
     rows = [
-        ("500 MB, one worker", one, one),
-        ("500 MB, two workers", two, one),
-        ("The same command again", again, one),
-        ("500 MB as two separate builds at once", halves, one),
         ("500 MB to a RAM disk, one worker", one_in_memory, one_in_memory),
         ("500 MB to a RAM disk, two workers", two_in_memory, one_in_memory),
         ("500 MB with T5's tokenizer, one worker", one_slow, one_slow),
@@ -122,10 +134,7 @@ def main():
         ("5 GB, one worker", one_large, one_large),
         ("5 GB, two workers", two_large, one_large),
     ]
-    print_table(
-        ["Build", "Wall s", "CPU s", "Peak MB", "Wall against one worker"],
-        [(name, cost.wall, cost.cpu, round(cost.peak_mb), cost.wall / alone.wall) for name, cost, alone in rows],
-    )
+    print_rows(rows)
     print(f"Planning took {planning.wall:.0f} s and {planning.peak_mb:.0f} MB.")
 
 

@@ -1,4 +1,4 @@
-"""Draws the README's chart from the first table of docs/builds.md's Speed section: python benchmarks/chart.py"""
+"""Draws a chart from the table of pipelines in docs/speed.md: python benchmarks/chart.py"""
 
 import re
 from html import escape
@@ -9,7 +9,7 @@ LEFT, BAR, ROW = 250, 400, 30
 
 
 def main():
-    table = (DOCS / "builds.md").read_text().partition("| Pipeline |")[2].partition("\n\n")[0]
+    table = (DOCS / "speed.md").read_text().partition("| Pipeline |")[2].partition("\n\n")[0]
     rows = [(name.replace("`", ""), float(cpu)) for name, cpu in re.findall(r"\n\| ([^|]+) \| ([\d.]+) \|", table)]
     rows = [row for row in rows if "--workers 2" not in row[0]]
     width, height, longest = LEFT + BAR + 70, ROW * len(rows) + 50, max(cpu for _, cpu in rows)
