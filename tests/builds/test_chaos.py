@@ -243,8 +243,10 @@ def test_a_build_whose_inputs_are_replaced_holds_one_version_or_names_the_file(s
 
         run, meanwhile = start(), rng.choice([signal.SIGSTOP, signal.SIGKILL, signal.SIGCONT])
         run.until_a_random_moment()
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, ChildProcessError):
             os.killpg(run.process.pid, meanwhile)
+            if meanwhile == signal.SIGSTOP:  # Wait for it, or a worker that is being forked could miss the SIGCONT.
+                os.waitid(os.P_PID, run.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         for path, replacement in rng.sample(list(zip(old, new, strict=True)), len(old)):
             replace_input(path, replacement, rng, is_local=where == "local")
         with suppress(ProcessLookupError):
