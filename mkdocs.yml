@@ -13,6 +13,7 @@ theme:
       primary: teal
       scheme: slate
 
+extra_css: [wide.css]
 plugins: [search]
 
 markdown_extensions:
@@ -28,7 +29,7 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - index.md
+  - Home: index.md
   - Guides:
       - guides/redpajama.md
       - guides/own-data.md

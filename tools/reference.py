@@ -50,7 +50,7 @@ def call(name, function):
     signature = inspect.signature(function)
     parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
     text = name + str(signature.replace(parameters=parameters, return_annotation=signature.empty))
-    return f"```text\n{textwrap.fill(text, 100, subsequent_indent='    ')}\n```"
+    return f"```text\n{textwrap.fill(text, 88, subsequent_indent='    ')}\n```"
 
 
 def own_members(kind):
@@ -130,7 +130,7 @@ def options_page():
 
 
 def commands_page(command=cli, parent=None):
-    context = click.Context(command, parent, command.name, terminal_width=110, help_option_names=[])
+    context = click.Context(command, parent, command.name, terminal_width=100, help_option_names=[])
     yield f"## {context.command_path}" if parent else "# Commands"
     yield f"```text\n{command.get_help(context)}\n```"
     for name in command.list_commands(context) if isinstance(command, click.Group) else ():

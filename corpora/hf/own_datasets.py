@@ -16,14 +16,14 @@ from corpora.core.documents import TEXT, Documents
 from corpora.core.errors import OptionError
 from corpora.core.options import option, option_names, refuse_unknown
 from corpora.hf.builder import SourceBuilder, configs
-from corpora.io.column_types import ValueTally, common_schema, result_type
+from corpora.io.column_types import ValueTally, common_schema
 from corpora.io.column_values import value_at
 from corpora.io.locations import File
 from corpora.io.records import Reader, batched
 from corpora.packing.blocks import Packing
 from corpora.routing import Tokenizing
 from corpora.sources.base import Source
-from corpora.sources.columns import ColumnReader, result_schema, sampled_type
+from corpora.sources.columns import ColumnReader, read_type, result_schema
 from corpora.sources.conversations import ConversationOptions
 from corpora.sources.sampling import SAMPLE_FILES, SAMPLE_ROWS, evenly_spread
 from corpora.steps.cleaning import Cleaning
@@ -132,12 +132,8 @@ class DatasetRows(ConversationOptions, Source[int]):
         return [TEXT]
 
     def column_type(self, name: str) -> pa.DataType | None:
-        dtype = (
-            pa.string()
-            if name in (*self.text_names, *self.carried_columns)
-            else sampled_type(self._sampled_schema, name)
-        )
-        return None if dtype is None else result_type(dtype)
+        is_text = name in (*self.text_names, *self.carried_columns)
+        return pa.string() if is_text else read_type(self._sampled_schema, name)
 
     @property
     def text_names(self) -> tuple[str, ...]:

@@ -32,6 +32,12 @@ def sampled_type(schema: pa.Schema, name: str) -> pa.DataType | None:
     return type_at(schema, _as_in_header(schema, name))
 
 
+def read_type(schema: pa.Schema, name: str) -> pa.DataType | None:
+    """As `sampled_type`, for the column once it is read."""
+    dtype = sampled_type(schema, name)
+    return None if dtype is None else result_type(dtype)
+
+
 def sampled_text_cell(schema: pa.Schema, name: str) -> str | None:
     """The cell of a CSV that made a column text, if there is one."""
     return msgspec.json.decode((schema.metadata or {}).get(TEXT_CELLS, b"{}")).get(_as_in_header(schema, name))

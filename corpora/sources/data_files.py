@@ -14,7 +14,7 @@ from corpora.core.accounting import Ledger
 from corpora.core.arrays import type_at
 from corpora.core.documents import DOC_ID, TEXT, Documents
 from corpora.core.options import option
-from corpora.io.column_types import JSON_TEXT, result_type
+from corpora.io.column_types import JSON_TEXT
 from corpora.io.cutting import CutFile, count_pieces
 from corpora.io.formats import dialect_format, format_of
 from corpora.io.locations import File, is_local
@@ -23,7 +23,7 @@ from corpora.io.records import Reader
 from corpora.io.rows import Dialect, Format, SampleBy
 from corpora.io.tars import is_tar_name
 from corpora.sources.base import NOT_IN_SETTINGS, Source
-from corpora.sources.columns import ColumnReader, record_type, result_schema, sampled_text_cell, sampled_type
+from corpora.sources.columns import ColumnReader, read_type, record_type, result_schema, sampled_text_cell
 from corpora.sources.conversations import ConversationOptions, without_unset_conversation_options
 from corpora.sources.sampling import sample_schema
 
@@ -78,12 +78,8 @@ class DataFiles(ConversationOptions, Source[FileSpan]):
         return result_schema(self._sampled_schema, self.text_column)
 
     def column_type(self, name: str) -> pa.DataType | None:
-        dtype = (
-            pa.string()
-            if name in (*self.text_names, *self.carried_columns)
-            else sampled_type(self._sampled_schema, name)
-        )
-        return None if dtype is None else result_type(dtype)
+        is_text = name in (*self.text_names, *self.carried_columns)
+        return pa.string() if is_text else read_type(self._sampled_schema, name)
 
     def explain_type(self, name: str) -> str:
         if name in self.text_names or (cell := sampled_text_cell(self._sampled_schema, name)) is None:
