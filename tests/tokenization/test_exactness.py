@@ -34,7 +34,8 @@ def cut_everywhere(monkeypatch):
 
 
 @pytest.fixture
-def fresh_engines():
+def fresh_engines(tmp_path, monkeypatch):
+    monkeypatch.setenv("CORPORA_CACHE", str(tmp_path / "cache"))  # in which no probe is remembered
     definition._choose_engine.cache_clear()
     yield
     definition._choose_engine.cache_clear()
