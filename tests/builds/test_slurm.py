@@ -211,7 +211,7 @@ def test_jobs_that_outlast_their_cancelling_are_reported(tmp_path, monkeypatch):
 @on_slurm
 def test_a_lambda_and_a_blocklist_run_in_the_jobs(tmp_path):
     rows = write_mirror(tmp_path / "mirror")
-    (tmp_path / "blocked.txt").write_text(rows[0]["source_domain"])
+    (tmp_path / "blocked.txt").write_text(rows[0]["meta"]["source_domain"])
     ending = "!"
     steps = [f"block_domains:{tmp_path}/blocked.txt", Map(lambda row: {"text": row["text"] + ending})]
     options = {"data_dir": tmp_path / "mirror", "partition": "head_middle", "tokenizer": None, "steps": steps}
