@@ -14,7 +14,7 @@ from corpora.io.atomic import write_atomically
 from corpora.io.locations import join
 from corpora.io.storage import Storage
 from corpora.jobs.workspace import locked, output_folder
-from corpora.sources.base import refuse_large_sizes
+from corpora.sources.base import SELECT_LESS, refuse_large_sizes
 from redpajama_v2.catalog import MISSING_LISTS, SUFFIXES, Component, Group, Tag
 from redpajama_v2.copying import Copier
 from redpajama_v2.mirror import SAMPLE_LISTING, Mirror
@@ -22,7 +22,6 @@ from redpajama_v2.shard import LISTED_AS_MISSING
 from redpajama_v2.source import RedPajama
 
 DEFAULT_COMPONENTS = ("documents", "quality_signals", "duplicates")
-_TOO_LARGE_HINT = "Select less, as with --num-shards 1, or pass --allow-large."
 _FILES_AT_ONCE = 4096  # a pool queues all that it is given, and a selection may have millions
 
 
@@ -44,7 +43,7 @@ def download(
         raise OptionError("--out and --data-dir are the same folder. Name the mirror to copy from, and a new one.")
     copied = _available(source.mirror, components)
     if not (allow_large or source.is_local):
-        refuse_large_sizes([(f"{source.name} train", source.typical_bytes(copied))], _TOO_LARGE_HINT)
+        refuse_large_sizes([(f"{source.name} train", source.typical_bytes(copied))], SELECT_LESS)
     num_files = sum(len(codes) * len(_in_group(group, copied)) for group, codes in source.units("train").groups)
     with locked(out):
         _write_lists(source, out)

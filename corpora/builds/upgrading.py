@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from corpora.io.atomic import target_of
 from corpora.io.unfinished import VALIDATION_SPLITS
+from corpora.jobs.upgrading import has_columns
 from corpora.token_files.manifest import LISTING_NAME, TABLE_FOLDER, Shard
 from corpora.token_files.writing import EXTENSIONS, TABLE_SCHEMA
 
@@ -30,14 +29,6 @@ def files_of_unfinished_build(out: Path, header: dict[str, Any], work: Path) -> 
     return files
 
 
-def has_columns(path: Path, schema: pa.Schema) -> bool:
-    """Whether `path` is a Parquet file with the columns of `schema`."""
-    try:
-        return bool(pq.read_schema(path).names == schema.names)
-    except (OSError, pa.ArrowException):
-        return False
-
-
 def _sealed_shards(work: Path, split: int) -> set[str]:
     names = set()
     for record in work.glob(f"{split}-shard-*.json"):
@@ -48,4 +39,4 @@ def _sealed_shards(work: Path, split: int) -> set[str]:
 
 def _shards_with_tables(tables: Path) -> set[str]:
     begun = {target.stem for path in tables.glob(".*") if (target := target_of(path))}
-    return begun | {path.stem for path in tables.glob("shard-*.parquet") if has_columns(path, TABLE_SCHEMA)}
+    return begun | {path.stem for path in tables.glob("shard-*.parquet") if has_columns(path, TABLE_SCHEMA.names)}

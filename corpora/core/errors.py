@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from corpora.core.redaction import redact
 
@@ -78,6 +78,11 @@ class CorporaWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(redact(message), CorporaWarning, stacklevel=2)
+
+
+def first_few(names: Sequence[str]) -> str:
+    """A list for a message: the first five names, and how many more there are."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def unknown(what: str, found: object, valid: Iterable[object]) -> OptionError:

@@ -24,7 +24,7 @@ from corpora.deduplication.workspace import drop_list_workspace, finished_plan, 
 from corpora.jobs.executors import Executor, LocalExecutor, make_executor, run_pending
 from corpora.jobs.workspace import Workspace, output_folder
 from corpora.routing import SourceSpec
-from corpora.sources.base import refuse_large
+from corpora.sources.base import SELECT_LESS, refuse_large
 from corpora.steps.drop_list import SUMMARY_NAME
 from corpora.steps.drop_list_versions import open_drop_list
 
@@ -73,8 +73,7 @@ def dedup(
     process_bytes = PROCESS_BYTES + (KERNEL_BYTES if corpus.comparing.method == "minhash" else 0)
     runner, key_bytes = _share_memory(memory, process_bytes, executor, workers, slurm)
     if not allow_large:
-        hint = "Select less, as with --num-shards 1, or pass --allow-large."
-        refuse_large([(each.source, each.record.split) for each in corpus.inputs], hint)
+        refuse_large([(each.source, each.record.split) for each in corpus.inputs], SELECT_LESS)
     if not corpus.tasks:
         raise empty_result("The selection", Ledger())
     corpus.refuse_overlap()

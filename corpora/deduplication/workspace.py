@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow.parquet as pq
 
 from corpora.core.errors import BuildError
 from corpora.core.options import differences, digest
@@ -14,6 +13,7 @@ from corpora.deduplication.corpus import Corpus
 from corpora.deduplication.output import FOLDERS
 from corpora.io.atomic import sha256_of
 from corpora.io.locations import File, is_local
+from corpora.jobs.upgrading import has_columns
 from corpora.jobs.workspace import Workspace
 from corpora.steps.drop_list import SUMMARY_NAME, DropList, DropListSettings
 from corpora.steps.drop_list_versions import CoverageV1, DropListV1, SettingsV1, open_drop_list
@@ -100,13 +100,7 @@ def _finished_files(out: Path) -> set[Path]:
 
 def _version_1_files(out: Path, plan: dict[str, Any], work: Path) -> set[Path]:
     """The parts that an unfinished run of version 1 wrote. It kept no receipts, so they are known by their columns."""
-
-    def has_columns(path: Path) -> bool:
-        try:
-            return bool(pq.read_schema(path).names == _COLUMNS_V1[path.parent.name])
-        except (OSError, ValueError):
-            return False
-
     if "similarity" not in plan:  # the plan of another command
         return set()
-    return {path for name in FOLDERS for path in (out / name).glob("part-*.parquet") if has_columns(path)}
+    parts = (path for name in FOLDERS for path in (out / name).glob("part-*.parquet"))
+    return {path for path in parts if has_columns(path, _COLUMNS_V1[path.parent.name])}

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
-from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, first_few, warn
 from corpora.core.redaction import redact_url
 from corpora.io.folders import splits_in_folder, without_work_files
 from corpora.io.globs import expand_local, expand_remote, is_hidden, look_up_addresses
@@ -135,7 +135,7 @@ def _report_left_out(pattern: str, found: list[str], taken: Set[str]) -> None:
     left_out = [url for url in found if url not in taken]
     names = relative_names(found) if left_out else {}
     others = sorted(names[url] for url in left_out)
-    listed = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
+    listed = first_few(others)
     if not taken:
         cause = f"holds no data file of a known format, only {listed}" if others else "matches no file"
         remedy = "HTTP has no listings, so give each file's address" if is_http(pattern) else "Check the path"

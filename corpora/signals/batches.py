@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpora.core.arrays import single, string_offsets
+from corpora.core.arrays import not_null, single, string_offsets
 from corpora.core.errors import DataError
 from corpora.core.ragged import Array, offsets_of
 
@@ -69,11 +69,7 @@ def too_long(texts: pa.Array | pa.ChunkedArray) -> Array:
 
 def is_valid(texts: pa.Array | pa.ChunkedArray) -> Array:
     """Which texts are not null."""
-    texts = _plain_strings(texts)
-    if not texts.null_count:
-        return np.ones(len(texts), bool)
-    bitmap = np.frombuffer(texts.buffers()[0], np.uint8)
-    return np.unpackbits(bitmap, count=texts.offset + len(texts), bitorder="little")[texts.offset :].view(bool)
+    return not_null(_plain_strings(texts))
 
 
 def validity_buffer(valid: Array) -> pa.Buffer | None:

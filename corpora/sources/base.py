@@ -25,6 +25,7 @@ from corpora.token_files.manifest import SourceRecord
 Unit = TypeVar("Unit")
 
 LARGE_BYTES = 100e9
+SELECT_LESS = "Select less, as with --num-shards 1, or pass --allow-large."
 _FILES_AT_ONCE = 1 << 16  # a selection may have millions
 
 # Field metadata for options that say where the data is or how to reach it, not what it is. They stay out of

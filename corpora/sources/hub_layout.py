@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 
-from corpora.core.errors import DataError, OptionError, warn
+from corpora.core.errors import DataError, OptionError, first_few, warn
 from corpora.io.archives import is_data_or_archive
 from corpora.io.dataset_card import CardConfig
 from corpora.io.formats import format_of
@@ -133,5 +133,4 @@ def _needs_script(repository: RepositoryFiles, script: str, cause: str) -> Optio
 
 
 def _listed(files: Sequence[File]) -> str:
-    more = f" and {len(files) - 5:,} more" if len(files) > 5 else ""
-    return ", ".join(file.name for file in files[:5]) + more
+    return first_few([file.name for file in files])
